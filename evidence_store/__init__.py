@@ -1,0 +1,1 @@
+"""Content-addressed evidence: hashes, Merkle trees, snapshots, decision objects and their store."""

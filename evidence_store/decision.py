@@ -1,0 +1,81 @@
+"""Decision objects (the paper's equation 2) and the structural check V_struct."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from evidence_store.hashing import digest, hash_bytes
+from evidence_store.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Decision:
+    claim: str
+    evidence_pointers: tuple[bytes, ...]
+    lineage_pointers: tuple[bytes, ...]
+    policy_hash: bytes
+    afs_root: bytes
+    context_hash: bytes
+
+    @cached_property
+    def hash(self) -> bytes:
+        pointers = (self.evidence_pointers, self.lineage_pointers)
+        return digest(
+            "astral/decision", (self.claim, *pointers, self.policy_hash, self.afs_root, self.context_hash)
+        )
+
+
+def _context_hash(claim_id: str, claim: str, pointers: tuple[bytes, ...]) -> bytes:
+    # With the id inside, a verdict cannot be moved to another row, and equal rows stay apart.
+    return digest("astral/context", (claim_id, claim, pointers))
+
+
+@dataclass(frozen=True)
+class Case:
+    """A decision object with what it points to: all that a member needs to check and judge it."""
+
+    id: str
+    decision: Decision
+    snapshot: Snapshot
+
+    @classmethod
+    def of(cls, claim_id: str, claim: str, snapshot: Snapshot, policy_hash: bytes) -> Self:
+        pointers, passages = snapshot.addresses, len(snapshot.passages)
+        context = _context_hash(claim_id, claim, pointers)
+        decision = Decision(
+            claim, pointers[:passages], pointers[passages:], policy_hash, snapshot.root, context
+        )
+        return cls(claim_id, decision, snapshot)
+
+    def defect(self, policy_hash: bytes) -> str | None:
+        """V_struct: why this case cannot be admitted under that policy, or None if it can."""
+        if self.decision.policy_hash != policy_hash:
+            return "the decision names another policy"
+        return self.substitution or self._content_defect
+
+    @cached_property
+    def substitution(self) -> str | None:
+        """How the id or the evidence differs from what the decision commits to, if either does."""
+        decision, snapshot = self.decision, self.snapshot
+        pointers = decision.evidence_pointers + decision.lineage_pointers
+        if snapshot.root != decision.afs_root:
+            return "the evidence does not hash to the pinned root"
+        if pointers != snapshot.addresses or len(decision.evidence_pointers) != len(snapshot.passages):
+            return "the pointers do not resolve against the pinned root"
+        if decision.context_hash != _context_hash(self.id, decision.claim, pointers):
+            return "the context hash does not match the id, claim and pointers"
+        return None
+
+    @cached_property
+    def _content_defect(self) -> str | None:
+        passages = self.snapshot.passages
+        if not self.decision.claim.strip():
+            return "the claim is empty"
+        if not any(passage.text.strip() for passage in passages):
+            return "the evidence is empty"
+        for call in self.snapshot.tool_calls:
+            if not 0 <= call.passage < len(passages):
+                return "a recorded tool call names no passage"
+            if hash_bytes(passages[call.passage].text.encode()) != call.output_hash:
+                return f"passage {call.passage + 1} does not match the hash of its recorded tool output"
+        return None
