@@ -20,9 +20,7 @@ class Decision:
     @cached_property
     def hash(self) -> bytes:
         pointers = (self.evidence_pointers, self.lineage_pointers)
-        return digest(
-            "astral/decision", (self.claim, *pointers, self.policy_hash, self.afs_root, self.context_hash)
-        )
+        return digest("astral/decision", (self.claim, *pointers, self.policy_hash, self.afs_root, self.context_hash))
 
 
 def _context_hash(claim_id: str, claim: str, pointers: tuple[bytes, ...]) -> bytes:
@@ -42,9 +40,7 @@ class Case:
     def of(cls, claim_id: str, claim: str, snapshot: Snapshot, policy_hash: bytes) -> Self:
         pointers, passages = snapshot.addresses, len(snapshot.passages)
         context = _context_hash(claim_id, claim, pointers)
-        decision = Decision(
-            claim, pointers[:passages], pointers[passages:], policy_hash, snapshot.root, context
-        )
+        decision = Decision(claim, pointers[:passages], pointers[passages:], policy_hash, snapshot.root, context)
         return cls(claim_id, decision, snapshot)
 
     def defect(self, policy_hash: bytes) -> str | None:

@@ -1,0 +1,115 @@
+"""Checks a bundle against a roster, offline. Nothing that the bundle asserts is taken on trust."""
+
+from enum import StrEnum
+
+from pydantic import ValidationError
+
+from committee.bundle import Bundle, Proof
+from committee.codec import FormatError, describe
+from committee.policy import Policy, Thresholds
+from committee.roster import Roster
+from committee.signing import Scope
+from committee.statements import Statement
+from committee.tally import Outcome, Tally, Verdict
+from evidence_store.decision import Case
+
+
+class Check(StrEnum):
+    """In the order that they run."""
+
+    FORMAT = "format"
+    ROSTER = "roster"
+    POLICY = "policy"
+    EVIDENCE = "evidence"
+    COMMIT = "commit"
+    ORDERING = "ordering"
+    SIGNER = "signer"
+    PATH = "path"
+    SIGNATURE = "signature"
+    STATEMENT = "statement"
+    OUTCOME = "outcome"
+
+
+class AuditFailure(Exception):
+    def __init__(self, check: str, cause: str) -> None:
+        super().__init__(f"check '{check}' failed: {cause}")
+        self.check = check
+        self.cause = cause
+
+
+def parse_bundle(data: bytes | str) -> Bundle:
+    try:
+        return Bundle.from_json(data)
+    except FormatError as error:
+        raise AuditFailure(Check.FORMAT, str(error)) from error
+
+
+def audit(bundle: Bundle, roster: Roster) -> Verdict:
+    """Return the verdict that the bundle's certificates give, or raise `AuditFailure`.
+
+    An uncertified verdict is only consistent: no bundle can prove that a statement was never signed.
+    """
+    if bundle.roster != roster.hash:
+        raise AuditFailure(Check.ROSTER, "the bundle was made by another roster than the one given")
+    policy, thresholds = _check_policy(bundle, roster)
+    certificates: tuple[str, ...] = ()
+    if (proof := bundle.proof) is None:
+        verdict = Verdict(Outcome.INVALID, False, bundle.reason)
+    else:
+        scope = Scope(roster, bundle.instance)
+        case = Case(bundle.id, proof.decision, proof.evidence)
+        if case.substitution is not None:
+            raise AuditFailure(Check.EVIDENCE, case.substitution)
+        _check_ordering(proof, scope)
+        tally = _count_statements(proof, scope, thresholds)
+        verdict, certificates = tally.verdict(case.defect(policy.hash)), tally.certificates()
+    derived = {**verdict._asdict(), "certificates": certificates}
+    for name, value in derived.items():
+        if (stated := getattr(bundle, name)) != value:
+            raise AuditFailure(Check.OUTCOME, f"{name} is stated as '{stated}', but the proof gives '{value}'")
+    return verdict
+
+
+def _check_policy(bundle: Bundle, roster: Roster) -> tuple[Policy, Thresholds]:
+    try:
+        policy = Policy(bundle.policy)
+        thresholds = Thresholds(roster, policy)
+    except ValueError as error:
+        cause = describe(error) if isinstance(error, ValidationError) else str(error)
+        raise AuditFailure(Check.POLICY, f"its rules are unusable: {cause}") from error
+    if policy.hash not in roster.policies:
+        raise AuditFailure(Check.POLICY, "the roster does not allow this policy")
+    if bundle.proof is not None and bundle.proof.decision.policy_hash != policy.hash:
+        raise AuditFailure(Check.POLICY, "the decision names another policy")
+    return policy, thresholds
+
+
+def _check_ordering(proof: Proof, scope: Scope) -> None:
+    if (defect := proof.commit.defect(scope)) is not None:
+        raise AuditFailure(Check.COMMIT, defect)
+    block = proof.commit.block
+    if not proof.inclusion.proves(proof.decision.hash, block.payload, block.size):
+        raise AuditFailure(Check.ORDERING, "the path does not lead from the decision to the committed block")
+
+
+def _count_statements(proof: Proof, scope: Scope, thresholds: Thresholds) -> Tally:
+    """Every statement must hold, not just a quorum of them, so that none can be altered unnoticed."""
+    block = proof.commit.block
+    tally = Tally(thresholds, len(proof.evidence.passages))
+    seen: set[tuple[int, Statement]] = set()
+    for signed in proof.statements:
+        seat = scope.roster.seat_of.get(signed.signer)
+        if seat is None:
+            raise AuditFailure(Check.SIGNER, f"a {signed.kind} is signed by a key that is not in the roster")
+        statement = signed.about(proof.decision.hash)
+        which = f"the {signed.kind} of {scope.roster.members[seat].name}"
+        if not signed.inclusion.proves(statement.leaf, signed.ballot_root, signed.ballot_size):
+            raise AuditFailure(Check.PATH, f"the path does not lead from {which} to its ballot's root")
+        message = scope.signed_bytes(block.height, block.view, signed.ballot_size, signed.ballot_root)
+        if not scope.verifies(seat, message, signed.signature):
+            raise AuditFailure(Check.SIGNATURE, f"the signature on {which} does not verify")
+        defect = "is listed twice" if (seat, statement) in seen else tally.add(seat, statement)
+        if defect is not None:
+            raise AuditFailure(Check.STATEMENT, f"{which} {defect}")
+        seen.add((seat, statement))
+    return tally

@@ -1,0 +1,60 @@
+"""The part of a policy that the protocol reads, and the hash that commits to all of it."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+from committee.quorum import attestation_range, fail_quorum_size
+from committee.roster import Roster
+from evidence_store.hashing import digest
+
+CERTAIN = 1_000_000
+_Milliseconds = Annotated[int, Field(gt=0, le=86_400_000)]
+
+
+def millionths(probability: float) -> int:
+    """A confidence as it is signed. It rounds down in decimal: 0.7 reaches τ = 0.7, 0.6999999 does not."""
+    return int(Decimal(repr(probability)) * CERTAIN)
+
+
+class Rules(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+    tau: Annotated[float, Field(gt=0, le=1)]
+    k: int | None = None
+    fail_qc: bool
+    diversity: bool
+    delta_ms: _Milliseconds
+    window_ms: _Milliseconds
+
+    @model_validator(mode="after")
+    def _window_fits_a_round_trip(self) -> Self:
+        if self.window_ms < 2 * self.delta_ms:
+            raise ValueError("window_ms must be at least twice delta_ms")
+        return self
+
+
+class Policy:
+    """π. Beside `rules`, the document says how models are asked; the protocol only commits to that."""
+
+    def __init__(self, document: Mapping[str, JsonValue]) -> None:
+        self.document = dict(document)
+        self.rules = Rules.model_validate(document.get("rules"))
+        self.hash = digest("astral/policy", self.document)
+
+
+class Thresholds:
+    """What each certificate takes, for one roster under one policy."""
+
+    def __init__(self, roster: Roster, policy: Policy) -> None:
+        rules, allowed = policy.rules, attestation_range(roster.n)
+        self.n, self.q = roster.n, roster.q
+        self.k = roster.q if rules.k is None else rules.k
+        if self.k not in allowed:
+            raise ValueError(f"k is {self.k}, but {self.n} members need k from {allowed[0]} to {allowed[-1]}")
+        self.tau = millionths(rules.tau)
+        self.fail_quorum = fail_quorum_size(self.n, self.k) if rules.fail_qc else None
+        self.family_of = tuple(member.family.strip().casefold() for member in roster.members)
+        self.families = min(roster.f + 1, len(set(self.family_of))) if rules.diversity else 1

@@ -1,0 +1,60 @@
+"""Ed25519 signatures, bound to one protocol, roster and instance (the paper's Assumption 2)."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from nacl.exceptions import CryptoError
+from nacl.signing import SigningKey, VerifyKey
+
+from committee.roster import Roster
+from committee.statements import Ballot, Statement
+from evidence_store.hashing import encode
+from evidence_store.merkle import MerkleTree
+
+DOMAIN = "astral/ballot"
+PROTOCOL = "astral/1"
+
+
+# One signature covers a whole block's statements, so an audit meets it again for every claim.
+@lru_cache(maxsize=4096)
+def _is_signature(public_key: bytes, message: bytes, signature: bytes) -> bool:
+    try:
+        VerifyKey(public_key).verify(message, signature)
+    except CryptoError:
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class Scope:
+    """One run of one committee. A signature means nothing outside its scope."""
+
+    roster: Roster
+    instance: bytes
+
+    def signed_bytes(self, height: int, view: int, size: int, root: bytes) -> bytes:
+        return encode((DOMAIN, PROTOCOL, self.roster.hash, self.instance, height, view, size, root))
+
+    def verifies(self, signer: int, message: bytes, signature: bytes) -> bool:
+        members = self.roster.members
+        return 0 <= signer < len(members) and _is_signature(members[signer].public_key, message, signature)
+
+    def accepts(self, ballot: Ballot) -> bool:
+        message = self.signed_bytes(ballot.height, ballot.view, ballot.tree.size, ballot.tree.root)
+        return self.verifies(ballot.signer, message, ballot.signature)
+
+
+class Signer:
+    def __init__(self, key: SigningKey, scope: Scope) -> None:
+        if bytes(key.verify_key) not in scope.roster.seat_of:
+            raise ValueError("this key has no seat in the roster")
+        self._key = key
+        self.scope = scope
+        self.seat = scope.roster.seat_of[bytes(key.verify_key)]
+
+    def sign(self, height: int, view: int, statements: Iterable[Statement]) -> Ballot:
+        said = tuple(statements)
+        tree = MerkleTree(statement.leaf for statement in said)
+        message = self.scope.signed_bytes(height, view, tree.size, tree.root)
+        return Ballot(self.seat, height, view, said, self._key.sign(message).signature)

@@ -1,0 +1,77 @@
+"""What members say, and the ballots that carry it under one signature."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from evidence_store.hashing import encode
+from evidence_store.merkle import MerkleTree
+
+
+class Kind(StrEnum):
+    PROPOSE = "PROPOSE"
+    VOTE = "VOTE"
+    DA_ACK = "DA_ACK"
+    PASS = "PASS"
+    FAIL = "FAIL"
+    UNSURE = "UNSURE"
+    COUNTER = "COUNTER"
+    NO_COUNTER = "NO_COUNTER"
+    CWIT = "CWIT"
+    COUNTER_SUSTAIN = "COUNTER_SUSTAIN"
+    COUNTER_REJECT = "COUNTER_REJECT"
+    NO_CHALLENGE = "NO_CHALLENGE"
+
+
+ATTESTATIONS = (Kind.PASS, Kind.FAIL, Kind.UNSURE)
+FILINGS = (Kind.COUNTER, Kind.NO_COUNTER)
+TRIAGE_VOTES = (Kind.COUNTER_SUSTAIN, Kind.COUNTER_REJECT)
+_FIRST_ALTERNATIVE = {kind: group[0] for group in (ATTESTATIONS, FILINGS, TRIAGE_VOTES) for kind in group}
+
+
+class Counter(NamedTuple):
+    """An objection to a claim: the seat that filed it, and the index of the passage that it cites."""
+
+    filer: int
+    passage: int
+
+
+Slot = tuple[Kind, int | None]
+
+
+def slot(kind: Kind, filer: int | None = None) -> Slot:
+    """A member has one say in each slot of a subject. Two different ones are equivocation."""
+    return _FIRST_ALTERNATIVE.get(kind, kind), None if kind is Kind.COUNTER else filer
+
+
+class Statement(NamedTuple):
+    kind: Kind
+    subject: bytes
+    """The hash of a decision object; for PROPOSE and VOTE, of a block."""
+    filer: int | None = None
+    passage: int | None = None
+    confidence: int | None = None
+
+    @property
+    def slot(self) -> Slot:
+        return slot(self.kind, self.filer)
+
+    @property
+    def leaf(self) -> bytes:
+        return encode((self.kind.value, *self[1:]))
+
+
+@dataclass(frozen=True)
+class Ballot:
+    """All that one member says about one block's claims in one step."""
+
+    signer: int
+    height: int
+    view: int
+    statements: tuple[Statement, ...]
+    signature: bytes
+
+    @cached_property
+    def tree(self) -> MerkleTree:
+        return MerkleTree(statement.leaf for statement in self.statements)

@@ -1,0 +1,21 @@
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Each test has its own keys, cache and working folder."""
+    monkeypatch.setenv("ASTRAL_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def twins(tmp_path_factory):
+    from tests.support.twins import Twins
+
+    return Twins(tmp_path_factory.mktemp("twins"))

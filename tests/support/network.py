@@ -1,0 +1,164 @@
+"""Production members on a scripted network, which writes down what each of them does."""
+
+import heapq
+import random
+from collections import deque
+from itertools import count
+
+from nacl.signing import SigningKey
+
+from committee.chain import BlockQC
+from committee.events import Batch, Judge, Judged, Opinion, Persist, Proposal, Send, SetTimer, Start, Vote
+from committee.member import Member
+from committee.policy import Policy, millionths
+from committee.record import Clerk, rulings
+from committee.roster import Roster, Seat
+from committee.signing import Scope, Signer
+from committee.statements import Ballot, Statement
+from evidence_store.decision import Case
+from evidence_store.snapshot import Passage, Snapshot
+
+NAMES = "ABCDEFGHIJKLM"
+EVIDENCE = Snapshot((Passage("The shop opens at nine.", "Hours", "https://example.org"), Passage("It shuts at five.")))
+DEFAULT = {"tau": 0.7, "fail_qc": True, "diversity": True, "delta_ms": 1000, "window_ms": 10_000}
+PAPER = DEFAULT | {"fail_qc": False, "diversity": False}
+
+
+def key_of(seat):
+    return SigningKey(bytes([seat + 1]) * 32)
+
+
+def roster_of(n, policy, families=None):
+    seats = (
+        Seat(name=NAMES[at], public_key=bytes(key_of(at).verify_key), operator="test", family=family, engine="test")
+        for at, family in enumerate(families or NAMES[:n])
+    )
+    return Roster(members=tuple(seats), policies=(policy.hash,))
+
+
+def opinion_of(word):
+    """A word is `silent`, or a label with an optional confidence and passage: `pass`, `pass:0.7`, `fail@1`."""
+    if word == "silent":
+        return None
+    word, _, passage = word.partition("@")
+    label, _, confidence = word.partition(":")
+    return Opinion(label in ("pass", "sustain"), millionths(float(confidence or 0.9)), int(passage or 0))
+
+
+class Network:
+    """`votes` and `triage` give a word for each member. A `dead` member gets and sends nothing.
+
+    Without `triage`, a member sustains counters if it failed the claim. With `seed`, events arrive shuffled.
+    """
+
+    def __init__(self, votes, triage=None, rules=DEFAULT, families=None, seed=None, instance=b"one", cases=None):
+        self.votes = votes.split()
+        self.triage = (triage or " ".join("sustain" if "fail" in v else "dismiss" for v in self.votes)).split()
+        self.policy = Policy({"name": "test", "rules": rules, "inference": {"prompt": "Is it so?"}})
+        self.roster = roster_of(len(self.votes), self.policy, families)
+        self.scope = Scope(self.roster, instance)
+        self.case = Case.of("17", "The shop opens at nine.", EVIDENCE, self.policy.hash)
+        self.batch = Batch(tuple(cases(self) if cases else [self.case]))
+        self.logs = [[] for _ in self.votes]
+        self.sent, self.asked, self.transcript, self.now = [], [], [], 0
+        self._random = None if seed is None else random.Random(seed)
+        self._order = count()
+        self.restart()
+
+    def restart(self):
+        """Every member loses all but its log, and what was in flight is lost."""
+        self.members = [Member(self.signer(seat), self.policy, log) for seat, log in enumerate(self.logs)]
+        self.clerk = Clerk(self.scope)
+        self._queue, self._timers, self._record = deque(), [], None
+        for event in (Start(), self.batch):
+            self._queue += ((seat, event) for seat in range(len(self.members)))
+
+    def signer(self, seat):
+        return Signer(key_of(seat), self.scope)
+
+    def forge(self, seat, *statements, to=None, after_ms=0):
+        """Send a ballot in a member's name, each statement being a kind and its further fields."""
+        said = [Statement(kind, self.case.decision.hash, *fields) for kind, *fields in statements]
+        send = Send(self.signer(seat).sign(1, 1, said), to)
+        heapq.heappush(self._timers, (after_ms, next(self._order), seat, send))
+        return self
+
+    def run(self, events=None, until_ms=None):
+        for _ in count() if events is None else range(events):
+            if self._queue:
+                if self._random:
+                    self._queue.rotate(self._random.randrange(len(self._queue)))
+                self._deliver(*self._queue.popleft())
+            elif self._timers and (until_ms is None or self._timers[0][0] <= until_ms):
+                self.now, _, seat, due = heapq.heappop(self._timers)
+                self._send(seat, due) if isinstance(due, Send) else self._deliver(seat, due)
+            else:
+                break
+        return self
+
+    def _deliver(self, seat, event):
+        for effect in [] if self.votes[seat] == "dead" else self.members[seat].handle(event):
+            match effect:
+                case Persist(entry):
+                    self.logs[seat].append(entry)
+                case Send():
+                    self._send(seat, effect)
+                case SetTimer(after_ms, deadline):
+                    heapq.heappush(self._timers, (self.now + after_ms, next(self._order), seat, deadline))
+                case Judge(height, questions):
+                    self.asked += [(NAMES[seat], question.passage) for question in questions]
+                    words = {q: (self.votes if q.passage is None else self.triage)[seat] for q in questions}
+                    answers = tuple((question, opinion_of(word)) for question, word in words.items())
+                    self._queue.append((seat, Judged(height, answers)))
+
+    def _send(self, sender, send):
+        self.sent.append((sender, send.message))
+        self.transcript.append(f"{self.now / 1000:4.0f}s  {NAMES[sender]}  {_describe(send.message)}")
+        self.clerk.hear(send.message)
+        seats = set(range(len(self.members))) - {sender} if send.to is None else [send.to]
+        self._queue += ((seat, send.message) for seat in sorted(seats))
+
+    def statements(self, seat=None):
+        ballots = (m for _, m in self.sent if isinstance(m, Ballot) and seat in (None, m.signer))
+        return [(ballot.signer, statement) for ballot in ballots for statement in ballot.statements]
+
+    def who_said(self, kind):
+        return "".join(sorted({NAMES[seat] for seat, statement in self.statements() if statement.kind is kind}))
+
+    @property
+    def record(self):
+        self._record = self._record or self.clerk.take(self.batch)
+        return self._record
+
+    @property
+    def rulings(self):
+        return list(rulings(self.record, self.scope, self.policy))
+
+    @property
+    def tally(self):
+        return self.rulings[0].tally
+
+    @property
+    def outcome(self):
+        verdict = self.rulings[0].verdict
+        return verdict.outcome.value + (", certified" if verdict.certified else "")
+
+    def bundle(self, index=0):
+        return self.rulings[index].bundle(self.scope, self.policy)
+
+
+def _describe(message):
+    match message:
+        case Proposal(block):
+            return f"proposes block {block.height}" + ("" if block.size else " (empty)")
+        case Vote(block):
+            return f"votes for block {block.height}"
+        case BlockQC(block, votes):
+            return f"announces the QC of block {block.height}: {' '.join(NAMES[vote.signer] for vote in votes)}"
+    return ", ".join(map(_describe_statement, message.statements))
+
+
+def _describe_statement(statement):
+    if None not in (statement.filer, statement.passage):
+        return f"{statement.kind}({NAMES[statement.filer]} cites {statement.passage + 1})"
+    return statement.kind + ("" if statement.confidence is None else f"({statement.confidence / 1e6})")
