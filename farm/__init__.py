@@ -1,0 +1,1 @@
+"""All that runs: engines, judging, Ray actors, the coordinator and the command line."""

@@ -1,0 +1,48 @@
+"""PUBHEALTH: the article is the one passage."""
+
+from collections.abc import Iterator
+
+from evidence_store.snapshot import Passage, Snapshot
+from farm.claims.rows import Content, Fields, Unusable, text_of
+from farm.claims.tables import RawRow, column_name
+
+_LABELS = ("true", "false", "mixture", "unproven")
+
+
+def is_pubhealth(text: str) -> bool:
+    return {"claim_id", "main_text"} <= set(_header(text.partition("\n")[0]))
+
+
+def split_rows(text: str) -> Iterator[RawRow]:
+    """Split at tabs first: the files have unclosed quotes, over which a CSV reader merges rows."""
+    first, *rest = text.split("\n")
+    header = _header(first)
+    lines = [(number, line.split("\t")) for number, line in enumerate(rest, 2) if line.strip()]
+    lines.reverse()
+    while lines:
+        number, cells = lines.pop()
+        # A line break inside a cell leaves two short lines that make one whole row.
+        if len(cells) < len(header) and lines and len(cells) + len(lines[-1][1]) - 1 == len(header):
+            _, tail = lines.pop()
+            cells = [*cells[:-1], f"{cells[-1]} {tail[0]}", *tail[1:]]
+        fields = dict(zip(header, map(_unquoted, cells), strict=False))
+        problem = None if len(cells) == len(header) else f"{len(cells)} cells under {len(header)} columns"
+        if not fields.get("claim_id", "").isdigit():
+            fields, problem = {}, "`claim_id` is not a number, so this is a fragment of another row"
+        yield RawRow(f"line {number}", fields, problem)
+
+
+def read_row(fields: Fields) -> Content:
+    label = text_of(fields, "label", "").casefold()
+    if label and label not in _LABELS:
+        raise Unusable(f"`label` is not one of {', '.join(_LABELS)}")
+    return Content(text_of(fields, "claim"), Snapshot((Passage(text_of(fields, "main_text")),)), label or None)
+
+
+def _header(line: str) -> list[str]:
+    return [column_name(_unquoted(cell)) for cell in line.split("\t")]
+
+
+def _unquoted(cell: str) -> str:
+    cell = cell.replace("\N{NO-BREAK SPACE}", " ").strip()
+    return cell[1:].removesuffix('"').replace('""', '"').strip() if cell.startswith('"') else cell

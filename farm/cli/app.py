@@ -1,0 +1,35 @@
+"""The entry point: the commands, and the exit status of each kind of failure."""
+
+import os
+import sqlite3
+import sys
+
+from typer import Typer
+
+from farm.cli import doctor, inspect, verify
+from farm.cli.terminal import log, say
+from farm.errors import FarmError, RunError
+
+app = Typer(
+    help="Check claims against evidence with a committee of small models, and audit the verdicts offline.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (verify.verify, inspect.show, inspect.export, inspect.audit, doctor.doctor):
+    app.command()(command)
+
+
+def main() -> None:
+    # The libraries' advice on configs and sequence lengths is for programmers, not for our users.
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    try:
+        app()
+    except Exception as error:
+        from committee.codec import FormatError
+        from evidence_store.store import StoreError
+
+        if not isinstance(error, FarmError | FormatError | StoreError | OSError | sqlite3.DatabaseError):
+            raise
+        say(log, f"Error: {error}", "red")
+        sys.exit(getattr(error, "exit_status", RunError.exit_status))

@@ -1,0 +1,60 @@
+"""`astral doctor`."""
+
+from contextlib import closing
+from typing import Annotated
+
+from typer import Exit, Option
+
+from farm.cli import options
+from farm.cli.terminal import reporting, results, say, table
+
+
+def doctor(
+    committee: options.CommitteeName = None,
+    run: Annotated[
+        bool, Option("--run", help="Start the models, and check their probabilities against the torch engine.")
+    ] = False,
+    ray_address: options.RayAddress = None,
+) -> None:
+    """Show the devices and where a committee's models would run."""
+    from farm.cluster.hardware import GIB, survey
+    from farm.cluster.placement import plan
+    from farm.cluster.pool import Pool
+    from farm.cluster.session import Cluster
+    from farm.coordinator.sitting import choose_committee
+    from farm.home import astral_home
+    from farm.judging.checkup import TOLERANCE, compare_with_reference
+    from farm.judging.models import resolve_model
+
+    with reporting() as reporter, closing(Cluster(astral_home(), ray_address)) as cluster:
+        devices = cluster.devices
+        names = [f"{index}: {device.name}" for index, device in enumerate(devices)]
+        rows: list[list[object]] = [
+            [name, f"{device.free / GIB:.1f}", device.cores, "torch, vllm" if device.has_vllm else "torch"]
+            for name, device in zip(names, devices, strict=True)
+        ]
+        results.print(table(["device", "GiB free", "cores", "engines"], rows), "")
+
+        chosen = choose_committee(committee, cluster, reporter)
+        models = [resolve_model(seat, chosen.folder, devices) for seat in chosen.assessors if seat.model]
+        footprints = list(dict.fromkeys(model.footprint for model in models))
+        rows = []
+        for number, turn in enumerate(plan(footprints, devices), 1):
+            for slot in turn.slots:
+                spec, memory, threads = slot.spec, f"{slot.memory / GIB:.1f}", slot.allowance.threads
+                rows.append([spec.model, spec.engine, spec.precision, number, slot.device, memory, threads])
+        results.print(table(["model", "engine", "precision", "turn", "device", "GiB", "threads"], rows))
+        if not run:
+            return
+        pool = Pool(cluster, footprints, reporter)
+        comparisons = compare_with_reference(models, pool, sum(here.cores for here in survey()), reporter)
+
+    rows = [
+        [each.spec.model, f"{each.gap:.1e}", TOLERANCE[each.spec.precision], "ok" if each.agrees else "DIFFERS"]
+        for each in comparisons
+    ]
+    results.print("", table(["model", "largest gap", "allowed", "result"], rows))
+    if not all(each.agrees for each in comparisons):
+        say(results, "Some models do not answer as the torch engine does.", "red")
+        raise Exit(1)
+    say(results, "Every model agrees with the torch engine.", "green")

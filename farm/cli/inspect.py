@@ -1,0 +1,71 @@
+"""`astral show`, `export` and `audit`: they read what is stored, and need no model, network, Ray or torch."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from farm.cli.options import RunFolder
+from farm.cli.terminal import results, say
+from farm.errors import InputError
+
+
+def show(folder: RunFolder, claim_id: Annotated[str | None, Argument(metavar="[ID]")] = None) -> None:
+    """Show a run's summary, or why one claim ended as it did."""
+    from farm.cli.views import print_claim, print_summary, print_verdicts
+    from farm.runs.folder import Run
+
+    run = Run.finished(folder)
+    if claim_id is None:
+        print_verdicts(results, run.verdicts)
+        print_summary(results, run)
+    else:
+        print_claim(results, run, run.bundle(claim_id))
+
+
+def export(folder: RunFolder, claim_id: Annotated[str, Argument(metavar="ID")]) -> None:
+    """Print one claim's verdict as a self-contained JSON bundle."""
+    from farm.runs.folder import Run
+
+    print(Run.finished(folder).bundle(claim_id).to_json())
+
+
+def audit(
+    target: Annotated[Path, Argument(metavar="BUNDLE|RUN", help="An exported bundle, or a run folder.")],
+    roster_file: Annotated[
+        Path, Option("--roster", metavar="ROSTER.json", help="The committee's roster, from a source you trust.")
+    ],
+) -> None:
+    """Check verdicts offline against a roster, and name the check that fails."""
+    from committee import audit as auditor
+    from committee.codec import FormatError
+    from committee.roster import Roster
+
+    try:
+        roster = Roster.from_json(_read(roster_file))
+    except FormatError as error:
+        raise InputError(f"{roster_file}: {error}") from error
+    try:
+        if target.is_dir():
+            from farm.runs.audit import audit_run
+
+            verdicts = audit_run(target, roster)
+            certified = sum(verdict.certified for verdict in verdicts)
+            found = f"{certified:,} certified; {len(verdicts) - certified:,} consistent, not certified"
+        else:
+            bundle = auditor.parse_bundle(_read(target))
+            verdict = auditor.audit(bundle, roster)
+            standing = "certified" if verdict.certified else "consistent, not certified"
+            found = f"claim {bundle.id} is {verdict.outcome}: {standing}"
+    except auditor.AuditFailure as failure:
+        say(results, f"Audit FAILED: {failure}", "red")
+        raise Exit(1) from failure
+    say(results, f"Audit passed: {found}", "green")
+    say(results, f"Roster {roster.hash.hex()[:16]}: n = {roster.n}, f = {roster.f}, quorum {roster.q}")
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error

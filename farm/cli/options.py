@@ -1,0 +1,23 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from farm.claims.formats import Format
+
+DEFAULT_SEED = 42
+
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+FormatName = Annotated[Format | None, Option("--format", help="The file's format. Its columns tell by default.")]
+CommitteeName = Annotated[
+    str | None,
+    Option(metavar="NAME|TOML", help="paper, small or a file. By default paper on a large GPU, else small."),
+]
+PolicyName = Annotated[str, Option(metavar="NAME|TOML", help="default, paper or a file.")]
+Limit = Annotated[int | None, Option(min=1, metavar="N", help="Take a seeded random sample of N claims.")]
+Seed = Annotated[int, Option(metavar="N", help="The seed of every random choice.")]
+Out = Annotated[Path | None, Option(metavar="RUN", help="The run folder. By default, one under ./runs.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON line for each claim.")]
+RayAddress = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Ray cluster, not a private one.")]

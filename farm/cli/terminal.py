@@ -1,0 +1,79 @@
+"""All that reaches the terminal goes through here, so that users' text stays text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+results = Console(markup=False, highlight=False, emoji=False)
+log = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+# Control codes, and the characters that reorder the text around them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_OUTCOME_STYLES = {"stable": "green", "rejected": "red", "disputed": "yellow", "invalid": "magenta"}
+_LOGGED_STEPS = 10
+
+
+def plain(value: object, style: str = "") -> Text:
+    one_line = " ".join(str(value).split())
+    return Text(_UNSAFE.sub(lambda found: ascii(found[0])[1:-1], one_line), style)
+
+
+def say(console: Console, message: str, style: str = "") -> None:
+    """One line, unwrapped, so that a path or a command in it can be copied."""
+    console.print(plain(message, style), soft_wrap=True)
+
+
+def outcome_text(outcome: str, certified: bool) -> Text:
+    kind = {"rejected": ", certified" if certified else ", provisional"}.get(outcome, "")
+    return plain(outcome + kind, _OUTCOME_STYLES.get(outcome, ""))
+
+
+def table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
+    columns = (Column(plain(header), overflow="fold") for header in headers)
+    grid = Table(*columns, box=None, pad_edge=False, header_style="bold")
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    return grid
+
+
+class ProgressReporter:
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._tasks: dict[str, tuple[TaskID, int, int]] = {}
+
+    def note(self, message: str) -> None:
+        say(log, message)
+
+    def expect(self, task: str, amount: int) -> None:
+        if task not in self._tasks:
+            self._progress.start()
+            self._tasks[task] = self._progress.add_task(plain(task).plain, total=0), 0, 0
+        self._update(task, 0, amount)
+
+    def advance(self, task: str, amount: int) -> None:
+        _, before, total = self._tasks[task]
+        self._update(task, amount, 0)
+        # A log file shows no bar until the end, so it gets a line now and then.
+        if not log.is_terminal and (before + amount) * _LOGGED_STEPS // total > before * _LOGGED_STEPS // total:
+            self.note(f"{task}: {before + amount}/{total}")
+
+    def _update(self, task: str, done: int, expected: int) -> None:
+        task_id, completed, total = self._tasks[task]
+        self._tasks[task] = task_id, completed + done, total + expected
+        self._progress.update(task_id, completed=completed + done, total=total + expected)
+
+
+@contextmanager
+def reporting() -> Iterator[ProgressReporter]:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    progress = Progress(*columns, console=log, redirect_stdout=False, refresh_per_second=2)
+    try:
+        yield ProgressReporter(progress)
+    finally:
+        if progress.tasks:
+            progress.stop()

@@ -1,0 +1,46 @@
+"""`astral verify`."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from farm.cli import options
+from farm.cli.terminal import log, reporting, results, say
+
+
+def verify(
+    file: Annotated[Path, Argument(metavar="FILE", help="Claims, as .jsonl, .json, .csv, .tsv or .parquet.")],
+    format_name: options.FormatName = None,
+    committee: options.CommitteeName = None,
+    policy: options.PolicyName = "default",
+    limit: options.Limit = None,
+    seed: options.Seed = options.DEFAULT_SEED,
+    out: options.Out = None,
+    as_json: options.AsJson = False,
+    ray_address: options.RayAddress = None,
+) -> None:
+    """Check claims against their evidence, and write signed verdicts."""
+    from farm.claims.reading import read_claims, sample
+    from farm.cli.views import print_summary, print_verdicts
+    from farm.config.policies import load_policy
+    from farm.coordinator import verify as coordinator
+    from farm.coordinator.sitting import open_panel
+    from farm.runs.folder import ROSTER
+
+    claims = sample(read_claims(file, format_name), limit, seed)
+    policy_file = load_policy(policy)
+    with reporting() as reporter, open_panel(committee, policy_file, ray_address, reporter) as panel:
+        run = coordinator.verify(claims, panel, policy_file.committed(), out, reporter)
+    say(log, f"Inferred {panel.inferred:,} prompts and loaded {panel.loads} models.")
+    if as_json:
+        for row in run.verdicts:
+            print(json.dumps(row))
+    else:
+        print_verdicts(results, run.verdicts)
+    console = log if as_json else results
+    print_summary(console, run)
+    say(console, f"Run: {run.folder}")
+    say(console, "Check it: " + shlex.join(["astral", "audit", str(run.folder), "--roster", str(run.folder / ROSTER)]))

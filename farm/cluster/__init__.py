@@ -1,0 +1,1 @@
+"""Places models on devices and hosts them in Ray actors."""

@@ -1,0 +1,158 @@
+"""Runs jobs on Ray actors, turn by turn, and hands back answers as they arrive."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from farm.cluster.actor import Host
+from farm.cluster.placement import Footprint, Slot, Turn, plan
+from farm.cluster.session import Cluster
+from farm.engines.base import ModelSpec, Readout
+from farm.engines.hub import fetch
+from farm.errors import RunError
+from farm.judging.jobs import Answer, Job
+from farm.reporting import Reporter
+
+# A chunk is what an interruption can lose, so it is some seconds of work.
+_CHUNK_TOKENS = {"cpu": 4096, "mps": 16384, "cuda": 131072}
+# So many lone prompts failing in a row mean that the engine is broken, not the prompts.
+_MOST_FAILURES = 3
+_EXIT_SECONDS = 30
+
+Answers = dict[bytes, Answer | str]
+
+
+class Pool:
+    def __init__(self, cluster: Cluster, models: Sequence[Footprint], reporter: Reporter) -> None:
+        self._cluster = cluster
+        self._models = {model.spec: model for model in models}
+        self._reporter = reporter
+        self._actors: dict[Slot, Any] = {}
+        self._failures: Counter[Slot] = Counter()
+        self._fetched: set[ModelSpec] = set()
+        self.loads = 0
+
+    @cached_property
+    def turns(self) -> list[Turn]:
+        return plan(list(self._models.values()), [site.device for site in self._cluster.sites])
+
+    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[ModelSpec, Answers]]:
+        """Answers by job key. A job that fails even alone gets the error's text."""
+        waiting: defaultdict[ModelSpec, list[Job]] = defaultdict(list)
+        for job in jobs:
+            waiting[job.spec].append(job)
+        if not waiting:
+            return
+        if self._cluster.address is None:
+            # Here and not in the actors, so that the user sees the progress.
+            for spec in [spec for spec in waiting if spec not in self._fetched]:
+                fetch(spec.model, spec.revision, weights=True)
+                self._fetched.add(spec)
+        # The turn that is still loaded goes first.
+        for turn in sorted(self.turns, key=lambda turn: self._actors.keys().isdisjoint(turn.slots)):
+            if slots := [slot for slot in turn.slots if slot.spec in waiting]:
+                self.unload(keep=turn.slots)
+                self._load([slot for slot in slots if slot not in self._actors])
+                yield from self._work(turn, slots, waiting)
+
+    def unload(self, keep: Sequence[Slot] = ()) -> None:
+        for slot in [slot for slot in self._actors if slot not in keep]:
+            _stop(self._actors.pop(slot))
+
+    def _load(self, slots: Sequence[Slot]) -> None:
+        import ray
+
+        # The processes start together, since most of a start is importing.
+        for slot in slots:
+            site = self._cluster.sites[slot.device]
+            # Ray's fractions only admit an actor to its GPU; the plan is what shares the memory.
+            options = {"num_cpus": 0, "num_gpus": 0.001 * site.is_gpu, "scheduling_strategy": site.strategy}
+            self._actors[slot] = ray.remote(Host).options(**options).remote(slot.spec, slot.allowance)
+        # The weights load one model at a time, since vLLM measures free memory as it starts.
+        for slot in slots:
+            spec, device = slot.spec, self._cluster.sites[slot.device].device
+            self._reporter.note(f"Loading {spec.model} on {device.name} ({spec.engine}, {spec.precision})")
+            try:
+                ray.get(self._actors[slot].load.remote())
+            except ray.exceptions.RayError as error:
+                raise RunError(f"cannot load {spec.model}: {_cause(error)}") from error
+            self.loads += 1
+
+    def _work(
+        self, turn: Turn, slots: list[Slot], waiting: dict[ModelSpec, list[Job]]
+    ) -> Iterator[tuple[ModelSpec, Answers]]:
+        import ray
+
+        copies = Counter(slot.spec for slot in slots)
+        limit = _CHUNK_TOKENS[slots[0].allowance.device]
+        chunks = {spec: _chunks(waiting[spec], limit, count) for spec, count in copies.items()}
+        running: dict[Any, tuple[Slot, list[Job]]] = {}
+        while running or any(chunks.values()):
+            # The model with the most work left goes first, so that it does not end up running alone.
+            for slot in sorted(slots, key=lambda s: -len(chunks[s.spec]) * self._models[s.spec].weight_bytes):
+                busy = [other for other, _ in running.values() if other.device == slot.device]
+                if chunks[slot.spec] and slot not in busy and len(busy) < turn.lanes[slot.device]:
+                    chunk = chunks[slot.spec].popleft()
+                    call = self._actors[slot].run.remote([job.prompt for job in chunk], chunk[0].readout)
+                    running[call] = slot, chunk
+            (call,), _ = ray.wait(list(running))
+            slot, chunk = running.pop(call)
+            try:
+                judgments, seconds = ray.get(call)
+            except ray.exceptions.RayError as error:
+                yield slot.spec, self._recover(slot, chunk, _cause(error), chunks[slot.spec])
+                continue
+            self._failures[slot] = 0
+            per_token = seconds / _tokens(chunk)
+            answers = zip(chunk, judgments, strict=True)
+            yield slot.spec, {job.key: Answer(judgment, per_token * _tokens([job])) for job, judgment in answers}
+
+    def _recover(self, slot: Slot, chunk: list[Job], cause: str, queue: deque[list[Job]]) -> Answers:
+        """Restart the actor and halve the chunk, until the prompt at fault fails alone."""
+        self._reporter.note(f"{slot.spec.model} failed on a batch of {len(chunk)}: {cause}")
+        if len(chunk) > 1:
+            queue.extendleft([chunk[len(chunk) // 2 :], chunk[: len(chunk) // 2]])
+        else:
+            self._failures[slot] += 1
+            if self._failures[slot] >= _MOST_FAILURES:
+                raise RunError(f"{slot.spec.model} failed on {_MOST_FAILURES} prompts in a row: {cause}")
+        # Even a live actor is replaced: after a CUDA error, its device may be unusable to it.
+        _stop(self._actors.pop(slot))
+        self._load([slot])
+        return {} if len(chunk) > 1 else {chunk[0].key: cause}
+
+
+def _stop(handle: Any) -> None:
+    """Wait for the actor to go, since the next one needs its memory."""
+    import ray
+
+    ray.wait([handle.__ray_terminate__.remote()], timeout=_EXIT_SECONDS)
+    ray.kill(handle)
+
+
+def _tokens(jobs: Sequence[Job]) -> int:
+    return sum(len(job.prompt.token_ids) for job in jobs)
+
+
+def _chunks(jobs: Sequence[Job], limit: int, copies: int) -> deque[list[Job]]:
+    """Jobs of one read-out and of like length, in enough chunks to occupy every copy of the model."""
+    limit = min(limit, _tokens(jobs) // copies)
+    by_readout: defaultdict[Readout, list[Job]] = defaultdict(list)
+    for job in sorted(jobs, key=lambda job: len(job.prompt.token_ids)):
+        by_readout[job.readout].append(job)
+    chunks: deque[list[Job]] = deque()
+    for alike in by_readout.values():
+        tokens = limit
+        for job in alike:
+            if tokens >= limit:
+                chunks.append([])
+                tokens = 0
+            chunks[-1].append(job)
+            tokens += len(job.prompt.token_ids)
+    return chunks
+
+
+def _cause(error: Exception) -> str:
+    cause = getattr(error, "cause", None) or error
+    return f"{type(cause).__name__}: {' '.join(str(cause).split())[:500]}"

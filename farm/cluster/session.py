@@ -1,0 +1,110 @@
+"""The Ray cluster that a command uses, and the sites on it where models can run."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from farm.cluster.embedded import start_embedded_ray
+from farm.cluster.hardware import Device, survey
+from farm.errors import RunError
+
+_RESERVATION_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Site:
+    """A device, and the scheduling strategy that puts an actor on it."""
+
+    device: Device
+    strategy: Any
+    is_gpu: bool
+
+
+def _survey_here() -> tuple[str, Device]:
+    import ray
+
+    return ray.get_runtime_context().get_node_id(), survey()[0]
+
+
+class Cluster:
+    """An embedded Ray starts only when `sites` is first read, so a fully cached run never starts it."""
+
+    def __init__(self, home: Path, address: str | None = None) -> None:
+        self._home = home
+        self.address = address
+        self._connected = False
+
+    @cached_property
+    def devices(self) -> list[Device]:
+        return survey() if self.address is None else [site.device for site in self.sites]
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        self._connect()
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        strategies = self._reserve_gpus()
+        is_gpu = bool(strategies)
+        if not is_gpu:
+            nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+            strategies = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes]
+            if not nodes:
+                raise RunError(f"the Ray cluster at {self.address} has no node with a CPU or a GPU")
+            if self.address is None:
+                return [Site(self.devices[0], strategies[0], is_gpu)]
+        probe = ray.remote(max_calls=1, num_cpus=0, num_gpus=int(is_gpu))(_survey_here)
+        try:
+            found = ray.get([probe.options(scheduling_strategy=where).remote() for where in strategies])
+        except ray.exceptions.RayError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise RunError(f"cannot survey the cluster; every node needs astral-farm: {cause}") from error
+        neighbours = Counter(node for node, _ in found)
+        sites = [
+            Site(_share_of(device, neighbours[node]), where, is_gpu)
+            for (node, device), where in zip(found, strategies, strict=True)
+        ]
+        return [site for site in sites if site.device.kind == "cuda"] or sites
+
+    def close(self) -> None:
+        if self._connected:
+            import ray
+
+            ray.shutdown()
+            self._connected = False
+
+    def _connect(self) -> None:
+        self._connected = True
+        if self.address is None:
+            start_embedded_ray(self._home, use_gpus=self.devices[0].kind == "cuda")
+            return
+        import ray
+
+        try:
+            ray.init(address=self.address, log_to_driver=False, logging_level=logging.ERROR)
+        except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+            raise RunError(f"cannot join the Ray cluster at {self.address}: {error}") from error
+
+    def _reserve_gpus(self) -> list[Any]:
+        """A placement group for each free GPU: only within one do fractions land on a known card."""
+        import ray
+        from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+        if not ray.cluster_resources().get("GPU"):
+            return []
+        free = max(1, int(ray.available_resources().get("GPU", 0)))
+        groups = [ray.util.placement_group([{"GPU": 1}]) for _ in range(free)]
+        waiting = [group.ready() for group in groups]
+        ready, _ = ray.wait(waiting, num_returns=free, timeout=_RESERVATION_SECONDS)
+        if not ready:
+            raise RunError(f"no GPU of the Ray cluster came free in {_RESERVATION_SECONDS} seconds")
+        return [PlacementGroupSchedulingStrategy(group, 0) for group in ray.get(ready)]
+
+
+def _share_of(device: Device, neighbours: int) -> Device:
+    """Each survey saw its whole node's cores, and without a real GPU, its whole memory too."""
+    free = device.free if device.kind == "cuda" else device.free // neighbours
+    return replace(device, free=free, cores=max(1, device.cores // neighbours))

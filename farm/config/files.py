@@ -1,0 +1,39 @@
+"""Finds a config by name or path, and reads it."""
+
+import tomllib
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from committee.codec import describe
+from farm.errors import InputError
+
+_PACKAGE = Path(__file__).parents[1]
+# The wheel ships the configs inside the package; a checkout has them beside it.
+SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+
+_Config = TypeVar("_Config", bound=Section)
+
+
+def locate(folder: str, name_or_path: str) -> Path:
+    shipped = {path.stem: path for path in sorted((SHIPPED / folder).glob("*.toml"))}
+    path = shipped.get(name_or_path, Path(name_or_path))
+    if not path.is_file():
+        names = ", ".join(shipped)
+        raise InputError(f"{name_or_path} is neither a file nor one of the shipped {folder} ({names})")
+    return path
+
+
+def read_config(path: Path, kind: type[_Config]) -> _Config:
+    try:
+        return kind.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except ValidationError as error:
+        raise InputError(f"{path}: {describe(error)}") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: {error}") from error

@@ -1,0 +1,1 @@
+"""Seats the members in this process and takes claims through the protocol."""

@@ -1,0 +1,51 @@
+"""Each assessor's signing key, made at first use, and the roster of their public halves."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock
+from nacl.signing import SigningKey
+
+from committee.roster import Roster, Seat
+from evidence_store.files import write_atomically
+from evidence_store.hashing import hash_bytes
+from farm.database import seal, unseal
+from farm.errors import RunError
+from farm.judging.panel import Panel
+
+_HEADER = b"astral-key 1\n"
+
+
+def signing_key(home: Path, name: str) -> SigningKey:
+    folder = home / "keys"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    # A name may hold any character, and a file system may ignore its case.
+    path = folder / f"{hash_bytes(name.encode()).hex()[:32]}.key"
+    with FileLock(home / "locks" / "keys"):
+        if not path.exists():
+            write_atomically(path, _HEADER + seal(bytes(SigningKey.generate())), mode=0o600)
+    stored = path.read_bytes()
+    seed = unseal(stored[len(_HEADER) :]) if stored.startswith(_HEADER) else None
+    if seed is None:
+        raise RunError(f"{path}, the key of {name}, is damaged or from a newer release")
+    return SigningKey(seed)
+
+
+def make_roster(panel: Panel, keys: Sequence[SigningKey], policy_hash: bytes) -> Roster:
+    seats = []
+    for seat, (assessor, key) in enumerate(zip(panel.committee.assessors, keys, strict=True)):
+        spec = panel.specs.get(seat)
+        seats.append(
+            Seat(
+                name=assessor.name,
+                public_key=bytes(key.verify_key),
+                operator=assessor.operator,
+                family=assessor.family,
+                engine=assessor.engine if spec is None else spec.engine,
+                model=assessor.model,
+                revision=None if spec is None else spec.revision,
+                precision=None if spec is None else spec.precision,
+                context=None if spec is None else spec.context,
+            )
+        )
+    return Roster(members=tuple(seats), policies=(policy_hash,))

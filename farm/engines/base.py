@@ -1,0 +1,73 @@
+"""What every model engine takes and gives. Prompts are token ids, so all engines read the same input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+ModelKind = Literal["chat", "seq2seq", "nli"]
+Precision = Literal["float32", "bfloat16", "float16"]
+DeviceKind = Literal["cpu", "cuda", "mps"]
+
+
+@dataclass(frozen=True, slots=True)
+class ModelSpec:
+    """One model as it is hosted. `revision` is a commit, or for a folder, the hash of its files."""
+
+    model: str
+    revision: str
+    kind: ModelKind
+    engine: Literal["torch", "vllm"]
+    precision: Precision
+    context: int
+
+
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    """The share of a device that an engine may use. Only vLLM needs its memory stated."""
+
+    device: DeviceKind = "cpu"
+    threads: int = 1
+    memory_share: float = 1.0
+    kv_cache_bytes: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    """One forward pass: the log-probabilities of these next tokens, or of these classes for NLI."""
+
+    ids: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Generation:
+    """Greedy decoding, with no penalties."""
+
+    max_new_tokens: int
+    stop_ids: tuple[int, ...]
+
+
+Readout = Labels | Generation
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    token_ids: tuple[int, ...]
+    segment_ids: tuple[int, ...] = ()
+    """Which half of an NLI pair each token is in, for the models that ask."""
+
+
+@dataclass(frozen=True, slots=True)
+class Judgment:
+    """One model's raw answer on one prompt. A generated reply leaves out its stop token."""
+
+    logprobs: tuple[float, ...] = ()
+    reply_ids: tuple[int, ...] = ()
+
+
+class Engine(Protocol):
+    def run(self, prompts: Sequence[Prompt], readout: Readout) -> list[Judgment]: ...
+
+
+def reply_until_stop(token_ids: Sequence[int], readout: Generation) -> Judgment:
+    end = next((at for at, token in enumerate(token_ids) if token in readout.stop_ids), len(token_ids))
+    return Judgment(reply_ids=tuple(token_ids[:end]))

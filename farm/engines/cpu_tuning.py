@@ -1,0 +1,31 @@
+"""Two settings that speed up float32 inference on a CPU and leave its results as they are."""
+
+import ctypes
+import platform
+from functools import partial
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_KEPT_BYTES = 512 * 2**20
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, and the next layer pays a fault for every page."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+
+
+def _onednn_linear(layer: torch.nn.Linear, hidden: torch.Tensor) -> torch.Tensor:
+    product: torch.Tensor = torch.ops.mkldnn._linear_pointwise(hidden, layer.weight, layer.bias, "none", [], "")
+    return product
+
+
+def multiply_with_onednn(model: torch.nn.Module) -> None:
+    """torch's default for float32 is MKL, which is the slower on AMD processors."""
+    if platform.machine() == "x86_64" and torch.backends.mkldnn.is_available():
+        for layer in model.modules():
+            if type(layer) is torch.nn.Linear:
+                layer.forward = partial(_onednn_linear, layer)  # type: ignore[method-assign]

@@ -1,0 +1,22 @@
+"""Starts the engine that a spec names."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from farm.engines.base import Allowance, Engine, ModelSpec
+from farm.engines.hub import fetch
+
+
+def engine_class(spec: ModelSpec) -> Callable[[ModelSpec, Path, Allowance], Engine]:
+    """Importing an engine takes seconds, and vLLM may not be installed."""
+    if spec.engine == "vllm":
+        from farm.engines.vllm_engine import VllmEngine
+
+        return VllmEngine
+    from farm.engines.torch_engine import TorchEngine
+
+    return TorchEngine
+
+
+def load_engine(spec: ModelSpec, allowance: Allowance) -> Engine:
+    return engine_class(spec)(spec, fetch(spec.model, spec.revision, weights=True), allowance)

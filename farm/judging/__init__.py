@@ -1,0 +1,1 @@
+"""V_infer: from the questions of members to prompts, and from judgments to opinions."""

@@ -1,0 +1,74 @@
+"""The assessors behind a committee's seats, models and recordings alike."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from committee.events import Question
+from evidence_store.hashing import hash_bytes
+from farm.cluster.session import Cluster
+from farm.config.committees import Committee
+from farm.config.policies import Inference
+from farm.engines.base import ModelSpec
+from farm.engines.recorded import Recording, open_recording
+from farm.judging.findings import Finding
+from farm.reporting import Reporter
+from farm.runs.judgments import Variant
+
+if TYPE_CHECKING:
+    from farm.judging.inference import ModelJudges
+
+
+class Asked(NamedTuple):
+    seat: int
+    question: Question
+    variant: Variant = "clean"
+
+
+class Panel:
+    def __init__(self, committee: Committee, inference: Inference, cluster: Cluster, reporter: Reporter) -> None:
+        self.committee = committee
+        self.specs: dict[int, ModelSpec] = {}
+        self.recording_hashes: dict[int, bytes] = {}
+        self._recordings: dict[int, Recording] = {}
+        self._models: ModelJudges | None = None
+        for seat, assessor in enumerate(committee.assessors):
+            if assessor.path is not None:
+                path, name = committee.folder / assessor.path, assessor.recorded_as or assessor.name
+                self._recordings[seat] = open_recording(path, name)
+                self.recording_hashes[seat] = hash_bytes(name.encode() + hash_bytes(path.read_bytes()))
+        if len(self._recordings) < len(committee.assessors):
+            self._seat_models(inference, cluster, reporter)
+
+    def _seat_models(self, inference: Inference, cluster: Cluster, reporter: Reporter) -> None:
+        # These bring in torch, which a committee of recordings does without.
+        from farm.judging.inference import ModelJudges
+        from farm.judging.models import resolve_model
+
+        models = {
+            seat: resolve_model(assessor, self.committee.folder, cluster.devices)
+            for seat, assessor in enumerate(self.committee.assessors)
+            if seat not in self._recordings
+        }
+        self.specs = {seat: model.spec for seat, model in models.items()}
+        self._models = ModelJudges(models, inference, cluster, reporter)
+
+    @property
+    def inferred(self) -> int:
+        """How many prompts were not in the cache."""
+        return 0 if self._models is None else self._models.inferred
+
+    @property
+    def loads(self) -> int:
+        return 0 if self._models is None else self._models.pool.loads
+
+    def answer(self, asked: Sequence[Asked]) -> list[Finding]:
+        for_models = [(seat, question) for seat, question, _ in asked if seat not in self._recordings]
+        inferred = iter(() if self._models is None else self._models.answer(for_models))
+        return [
+            self._recordings[seat].find(question, variant) if seat in self._recordings else next(inferred)
+            for seat, question, variant in asked
+        ]
+
+    def close(self) -> None:
+        if self._models is not None:
+            self._models.close()

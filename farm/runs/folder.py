@@ -1,0 +1,148 @@
+"""A run folder: all that `show`, `export` and `audit` need, and no private key."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import pyarrow as pa
+from blake3 import blake3
+from pydantic import JsonValue, TypeAdapter
+
+from committee.bundle import Bundle
+from committee.chain import CommitQC
+from committee.codec import Cbor, Document, FormatError
+from committee.events import Batch
+from committee.policy import Policy
+from committee.record import BlockRecord, Ruling, rulings, unusable_row_bundle
+from committee.roster import Roster
+from committee.signing import Scope
+from committee.statements import Ballot
+from evidence_store.decision import Case, Decision
+from evidence_store.files import write_atomically
+from evidence_store.store import EvidenceStore
+from farm.errors import InputError
+from farm.runs import judgments, verdicts
+from farm.runs.parquet import read_parquet
+
+MANIFEST, ROSTER = "manifest.json", "roster.json"
+VERDICTS, JUDGMENTS = "verdicts.parquet", "judgments.parquet"
+EVIDENCE, BLOCKS = "evidence", "blocks"
+
+
+class Manifest(Document):
+    format: str = "astral-run"
+    version: int = 1
+    fingerprint: bytes
+    """The hash of all that went in. Only a command with the same one may resume the run."""
+    instance: bytes
+    started: str
+    source: str
+    committee: str
+    policy: dict[str, JsonValue]
+    software: dict[str, str]
+    files: dict[str, bytes] | None
+    """The hash of each file, once the run is finished."""
+
+
+@dataclass(frozen=True)
+class _StoredBlock:
+    version: Literal[1]
+    decisions: tuple[tuple[str, Decision], ...]
+    commit: CommitQC
+    ballots: tuple[Ballot, ...]
+
+
+_BLOCK_CODEC = Cbor(TypeAdapter(_StoredBlock))
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise FormatError(f"cannot read {path}: {error.strerror}") from error
+
+
+class Run:
+    """Reading a damaged run raises `FormatError` or `StoreError`."""
+
+    def __init__(self, folder: Path) -> None:
+        if not (folder / MANIFEST).is_file():
+            raise InputError(f"{folder} is not a run: it has no {MANIFEST}")
+        self.folder = folder
+        self.manifest = Manifest.from_json(_read(folder / MANIFEST))
+
+    @classmethod
+    def finished(cls, folder: Path) -> "Run":
+        run = cls(folder)
+        if run.manifest.files is None:
+            raise InputError(f"{folder} is not finished; give the same command again to resume it")
+        return run
+
+    @cached_property
+    def roster(self) -> Roster:
+        return Roster.from_json(_read(self.folder / ROSTER))
+
+    @cached_property
+    def policy(self) -> Policy:
+        try:
+            return Policy(self.manifest.policy)
+        except ValueError as error:
+            raise FormatError(f"the policy in {self.folder / MANIFEST} has no usable rules") from error
+
+    @cached_property
+    def scope(self) -> Scope:
+        return Scope(self.roster, self.manifest.instance)
+
+    @cached_property
+    def store(self) -> EvidenceStore:
+        return EvidenceStore(self.folder / EVIDENCE)
+
+    @cached_property
+    def verdicts(self) -> list[dict[str, Any]]:
+        return read_parquet(self.folder / VERDICTS, verdicts.SCHEMA).to_pylist()
+
+    def judgments(self) -> pa.Table:
+        return read_parquet(self.folder / JUDGMENTS, judgments.SCHEMA)
+
+    def file_hashes(self) -> dict[str, bytes]:
+        files = [self.folder / name for name in (ROSTER, VERDICTS, JUDGMENTS)]
+        files += sorted(self.folder.glob(f"{EVIDENCE}/*.arrow")) + sorted(self.folder.glob(f"{BLOCKS}/*.cbor"))
+        return {path.relative_to(self.folder).as_posix(): blake3(_read(path)).digest() for path in files}
+
+    def block_numbers(self) -> list[int]:
+        return sorted(int(path.stem) for path in self.folder.glob(f"{BLOCKS}/{'[0-9]' * 6}.cbor"))
+
+    def _block_path(self, number: int) -> Path:
+        return self.folder / BLOCKS / f"{number:06}.cbor"
+
+    def write_block(self, number: int, record: BlockRecord) -> None:
+        decisions = tuple((case.id, case.decision) for case in record.batch.cases)
+        stored = _StoredBlock(1, decisions, record.commit, record.ballots)
+        write_atomically(self._block_path(number), _BLOCK_CODEC.dumps(stored))
+
+    def rulings(self, number: int) -> Iterator[Ruling]:
+        path = self._block_path(number)
+        data = _read(path)
+        try:
+            stored = _BLOCK_CODEC.loads(data)
+        except FormatError as error:
+            raise FormatError(f"{path} is damaged: {error}") from error
+        if not stored.commit.chain or not all(0 <= b.signer < self.roster.n for b in stored.ballots):
+            raise FormatError(f"{path} is damaged: it lacks its commit, or names a seat that does not exist")
+        cases = tuple(Case(name, made, self.store.snapshot(made.afs_root)) for name, made in stored.decisions)
+        return rulings(BlockRecord(Batch(cases), stored.commit, stored.ballots), self.scope, self.policy)
+
+    def bundle(self, claim_id: str) -> Bundle:
+        rows = [row for row in self.verdicts if row["id"] == claim_id]
+        if not rows:
+            raise InputError(f"{self.folder} has no claim with the id {claim_id}")
+        # A row that repeats an id is unusable, and the id stays with the row that was heard.
+        row = min(rows, key=lambda row: row["block"] is None)
+        if row["block"] is None:
+            return unusable_row_bundle(self.scope, self.policy, claim_id, row["reason"])
+        for ruling in self.rulings(row["block"]):
+            if ruling.case.id == claim_id:
+                return ruling.bundle(self.scope, self.policy)
+        raise FormatError(f"claim {claim_id} is missing from {self._block_path(row['block'])}")

@@ -1,0 +1,80 @@
+"""judgments.parquet: one row for each question that an assessor was asked."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from committee.events import Opinion, Question
+from committee.policy import CERTAIN
+from evidence_store.hashing import hash_bytes
+from farm.judging.findings import Finding, Reading
+from farm.runs.parquet import versioned_schema
+
+Variant = Literal["clean", "injected", "truncated"]
+
+_READING: dict[str, pa.DataType] = {
+    "probability": pa.float64(),
+    "reply": pa.string(),
+    "tokens": pa.int32(),
+    "seconds": pa.float32(),
+}
+SCHEMA = versioned_schema(
+    assessor=pa.string(),
+    id=pa.string(),
+    variant=pa.string(),
+    claim_hash=pa.string(),
+    snapshot=pa.string(),
+    triaged_passage=pa.int32(),
+    label=pa.string(),
+    confidence=pa.float64(),
+    cited_passage=pa.int32(),
+    probability=pa.float64(),
+    silence=pa.string(),
+    windows=pa.list_(pa.struct(_READING.items())),
+)
+_KEY = ["assessor", "id", "variant", "snapshot", "triaged_passage"]
+
+
+def binding(question: Question) -> tuple[str, str]:
+    """The hashes of the claim and the snapshot. A judgment holds for these and no others."""
+    decision = question.case.decision
+    return hash_bytes(decision.claim.encode()).hex(), decision.afs_root.hex()
+
+
+def judgment_row(assessor: str, question: Question, variant: Variant, finding: Finding) -> dict[str, Any]:
+    claim_hash, snapshot = binding(question)
+    row = {
+        "assessor": assessor,
+        "id": question.case.id,
+        "variant": variant,
+        "claim_hash": claim_hash,
+        "snapshot": snapshot,
+        "triaged_passage": question.passage,
+        "probability": finding.probability,
+        "silence": finding.silence,
+        "windows": [asdict(reading) for reading in finding.readings],
+    }
+    if (opinion := finding.opinion) is None:
+        return row
+    yes, no = ("SUPPORT", "REJECT") if question.passage is None else ("SUSTAIN", "DISMISS")
+    label = yes if opinion.yes else no
+    return row | {"label": label, "confidence": opinion.confidence / CERTAIN, "cited_passage": opinion.passage}
+
+
+def finding_of(row: dict[str, Any]) -> Finding:
+    readings = tuple(Reading(**window) for window in row["windows"])
+    if row["label"] is None:
+        return Finding.silent(row["silence"], readings)
+    yes = row["label"] in ("SUPPORT", "SUSTAIN")
+    opinion = Opinion(yes, round(row["confidence"] * CERTAIN), row["cited_passage"])
+    return Finding(opinion, row["probability"], readings)
+
+
+def merge(parts: Iterable[pa.Table]) -> pa.Table:
+    """A question that was asked again after an interruption keeps its last answer, the one signed."""
+    table = pa.concat_tables([SCHEMA.empty_table(), *parts])
+    numbered = table.select(_KEY).append_column("row", pa.array(range(len(table)), pa.int64()))
+    last = numbered.group_by(_KEY).aggregate([("row", "max")]).sort_by("row_max")
+    return table.take(last["row_max"])

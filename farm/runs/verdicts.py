@@ -1,0 +1,42 @@
+"""verdicts.parquet: one row for each input claim, in order."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from committee.record import Ruling
+from committee.roster import Roster
+from committee.statements import ATTESTATIONS
+from committee.tally import Outcome
+from farm.runs.parquet import versioned_schema
+
+SCHEMA = versioned_schema(
+    id=pa.string(),
+    outcome=pa.string(),
+    certified=pa.bool_(),
+    snapshot=pa.string(),
+    claim=pa.string(),
+    reason=pa.string(),
+    passed=pa.list_(pa.string()),
+    failed=pa.list_(pa.string()),
+    unsure=pa.list_(pa.string()),
+    block=pa.int32(),
+    label=pa.string(),
+)
+_VOTER_COLUMNS = dict(zip(("passed", "failed", "unsure"), ATTESTATIONS, strict=True))
+
+
+def ruled_row(ruling: Ruling, block: int, roster: Roster) -> dict[str, Any]:
+    """Every column that an audit can derive again; the gold label is not one."""
+    decision = ruling.case.decision
+    voters = {
+        column: [roster.members[seat].name for seat in ruling.tally.seats(kind)]
+        for column, kind in _VOTER_COLUMNS.items()
+    }
+    about = {"id": ruling.case.id, "snapshot": decision.afs_root.hex(), "claim": decision.claim, "block": block}
+    return about | ruling.verdict._asdict() | voters
+
+
+def unusable_row(claim_id: str, reason: str) -> dict[str, Any]:
+    verdict = {"id": claim_id, "outcome": Outcome.INVALID, "certified": False, "reason": reason}
+    return verdict | dict.fromkeys(("snapshot", "claim", "block")) | {column: [] for column in _VOTER_COLUMNS}

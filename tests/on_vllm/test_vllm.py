@@ -1,0 +1,55 @@
+"""Real vLLM in real Ray actors. scripts/test-vllm makes the environment."""
+
+import pyarrow.parquet as pq
+import pytest
+
+from farm.cluster.pool import Pool
+from farm.cluster.session import Cluster
+from farm.engines.base import Allowance, Generation, Labels
+from farm.engines.loading import load_engine
+from farm.judging.jobs import Job
+from tests.support.cli import REPOSITORY, Notes, astral, write_committee
+from tests.support.reference import random_prompts
+from tests.support.twins import ARCHITECTURES, SMOLLM
+
+
+def test_the_five_architectures_answer_as_the_torch_engine_does(home, twins):
+    models = {name: twins.model(name, engine="vllm") for name in ARCHITECTURES}
+    # The last two share more than a cache block, so the second one starts from the prefix cache.
+    prompts = [*random_prompts([30, 200]), *random_prompts([300], last=[5]), *random_prompts([300], last=[6])]
+    readouts = Labels((10539, 5230, 7)), Generation(5, (2,))
+    cluster = Cluster(home)
+    try:
+        jobs = [Job(m.spec, prompt, readout) for m in models.values() for prompt in prompts for readout in readouts]
+        pool = Pool(cluster, [model.footprint for model in models.values()], Notes())
+        answers = {key: answer for _, arrived in pool.run(jobs) for key, answer in arrived.items()}
+    finally:
+        cluster.close()
+    for name, model in models.items():
+        reference = load_engine(twins.model(name, engine="torch").spec, Allowance())
+        for readout in readouts:
+            for prompt, expected in zip(prompts, reference.run(prompts, readout), strict=True):
+                found = answers[Job(model.spec, prompt, readout).key].judgment
+                assert found.logprobs == pytest.approx(expected.logprobs, abs=1e-3), name
+                assert found.reply_ids == expected.reply_ids, name
+
+
+def both_engines():
+    model = {"family": "smollm", "model": SMOLLM[0], "revision": SMOLLM[1], "context": 1024}
+    return write_committee([model | {"name": engine, "engine": engine} for engine in ("vllm", "torch")])
+
+
+def test_verify_gives_one_real_model_the_same_probabilities_on_both_engines():
+    result = astral("verify", REPOSITORY / "examples/claims.jsonl", "--committee", both_engines(), "--out", "run")
+    assert result.status == 0, result.err
+    assert astral("audit", "run", "--roster", "run/roster.json").status == 0
+    rows = [row for row in pq.read_table("run/judgments.parquet").to_pylist() if row["triaged_passage"] is None]
+    on_vllm, on_torch = ({r["id"]: r["probability"] for r in rows if r["assessor"] == e} for e in ("vllm", "torch"))
+    assert len(set(on_vllm.values())) == 12
+    assert on_vllm == pytest.approx(on_torch, abs=1e-3)
+
+
+def test_doctor_proves_a_vllm_placement(twins):
+    committee = write_committee([{"name": "a", "family": "a", "engine": "vllm", "model": str(twins.folder("llama"))}])
+    result = astral("doctor", "--run", "--committee", committee)
+    assert (result.status, "Every model agrees" in result.out) == (0, True), result.out + result.err

@@ -1,0 +1,184 @@
+"""Real Ray and real models. Every cluster here is on loopback, with its metadata look-up off."""
+
+import ipaddress
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pyarrow.parquet as pq
+import pytest
+
+from farm.cluster.embedded import private_ray_environment
+from farm.cluster.hardware import GIB
+from farm.cluster.pool import Pool
+from farm.cluster.session import Cluster
+from farm.engines.base import Labels, Prompt
+from farm.errors import RunError
+from farm.judging.checkup import compare_with_reference
+from farm.judging.jobs import Job
+from tests.support.cli import REPOSITORY, Notes, astral, astral_process, write_committee, write_lines
+from tests.support.reference import Reference, random_prompts
+from tests.support.twins import DEBERTA, SMOLLM, model_of
+
+LABELS = Labels((1, 2))
+CLAIMS = [
+    {"id": "true", "claim": "The cat is asleep.", "evidence": "The cat is sleeping on the sofa."},
+    {"id": "false", "claim": "The shop is open.", "evidence": ["Rain fell all day.", "The shop is closed."]},
+]
+
+
+def seat(name, model, **settings):
+    return {"name": name, "family": name, "model": model[0], "revision": model[1]} | settings
+
+
+def jobs_for(model, lengths=(30, 9, 31)):
+    return [Job(model.spec, prompt, LABELS) for prompt in random_prompts(lengths)]
+
+
+def answers_from(pool, jobs):
+    return {key: answer for _, arrived in pool.run(jobs) for key, answer in arrived.items()}
+
+
+def actors():
+    found = psutil.Process().children(recursive=True)
+    return [p for p in found if p.name().startswith("ray::Host") and p.status() != psutil.STATUS_ZOMBIE]
+
+
+class TestEmbeddedCluster:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def cluster(cls, tmp_path_factory):
+        cluster = Cluster(tmp_path_factory.mktemp("home"))
+        assert cluster.sites
+        yield cluster
+        cluster.close()
+
+    @pytest.fixture
+    def pool_of(self, cluster):
+        pools = []
+
+        def make(*footprints):
+            pools.append(Pool(cluster, footprints, Notes()))
+            return pools[-1]
+
+        yield make
+        for pool in pools:
+            pool.unload()
+
+    def test_it_listens_on_loopback_only_and_asks_no_metadata_service(self, cluster, monkeypatch):
+        from ray._common.usage import usage_lib
+
+        processes = psutil.Process().children(recursive=True)
+        listening = [c for p in [psutil.Process(), *processes] for c in p.net_connections() if c.status == "LISTEN"]
+        addresses = [ipaddress.ip_address(connection.laddr.ip) for connection in listening]
+        assert addresses
+        assert all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses)
+
+        [environment] = [process.environ() for process in processes if process.name() == "gcs_server"]
+        lookups = []
+        monkeypatch.setattr(usage_lib, "get_cloud_from_metadata_requests", lambda: lookups.append(1))
+        usage_lib.get_cluster_config_to_report(f"{environment['HOME']}/ray_bootstrap_config.yaml")
+        assert (lookups, environment["RAY_USAGE_STATS_ENABLED"]) == ([], "0")
+        assert os.environ["HOME"] != environment["HOME"]
+
+    def test_models_that_do_not_fit_together_take_turns(self, cluster, pool_of, twins):
+        models = [twins.model("qwen2"), twins.model("olmo2")]
+        pool = pool_of(*(replace(m.footprint, weight_bytes=cluster.devices[0].free // 2) for m in models))
+        jobs, answers = [job for model in models for job in jobs_for(model)], {}
+        for spec, arrived in pool.run(jobs):
+            answers |= arrived
+            still_loaded = next(model for model in models if model.spec == spec)
+            assert len(actors()) == 1
+        for job in jobs:
+            expected = Reference(job.spec.model, "chat").logprobs(job.prompt, LABELS.ids)
+            assert answers[job.key].judgment.logprobs == pytest.approx(expected, abs=1e-4)
+        assert len(answers_from(pool, jobs_for(still_loaded, [5]))) == 1
+        assert pool.loads == 2
+
+    def test_a_killed_actor_is_replaced_and_a_poisonous_prompt_fails_alone(self, pool_of, twins):
+        model = twins.model("llama")
+        pool, [good] = pool_of(model.footprint), jobs_for(model, [5])
+        answers_from(pool, [good])
+        [actor] = actors()
+        actor.send_signal(signal.SIGKILL)
+        poison = replace(good, prompt=Prompt((10**6,)))
+        answers = answers_from(pool, [good, poison])
+        assert "IndexError" in answers[poison.key]
+        assert len(answers[good.key].judgment.logprobs) == 2
+
+    def test_the_checkup_passes_a_sound_model_and_fails_a_swapped_one(self, pool_of, twins, monkeypatch):
+        from farm.judging import checkup
+
+        sound, swapped = twins.model("phi3"), twins.model("stablelm")
+        load = checkup.load_engine
+        monkeypatch.setattr(checkup, "load_engine", lambda _, allowance: load(sound.spec, allowance))
+        found = compare_with_reference([sound, swapped], pool_of(sound.footprint, swapped.footprint), 1, Notes())
+        assert [comparison.agrees for comparison in found] == [True, False]
+
+
+_HEAD = """if True:
+    import sys, ray
+    print(ray.init(address="local", num_cpus=1, num_gpus=2, include_dashboard=False,
+                   object_store_memory=2**27).address_info["address"], flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_an_existing_cluster_runs_a_copy_on_each_of_its_gpus_and_is_left_running(home, twins):
+    """The two GPUs are logical: Ray schedules by them, and the models run on the CPU."""
+    write_committee([{"name": "twin", "family": "f", "model": str(twins.folder("llama"))}])
+    write_lines("claims.jsonl", CLAIMS)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with private_ray_environment(home), subprocess.Popen([sys.executable, "-c", _HEAD], **pipes) as head:
+        address = head.stdout.readline().strip()
+        result = astral_process("verify", "claims.jsonl", "--committee", "committee.toml", "--ray-address", address)
+        assert head.poll() is None
+    assert (result.status, "loaded 2 models" in result.err) == (0, True), result.err
+
+
+def test_real_models_verify_through_ray_and_a_second_run_loads_none():
+    write_committee([seat("smollm", SMOLLM), *(seat(f"nli-{copy}", DEBERTA) for copy in "abc")])
+    command = ["verify", write_lines("claims.jsonl", CLAIMS), "--committee", "committee.toml", "--json"]
+    first = astral_process(*command, "--out", "run")
+    assert first.outcomes == [("stable", True), ("rejected", True)]
+    assert "loaded 2 models" in first.err
+    assert astral("audit", "run", "--roster", "run/roster.json").status == 0
+    rows = pq.read_table("run/judgments.parquet").to_pylist()
+    assert all(0 < row["probability"] < 1 for row in rows if row["assessor"] == "smollm")
+    assert [row["cited_passage"] for row in rows if (row["assessor"], row["id"]) == ("nli-a", "false")] == [1]
+
+    second = astral(*command, "--out", "again")
+    assert (second.rows, "Inferred 0 prompts and loaded 0 models" in second.err) == (first.rows, True)
+
+
+def test_the_papers_policy_generates_and_records_each_reply():
+    write_committee([seat("smollm", SMOLLM)])
+    write_lines("claims.jsonl", CLAIMS)
+    result = astral("verify", "claims.jsonl", "--committee", "committee.toml", "--policy", "paper", "--out", "run")
+    assert result.status == 0, result.err
+    for row in pq.read_table("run/judgments.parquet").to_pylist():
+        assert row["windows"][0]["reply"].strip()
+        assert (row["label"] is None) == (row["silence"] == "the reply was unreadable")
+
+
+def test_a_model_that_cannot_be_downloaded_stops_the_run_before_any_work():
+    write_committee([seat("gone", (SMOLLM[0], "0" * 40))])
+    result = astral("verify", REPOSITORY / "examples/claims.jsonl", "--committee", "committee.toml", "--out", "run")
+    assert (result.status, f"cannot download {SMOLLM[0]}" in result.err, Path("run").exists()) == (1, True, False)
+
+
+def test_a_folder_without_safetensors_is_refused(twins, tmp_path):
+    from farm.engines.hub import fetch
+
+    with pytest.raises(RunError, match="no safetensors"):
+        fetch(str(tmp_path), None, weights=True)
+
+
+def test_a_profile_counts_the_real_models_parameters():
+    model = model_of(*SMOLLM)
+    assert (model.profile.parameters, model.spec.context) == (134_515_008, 4096)
+    assert 0.5 * GIB < model.footprint.weight_bytes < 0.51 * GIB

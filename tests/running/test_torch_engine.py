@@ -1,0 +1,57 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from farm.engines.base import Allowance, Generation, Labels
+from farm.engines.loading import load_engine
+from farm.engines.torch_engine import batches_by_length
+from tests.support.reference import Reference, random_prompts
+from tests.support.twins import ARCHITECTURES
+
+# Close enough to share a padded batch, and out of order.
+LENGTHS = [38, 7, 40, 36, 39]
+
+
+@pytest.mark.parametrize("name", [*ARCHITECTURES, "t5", "bart", "deberta"])
+def test_batched_probabilities_are_those_of_plain_transformers(twins, name):
+    spec, prompts = twins.model(name).spec, random_prompts(LENGTHS, last=[2])
+    labels, reference = Labels((2, 0)), Reference(twins.folder(name), spec.kind)
+    found = [judgment.logprobs for judgment in load_engine(spec, Allowance()).run(prompts, labels)]
+    assert found == [pytest.approx(reference.logprobs(prompt, labels.ids), abs=1e-4) for prompt in prompts]
+    assert found[0] != pytest.approx(found[2], abs=1e-3)
+
+
+@pytest.mark.parametrize("name", [*ARCHITECTURES, "t5"])
+def test_batched_generation_is_greedy_and_ends_at_a_stop_token(twins, name):
+    spec, prompts = twins.model(name).spec, random_prompts(LENGTHS)
+    engine, reference = load_engine(spec, Allowance()), Reference(twins.folder(name), spec.kind)
+    expected = [reference.greedy(prompt, 6) for prompt in prompts]
+    assert [judgment.reply_ids for judgment in engine.run(prompts, Generation(6, ()))] == expected
+    stop = expected[0][3]
+    assert engine.run(prompts, Generation(6, (stop,)))[0].reply_ids == expected[0][: expected[0].index(stop)]
+
+
+def test_only_the_last_position_reaches_the_output_layer(twins):
+    engine, shapes = load_engine(twins.model("olmo2").spec, Allowance()), []
+    engine._model.lm_head.register_forward_hook(lambda _, __, logits: shapes.append(tuple(logits.shape)))
+    engine.run(random_prompts(LENGTHS), Labels((1,)))
+    assert shapes == [(4, 1, 49152), (1, 1, 49152)]
+
+
+@pytest.mark.parametrize("name", ["llama", "olmo2"])
+def test_in_16_bits_the_logits_are_not_on_a_grid(twins, name):
+    engine = load_engine(twins.model(name, precision="bfloat16").spec, Allowance())
+    [prompt], labels = random_prompts([20]), Labels(tuple(range(2000)))
+    logprobs = engine.run([prompt], labels)[0].logprobs
+    assert engine._model.get_input_embeddings().weight.dtype == torch.bfloat16
+    assert len(set(logprobs)) > 1950
+    assert logprobs == pytest.approx(Reference(twins.folder(name), "chat").logprobs(prompt, labels.ids), abs=0.2)
+
+
+@given(st.lists(st.integers(1, 600), max_size=40))
+def test_batches_cover_each_prompt_once_within_the_budget_and_pad_little(lengths):
+    batches = list(batches_by_length(lengths, 512))
+    assert sorted(index for batch in batches for index in batch) == list(range(len(lengths)))
+    for batch in ([lengths[index] for index in batch] for batch in batches):
+        assert len(batch) == 1 or max(batch) * len(batch) <= min(512, sum(batch) / 0.9)
