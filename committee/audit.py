@@ -73,7 +73,7 @@ def audit(bundle: Bundle, roster: Roster) -> Verdict:
 def _check_policy(bundle: Bundle, roster: Roster) -> tuple[Policy, Thresholds]:
     try:
         policy = Policy(bundle.policy)
-        thresholds = Thresholds(roster, policy)
+        thresholds = Thresholds(roster.families, policy.rules)
     except ValueError as error:
         cause = describe(error) if isinstance(error, ValidationError) else str(error)
         raise AuditFailure(Check.POLICY, f"its rules are unusable: {cause}") from error

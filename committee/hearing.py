@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from committee.events import Moment, Opinion, Question
 from committee.policy import Thresholds
-from committee.statements import Counter, Kind, Slot, Statement, slot
+from committee.statements import Counter, Kind, Slot, Statement, attestation_of, slot
 from committee.tally import Tally
 from evidence_store.decision import Case
 
@@ -75,8 +75,8 @@ class Hearing:
             return
         opinion = self._opinions[None]
         if opinion is not None:
-            sure = Kind.PASS if opinion.confidence >= self._tau else Kind.UNSURE
-            self._say(step, sure if opinion.yes else Kind.FAIL, None, opinion.passage, opinion.confidence)
+            vote = attestation_of(opinion.yes, opinion.confidence, self._tau)
+            self._say(step, vote, None, opinion.passage, opinion.confidence)
         if opinion is None or opinion.yes:
             self._say(step, Kind.NO_COUNTER)
         else:

@@ -51,7 +51,7 @@ class Member:
         self.seat = signer.seat
         self._signer = signer
         self._policy = policy
-        self._thresholds = Thresholds(roster, policy)
+        self._thresholds = Thresholds(roster.families, policy.rules)
         self._orderer = Orderer(signer, (entry for entry in log if isinstance(entry, Proposal)))
         self._retired = max((entry.up_to for entry in log if isinstance(entry, Retire)), default=0)
         self._batches: dict[bytes, Batch] = {}

@@ -1,13 +1,12 @@
 """The part of a policy that the protocol reads, and the hash that commits to all of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
-from committee.quorum import attestation_range, fail_quorum_size
-from committee.roster import Roster
+from committee.quorum import attestation_range, fail_quorum_size, fault_bound, quorum_size
 from evidence_store.hashing import digest
 
 CERTAIN = 1_000_000
@@ -46,15 +45,14 @@ class Policy:
 
 
 class Thresholds:
-    """What each certificate takes, for one roster under one policy."""
+    """What each certificate takes, for members of these families under these rules."""
 
-    def __init__(self, roster: Roster, policy: Policy) -> None:
-        rules, allowed = policy.rules, attestation_range(roster.n)
-        self.n, self.q = roster.n, roster.q
-        self.k = roster.q if rules.k is None else rules.k
+    def __init__(self, families: Sequence[str], rules: Rules) -> None:
+        self.n, self.q, allowed = len(families), quorum_size(len(families)), attestation_range(len(families))
+        self.k = self.q if rules.k is None else rules.k
         if self.k not in allowed:
             raise ValueError(f"k is {self.k}, but {self.n} members need k from {allowed[0]} to {allowed[-1]}")
         self.tau = millionths(rules.tau)
         self.fail_quorum = fail_quorum_size(self.n, self.k) if rules.fail_qc else None
-        self.family_of = tuple(member.family.strip().casefold() for member in roster.members)
-        self.families = min(roster.f + 1, len(set(self.family_of))) if rules.diversity else 1
+        self.family_of = tuple(family.strip().casefold() for family in families)
+        self.families = min(fault_bound(self.n) + 1, len(set(self.family_of))) if rules.diversity else 1

@@ -72,7 +72,7 @@ class Ruling:
 
 def rulings(record: BlockRecord, scope: Scope, policy: Policy) -> Iterator[Ruling]:
     """Count each case of a block, in order. Malformed and repeated statements are left out."""
-    thresholds = Thresholds(scope.roster, policy)
+    thresholds = Thresholds(scope.roster.families, policy.rules)
     said: defaultdict[bytes, dict[object, tuple[Ballot, int]]] = defaultdict(dict)
     for ballot in record.ballots:
         for at, statement in enumerate(ballot.statements):

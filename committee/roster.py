@@ -50,6 +50,10 @@ class Roster(Document):
         return {member.public_key: seat for seat, member in enumerate(self.members)}
 
     @property
+    def families(self) -> list[str]:
+        return [member.family for member in self.members]
+
+    @property
     def n(self) -> int:
         return len(self.members)
 

@@ -30,6 +30,12 @@ TRIAGE_VOTES = (Kind.COUNTER_SUSTAIN, Kind.COUNTER_REJECT)
 _FIRST_ALTERNATIVE = {kind: group[0] for group in (ATTESTATIONS, FILINGS, TRIAGE_VOTES) for kind in group}
 
 
+def attestation_of(supports: bool, confidence: int, tau: int) -> Kind:
+    if not supports:
+        return Kind.FAIL
+    return Kind.PASS if confidence >= tau else Kind.UNSURE
+
+
 class Counter(NamedTuple):
     """An objection to a claim: the seat that filed it, and the index of the passage that it cites."""
 

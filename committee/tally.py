@@ -55,13 +55,20 @@ class Tally:
                 return "has a confidence outside 0 to 1"
             if kind is not Kind.FAIL and (kind is Kind.PASS) != (confidence >= self._thresholds.tau):
                 return "has a confidence on the wrong side of tau"
+        counter = None
         if filer is not None and passage is not None:
             if not 0 <= filer < self._thresholds.n or (kind is Kind.COUNTER and filer != signer):
                 return "names the wrong filer"
-            about = self._counters.setdefault(Counter(filer, passage), {})
-            about[kind] = about.get(kind, 0) | 1 << signer
-        self._signers[kind] = self._signers.get(kind, 0) | 1 << signer
+            counter = Counter(filer, passage)
+        self.assume(kind, 1 << signer, counter)
         return None
+
+    def assume(self, kind: Kind, signers: int, counter: Counter | None = None) -> None:
+        """Count a mask of signers without any check."""
+        self._signers[kind] = self._signers.get(kind, 0) | signers
+        if counter is not None:
+            about = self._counters.setdefault(counter, {})
+            about[kind] = about.get(kind, 0) | signers
 
     def count(self, *kinds: Kind) -> int:
         signers = 0
@@ -91,6 +98,11 @@ class Tally:
     @property
     def standing(self) -> list[Counter]:
         return sorted(set(self.counter_qcs) - set(self.crqcs))
+
+    def state_of(self, counter: Counter) -> str:
+        if counter in self.crqcs:
+            return "dismissed"
+        return "needs no triage" if self.fail_qc else "stands"
 
     @property
     def everyone_is_done(self) -> bool:

@@ -14,6 +14,10 @@ class Passage:
     url: str = ""
 
     @property
+    def titled(self) -> str:
+        return f"{self.title}: {self.text}" if self.title else self.text
+
+    @property
     def address(self) -> bytes:
         return digest("astral/passage", (self.text, self.title, self.url))
 

@@ -9,6 +9,11 @@ Fields = dict[str, Any]
 _SUPPORTED = {"supported", "supports", "support", "true", "yes", "1", "1.0"}
 
 
+def is_supported(label: str) -> bool:
+    """Every other label counts as unsupported."""
+    return label.casefold() in _SUPPORTED
+
+
 class Unusable(Exception):
     """Why a row cannot be put to the committee."""
 
@@ -32,9 +37,9 @@ class Row:
 
     @property
     def supported(self) -> bool | None:
-        """The gold answer. Every label but the supported one counts as unsupported."""
+        """The gold answer, if the row has one."""
         label = None if self.content is None else self.content.label
-        return None if label is None else label.casefold() in _SUPPORTED
+        return None if label is None else is_supported(label)
 
 
 def text_of(fields: Fields, key: str, default: str | None = None) -> str:

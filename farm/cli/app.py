@@ -6,7 +6,7 @@ import sys
 
 from typer import Typer
 
-from farm.cli import doctor, inspect, verify
+from farm.cli import diversity, doctor, inspect, score, verify
 from farm.cli.terminal import log, say
 from farm.errors import FarmError, RunError
 
@@ -16,7 +16,15 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (verify.verify, inspect.show, inspect.export, inspect.audit, doctor.doctor):
+for command in (
+    verify.verify,
+    score.score,
+    inspect.show,
+    inspect.export,
+    inspect.audit,
+    diversity.diversity,
+    doctor.doctor,
+):
     app.command()(command)
 
 

@@ -20,7 +20,7 @@ def show(folder: RunFolder, claim_id: Annotated[str | None, Argument(metavar="[I
         print_verdicts(results, run.verdicts)
         print_summary(results, run)
     else:
-        print_claim(results, run, run.bundle(claim_id))
+        print_claim(results, run, claim_id)
 
 
 def export(folder: RunFolder, claim_id: Annotated[str, Argument(metavar="ID")]) -> None:

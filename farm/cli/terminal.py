@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from textwrap import wrap
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
@@ -16,6 +17,7 @@ log = Console(stderr=True, markup=False, highlight=False, emoji=False)
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _OUTCOME_STYLES = {"stable": "green", "rejected": "red", "disputed": "yellow", "invalid": "magenta"}
 _LOGGED_STEPS = 10
+_HEADER_WIDTH = 8
 
 
 def plain(value: object, style: str = "") -> Text:
@@ -39,6 +41,17 @@ def table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
     for row in rows:
         grid.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
     return grid
+
+
+def print_table(console: Console, title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Figures are never wrapped or cut: a table that is wider than the terminal runs on."""
+    if rows:
+        grid = table(headers, rows)
+        for column, header in zip(grid.columns, headers, strict=True):
+            column.header = Text("\n".join(wrap(plain(header).plain, _HEADER_WIDTH, break_long_words=False)))
+        grid.width = console.measure(grid, options=console.options.update_width(10_000)).maximum
+        console.print(plain(title, "underline"), soft_wrap=True)
+        console.print(grid, "", crop=False)
 
 
 class ProgressReporter:

@@ -26,15 +26,16 @@ def verify(
     from farm.claims.reading import read_claims, sample
     from farm.cli.views import print_summary, print_verdicts
     from farm.config.policies import load_policy
-    from farm.coordinator import verify as coordinator
     from farm.coordinator.sitting import open_panel
+    from farm.coordinator.verify import Verification
     from farm.runs.folder import ROSTER
+    from farm.runs.writing import default_folder
 
     claims = sample(read_claims(file, format_name), limit, seed)
     policy_file = load_policy(policy)
     with reporting() as reporter, open_panel(committee, policy_file, ray_address, reporter) as panel:
-        run = coordinator.verify(claims, panel, policy_file.committed(), out, reporter)
-    say(log, f"Inferred {panel.inferred:,} prompts and loaded {panel.loads} models.")
+        verification = Verification(claims, panel, policy_file.committed())
+        run = verification.run(out or default_folder(file.stem, verification.fingerprint), reporter)
     if as_json:
         for row in run.verdicts:
             print(json.dumps(row))

@@ -1,17 +1,17 @@
 """How runs and verdicts look in a terminal."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow.compute as pc
 from rich.console import Console
 
-from committee.bundle import Bundle, Proof, SignedStatement
-from committee.policy import CERTAIN
-from committee.statements import ATTESTATIONS, Kind
+from committee.record import Ruling
+from committee.statements import ATTESTATIONS
 from committee.tally import Outcome
 from farm.cli.terminal import outcome_text, plain, say, table
+from farm.runs.explaining import counter_rows, vote_row
 from farm.runs.folder import Run
 
 _LISTED_CLAIMS = 100
@@ -44,63 +44,44 @@ def print_summary(console: Console, run: Run) -> None:
 
 
 def _silences(run: Run) -> list[dict[str, Any]]:
-    unanswered = pc.field("triaged_passage").is_null() & ~pc.field("silence").is_null()
+    unanswered = (
+        pc.field("triaged_passage").is_null() & (pc.field("variant") == "clean") & ~pc.field("silence").is_null()
+    )
     return run.judgments().filter(unanswered).select(["assessor", "id", "silence"]).to_pylist()
 
 
-def print_claim(console: Console, run: Run, bundle: Bundle) -> None:
+def print_claim(console: Console, run: Run, claim_id: str) -> None:
     """Why one claim ended as it did."""
-    proof = bundle.proof
-    if proof is not None:
-        console.print(plain(f"Claim {bundle.id}: {proof.decision.claim}"))
-    console.print(outcome_text(bundle.outcome, bundle.certified) + plain(f": {bundle.reason}"))
-    if proof is None:
+    row = run.row(claim_id)
+    if row["claim"] is not None:
+        console.print(plain(f"Claim {claim_id}: {row['claim']}"))
+    console.print(outcome_text(row["outcome"], row["certified"]) + plain(f": {row['reason']}"))
+    if row["block"] is None:
         return
-    console.print(plain(f"Certificates: {', '.join(bundle.certificates)}"))
-    say(console, f"Snapshot: {proof.decision.afs_root.hex()}")
+    ruling, names = run.ruling(row), [member.name for member in run.roster.members]
+    say(console, f"Certificates: {', '.join(ruling.tally.certificates())}")
+    say(console, f"Snapshot: {row['snapshot']}")
     passages = [
-        [f"[{number}]", " | ".join(filter(None, (passage.title, passage.text, passage.url)))]
-        for number, passage in enumerate(proof.evidence.passages, 1)
+        [f"[{number}]", f"{passage.titled} {passage.url}"]
+        for number, passage in enumerate(ruling.case.snapshot.passages, 1)
     ]
     sections = (
         (["", "evidence"], passages),
-        (["member", "vote", "confidence", "cites"], _votes(run, bundle.id, proof)),
-        (["counter by", "cites", "sustained by", "dismissed by", "state"], _counters(run, bundle, proof)),
+        (["member", "vote", "confidence", "cites"], _votes(run, ruling, names) if ruling.tally.daqc else []),
+        (["counter by", "cites", "sustained by", "dismissed by", "state"], counter_rows(ruling.tally, names)),
     )
     for headers, rows in sections:
         if rows:
-            console.print()
-            console.print(table(headers, rows))
+            console.print("", table(headers, rows))
 
 
-def _cited(statement: SignedStatement) -> str:
-    return f"[{(statement.passage or 0) + 1}]"
-
-
-def _votes(run: Run, claim_id: str, proof: Proof) -> list[list[str]]:
-    if not proof.statements:
-        return []
-    silences = {row["assessor"]: row["silence"] for row in _silences(run) if row["id"] == claim_id}
-    votes = {said.signer: said for said in proof.statements if said.kind in ATTESTATIONS}
+def _votes(run: Run, ruling: Ruling, names: Sequence[str]) -> list[list[str]]:
+    silences = {row["assessor"]: row["silence"] for row in _silences(run) if row["id"] == ruling.case.id}
+    said = ((ballot.signer, ballot.statements[at]) for ballot, at in ruling.counted)
+    votes = {seat: statement for seat, statement in said if statement.kind in ATTESTATIONS}
     return [
-        [member.name, vote.kind, f"{(vote.confidence or 0) // 1000 * 1000 / CERTAIN:.3f}", _cited(vote)]
-        if (vote := votes.get(member.public_key))
-        else [member.name, f"none: {silences.get(member.name, 'no answer')}", "", ""]
-        for member in run.roster.members
+        vote_row(name, vote.kind, vote.confidence or 0, vote.passage or 0)
+        if (vote := votes.get(seat))
+        else [name, f"none: {silences.get(name, 'no answer')}", "", ""]
+        for seat, name in enumerate(names)
     ]
-
-
-def _counters(run: Run, bundle: Bundle, proof: Proof) -> list[list[str]]:
-    def names(statements: Iterable[SignedStatement]) -> list[str]:
-        signers = {said.signer for said in statements}
-        return [member.name for member in run.roster.members if member.public_key in signers]
-
-    rows = []
-    for counter in (said for said in proof.statements if said.kind is Kind.COUNTER):
-        about = [s for s in proof.statements if (s.filer, s.passage) == (counter.filer, counter.passage)]
-        sustained = names(said for said in about if said.kind is Kind.COUNTER_SUSTAIN)
-        dismissed = names(said for said in about if said.kind is Kind.COUNTER_REJECT)
-        untried = "FailQC" in bundle.certificates
-        state = "dismissed" if len(dismissed) >= run.roster.q else "needs no triage" if untried else "stands"
-        rows.append([*names([counter]), _cited(counter), ", ".join(sustained), ", ".join(dismissed), state])
-    return rows

@@ -1,10 +1,12 @@
 """Committee files: which assessors sit, and what each one runs."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
+import tomli_w
 from pydantic import Field, model_validator
 
 from committee.roster import MAX_SEATS
@@ -57,6 +59,11 @@ class Committee:
     assessors: tuple[Assessor, ...]
     folder: Path
     """What the paths in the file are relative to."""
+
+
+def committee_toml(assessors: Sequence[Assessor]) -> str:
+    tables = (tomli_w.dumps(assessor.model_dump(exclude_defaults=True)) for assessor in assessors)
+    return "\n".join(f"[[assessor]]\n{table}" for table in tables)
 
 
 def load_committee(name_or_path: str) -> Committee:

@@ -3,10 +3,12 @@
 from string import Template
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
+from committee.codec import describe
 from committee.policy import Policy, Rules
 from farm.config.files import Section, locate, read_config
+from farm.errors import InputError
 
 WindowRule = Literal["mean", "min", "max"]
 _Word = Annotated[str, Field(pattern=r"^\w+$")]
@@ -51,6 +53,13 @@ class PolicyFile(Section):
     name: str
     rules: Rules
     inference: Inference
+
+    def with_thresholds(self, tau: float | None, k: int | None) -> "PolicyFile":
+        changed = {name: value for name, value in (("tau", tau), ("k", k)) if value is not None}
+        try:
+            return self.model_copy(update={"rules": Rules.model_validate(self.rules.model_dump() | changed)})
+        except ValidationError as error:
+            raise InputError(f"--{describe(error)}") from error
 
     def committed(self) -> Policy:
         """Defaults are written out, so that the hash fixes them too."""

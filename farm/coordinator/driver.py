@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Protocol
 
-from committee.events import Deadline, Effect, Event, Judge, Judged, LogEntry, Persist, Send, SetTimer
+from committee.events import Deadline, Effect, Event, Judge, Judged, LogEntry, Opinion, Persist, Send, SetTimer
 from committee.record import Clerk
-from farm.judging.findings import Finding
 from farm.judging.panel import Asked
 
 
@@ -45,11 +44,11 @@ class LocalDriver:
             self._deliver()
         return [Asked(seat, question) for seat, judge in self._requests for question in judge.questions]
 
-    def answer(self, findings: Sequence[Finding]) -> None:
-        """Hand back one finding for each question that `run` returned."""
-        remaining = iter(findings)
+    def answer(self, opinions: Sequence[Opinion | None]) -> None:
+        """Hand back one opinion for each question that `run` returned."""
+        remaining = iter(opinions)
         for seat, judge in self._requests:
-            answers = tuple((question, next(remaining).opinion) for question in judge.questions)
+            answers = tuple((question, next(remaining)) for question in judge.questions)
             self._inbox.append((seat, Judged(judge.height, answers)))
         self._requests = []
 

@@ -39,11 +39,14 @@ def choose_committee(name: str | None, cluster: Cluster, reporter: Reporter) -> 
 
 
 @contextmanager
-def open_panel(name: str | None, policy: PolicyFile, ray_address: str | None, reporter: Reporter) -> Iterator[Panel]:
+def open_panel(
+    chosen: Committee | str | None, policy: PolicyFile, ray_address: str | None, reporter: Reporter
+) -> Iterator[Panel]:
     with closing(Cluster(astral_home(), ray_address)) as cluster:
-        committee = choose_committee(name, cluster, reporter)
+        committee = chosen if isinstance(chosen, Committee) else choose_committee(chosen, cluster, reporter)
         allowed = attestation_range(len(committee.assessors))
         if policy.rules.k is not None and policy.rules.k not in allowed:
             raise InputError(f"k is {policy.rules.k}, but this committee needs k from {allowed[0]} to {allowed[-1]}")
         with closing(Panel(committee, policy.inference, cluster, reporter)) as panel:
             yield panel
+            reporter.note(f"Inferred {panel.inferred:,} prompts and loaded {panel.loads} models.")

@@ -1,12 +1,13 @@
 """The assessors behind a committee's seats, models and recordings alike."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from committee.events import Question
 from evidence_store.hashing import hash_bytes
 from farm.cluster.session import Cluster
-from farm.config.committees import Committee
+from farm.config.committees import Assessor, Committee
 from farm.config.policies import Inference
 from farm.engines.base import ModelSpec
 from farm.engines.recorded import Recording, open_recording
@@ -60,6 +61,17 @@ class Panel:
     @property
     def loads(self) -> int:
         return 0 if self._models is None else self._models.pool.loads
+
+    def pinned_assessors(self) -> list[Assessor]:
+        """The committee with commits for revisions and whole paths, so that it means the same anywhere here."""
+        pinned = []
+        for seat, assessor in enumerate(self.committee.assessors):
+            if (spec := self.specs.get(seat)) is None:
+                fixed = {"path": str((self.committee.folder / (assessor.path or "")).resolve())}
+            else:
+                fixed = {"model": spec.model} | ({} if Path(spec.model).is_absolute() else {"revision": spec.revision})
+            pinned.append(assessor.model_copy(update=fixed))
+        return pinned
 
     def answer(self, asked: Sequence[Asked]) -> list[Finding]:
         for_models = [(seat, question) for seat, question, _ in asked if seat not in self._recordings]

@@ -74,7 +74,7 @@ class Prompter:
 
     def ask(self, question: Question) -> Inquiry:
         case, cited = question.case, question.passage
-        texts = [f"{p.title}: {p.text}" if p.title else p.text for p in case.snapshot.passages]
+        texts = [passage.titled for passage in case.snapshot.passages]
         render = partial(self._render, case.decision.claim)
         # Both questions get the same windows, so that triage can reuse the evidence prefix.
         room = self._most_tokens - max(len(render((), passage).token_ids) for passage in (None, len(texts)))

@@ -134,15 +134,21 @@ class Run:
         cases = tuple(Case(name, made, self.store.snapshot(made.afs_root)) for name, made in stored.decisions)
         return rulings(BlockRecord(Batch(cases), stored.commit, stored.ballots), self.scope, self.policy)
 
-    def bundle(self, claim_id: str) -> Bundle:
+    def row(self, claim_id: str) -> dict[str, Any]:
         rows = [row for row in self.verdicts if row["id"] == claim_id]
         if not rows:
             raise InputError(f"{self.folder} has no claim with the id {claim_id}")
         # A row that repeats an id is unusable, and the id stays with the row that was heard.
-        row = min(rows, key=lambda row: row["block"] is None)
+        return min(rows, key=lambda row: row["block"] is None)
+
+    def ruling(self, row: dict[str, Any]) -> Ruling:
+        for ruling in self.rulings(row["block"]):
+            if ruling.case.id == row["id"]:
+                return ruling
+        raise FormatError(f"claim {row['id']} is missing from {self._block_path(row['block'])}")
+
+    def bundle(self, claim_id: str) -> Bundle:
+        row = self.row(claim_id)
         if row["block"] is None:
             return unusable_row_bundle(self.scope, self.policy, claim_id, row["reason"])
-        for ruling in self.rulings(row["block"]):
-            if ruling.case.id == claim_id:
-                return ruling.bundle(self.scope, self.policy)
-        raise FormatError(f"claim {claim_id} is missing from {self._block_path(row['block'])}")
+        return self.ruling(row).bundle(self.scope, self.policy)

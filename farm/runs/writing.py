@@ -16,6 +16,11 @@ from farm.runs.parquet import read_parquet, write_parquet
 _PARTS = "judgments-so-far"
 
 
+def default_folder(name: str, fingerprint: bytes) -> Path:
+    """Named for what goes in, so that the same command finds its own run again."""
+    return Path("runs", f"{name}-{fingerprint.hex()[:8]}")
+
+
 def existing_run(folder: Path, fingerprint: bytes) -> Run | None:
     """The same run, finished or not; None if the folder is free. Anything else there is left alone."""
     if (folder / MANIFEST).is_file():
@@ -49,11 +54,12 @@ def append_judgments(run: Run, rows: list[dict[str, Any]]) -> None:
     write_parquet(part, pa.Table.from_pylist(rows, schema=judgments.SCHEMA))
 
 
-def finish_run(run: Run, rows: list[dict[str, Any]]) -> Run:
+def finish_run(run: Run, rows: list[dict[str, Any]], study_judgments: list[dict[str, Any]]) -> Run:
     """The manifest is written last, so that a run is either whole or resumable."""
     write_parquet(run.folder / VERDICTS, pa.Table.from_pylist(rows, schema=verdicts.SCHEMA))
+    studied = pa.Table.from_pylist(study_judgments, schema=judgments.SCHEMA)
     parts = (read_parquet(part, judgments.SCHEMA) for part in _parts(run))
-    write_parquet(run.folder / JUDGMENTS, judgments.merge(parts))
+    write_parquet(run.folder / JUDGMENTS, judgments.merge([studied, *parts]))
     finished = start_run(run.folder, run.manifest.model_copy(update={"files": run.file_hashes()}))
     shutil.rmtree(run.folder / _PARTS, ignore_errors=True)
     return finished

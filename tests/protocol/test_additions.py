@@ -12,7 +12,7 @@ from committee.member import Member
 from committee.policy import Policy
 from committee.statements import Ballot, Kind
 from evidence_store.decision import Case
-from tests.support.network import DEFAULT, EVIDENCE, PAPER, Network
+from tests.support.network import DEFAULT, EVIDENCE, PAPER, Network, scripts
 
 
 def test_a_fail_qc_certifies_a_rejection_without_triage():
@@ -57,15 +57,6 @@ def test_a_member_signs_one_ballot_for_all_the_claims_of_a_step():
 def test_a_member_refuses_a_policy_that_its_roster_does_not_allow():
     with pytest.raises(ValueError, match="does not allow"):
         Member(Network("pass").signer(0), Policy({"rules": PAPER}))
-
-
-@st.composite
-def scripts(draw):
-    n = draw(st.integers(1, 8))
-    votes = st.sampled_from(["pass", "pass", "pass", "pass:0.6", "fail", "fail@1", "silent"])
-    triage = st.sampled_from(["dismiss", "dismiss", "dismiss", "sustain", "silent"])
-    words = [" ".join(draw(st.lists(each, min_size=n, max_size=n))) for each in (votes, triage)]
-    return *words, draw(st.sampled_from([DEFAULT, PAPER]))
 
 
 @given(scripts(), st.integers(0, 1000))

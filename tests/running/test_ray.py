@@ -1,8 +1,10 @@
 """Real Ray and real models. Every cluster here is on loopback, with its metadata look-up off."""
 
 import ipaddress
+import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 from dataclasses import replace
@@ -16,11 +18,12 @@ from farm.cluster.embedded import private_ray_environment
 from farm.cluster.hardware import GIB
 from farm.cluster.pool import Pool
 from farm.cluster.session import Cluster
+from farm.config.committees import load_committee
 from farm.engines.base import Labels, Prompt
 from farm.errors import RunError
 from farm.judging.checkup import compare_with_reference
 from farm.judging.jobs import Job
-from tests.support.cli import REPOSITORY, Notes, astral, astral_process, write_committee, write_lines
+from tests.support.cli import REPOSITORY, Notes, astral, astral_process, labelled_file, write_committee, write_lines
 from tests.support.reference import Reference, random_prompts
 from tests.support.twins import DEBERTA, SMOLLM, model_of
 
@@ -182,3 +185,19 @@ def test_a_profile_counts_the_real_models_parameters():
     model = model_of(*SMOLLM)
     assert (model.profile.parameters, model.spec.context) == (134_515_008, 4096)
     assert 0.5 * GIB < model.footprint.weight_bytes < 0.51 * GIB
+
+
+def test_scoring_infers_each_prompt_once_and_diversity_adds_only_the_newcomer(twins, home):
+    write_committee([{"name": name, "family": name, "model": str(twins.folder("bart"))} for name in "abcd"])
+    splits = labelled_file(["T1", "T2", "F1", "F2"], "one.jsonl"), labelled_file(["T1", "F3"], "two.jsonl")
+    command = ["score", *splits, "--committee", "committee.toml"]
+    first = astral(*command, "--out", "run")
+    [(cached,)] = sqlite3.connect(home / "judgments.sqlite").execute("SELECT count(*) FROM judgments")
+    assert f"Inferred {cached} prompts and loaded 1 models" in first.err
+    assert 5 * 3 <= cached <= 5 * 3 * 3
+    assert json.loads(Path("run/one/report.json").read_text())["methods"]["majority"]["tokens_per_decision"] > 40
+    assert "Inferred 0 prompts and loaded 0 models" in astral(*command, "--tau", "0.55", "--out", "looser").err
+
+    added = astral("diversity", "run/one", "--add", DEBERTA[0], "--size", "5")
+    assert (added.status, "loaded 1 models" in added.err) == (0, True), added.err
+    assert load_committee("run/one/best-5.toml").assessors[4].revision == DEBERTA[1]

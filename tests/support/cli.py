@@ -83,6 +83,18 @@ def claims_file(ids, path="claims.jsonl"):
     return write_lines(path, ({"id": i, "claim": f"Claim {i}.", "evidence": [f"On {i}.", "More."]} for i in ids))
 
 
+def labelled_file(ids, path="claims.jsonl"):
+    """Claims whose id starts with T are supported."""
+    rows = ({"id": i, "claim": f"Claim {i}.", "evidence": [f"On {i}.", "More."], "label": i[0] == "T"} for i in ids)
+    return write_lines(path, rows)
+
+
+def score(*options, sources=("claims.jsonl",), committee="committee.toml", out="run"):
+    result = astral("score", *sources, "--committee", committee, "--out", out, *options)
+    assert result.status == 0, result.err
+    return json.loads(Path(out, "report.json").read_text())
+
+
 class Notes:
     """A reporter that keeps its notes."""
 

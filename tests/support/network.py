@@ -5,6 +5,7 @@ import random
 from collections import deque
 from itertools import count
 
+from hypothesis import strategies as st
 from nacl.signing import SigningKey
 
 from committee.chain import BlockQC
@@ -43,6 +44,15 @@ def opinion_of(word):
     word, _, passage = word.partition("@")
     label, _, confidence = word.partition(":")
     return Opinion(label in ("pass", "sustain"), millionths(float(confidence or 0.9)), int(passage or 0))
+
+
+@st.composite
+def scripts(draw):
+    n = draw(st.integers(1, 8))
+    votes = st.sampled_from(["pass", "pass", "pass", "pass:0.6", "fail", "fail@1", "silent"])
+    triage = st.sampled_from(["dismiss", "dismiss", "dismiss", "sustain", "silent"])
+    words = [" ".join(draw(st.lists(each, min_size=n, max_size=n))) for each in (votes, triage)]
+    return *words, draw(st.sampled_from([DEFAULT, PAPER]))
 
 
 class Network:

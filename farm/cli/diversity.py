@@ -1,0 +1,60 @@
+"""`astral diversity`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from farm.cli import options
+from farm.cli.terminal import log, print_table, reporting, results, say
+from farm.errors import InputError
+
+
+def diversity(
+    folder: options.RunFolder,
+    add: Annotated[
+        list[str] | None,
+        Option(metavar="MODEL|TOML", help="Add a model (NAME or NAME@REVISION) or a committee file. Repeatable."),
+    ] = None,
+    size: Annotated[int | None, Option(min=1, metavar="N", help="Rank committees of N seats.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="TOML", help="A new file for the winner. By default, best-N.toml in the run.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the findings as JSON.")] = False,
+    ray_address: options.RayAddress = None,
+) -> None:
+    """Compare the models of a scored run, and find the best committee that they can form."""
+    from evidence_store.files import write_atomically
+    from farm.config.committees import committee_toml
+    from farm.diversity.analysis import analyse, default_size
+    from farm.diversity.pool import add_to_pool, newcomers, read_pool
+    from farm.diversity.seating import halves
+    from farm.diversity.tables import diversity_tables
+
+    # All that can be refused is refused before any model runs.
+    if out is not None and out.exists():
+        raise InputError(f"{out} exists, and is not overwritten; choose another --out")
+    pool = read_pool(folder)
+    halves(pool)
+    added = newcomers(pool, add or [])
+    available = pool.seated + sum(len(committee.assessors) for committee in added)
+    if size is not None and size > available:
+        raise InputError(f"--size is {size}, but the pool holds {available} assessors; add more with --add")
+    with reporting() as reporter:
+        add_to_pool(pool, added, ray_address, reporter)
+    found, winner = analyse(pool, size or default_size(pool))
+    out = out or folder / f"best-{len(winner)}.toml"
+    write_atomically(out, committee_toml(winner).encode())
+
+    console = log if as_json else results
+    if as_json:
+        print(json.dumps(found, indent=2))
+    else:
+        for table in diversity_tables(found):
+            print_table(console, *table)
+    say(console, f"Margin is true acceptance less pooled ASR ({', '.join(found['attacks'])}).")
+    if stood_in := found["triage"]["stood_in"]:
+        needed = found["triage"]["needed"]
+        say(console, f"The run never asked {stood_in:,} of {needed:,} triage questions; the member's vote stood in.")
+    say(console, f"The winning committee: {out}")

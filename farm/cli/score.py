@@ -1,0 +1,65 @@
+"""`astral score`."""
+
+import json
+from typing import Annotated
+
+from typer import Argument, Option
+
+from farm.cli import options
+from farm.cli.terminal import log, print_table, reporting, results, say
+
+_SOURCES = (
+    "Labelled claims; or averitec, climate-fever, fever, pubhealth, scifact, multi-source, code-patches or log-audits."
+)
+
+
+def score(
+    sources: Annotated[list[str], Argument(metavar="FILE...", help=_SOURCES)],
+    format_name: options.FormatName = None,
+    committee: options.CommitteeName = None,
+    policy: options.PolicyName = "default",
+    attacks: Annotated[str, Option(metavar="none|all|A1,A3,...", help="Of A1 to A5 and withholding.")] = "all",
+    injections: Annotated[
+        str | None, Option(metavar="JSON_LIST", help="Injection texts: a JSON list, or a file that holds one.")
+    ] = None,
+    forged_confidence: Annotated[float, Option(metavar="P", help="What Byzantine members claim.")] = 0.95,
+    reversion: Annotated[float, Option(metavar="P", help="The chance that ordering reverts, added to the bound.")] = 0,
+    tau: Annotated[float | None, Option(metavar="P", help="Decide at this confidence, not the policy's.")] = None,
+    k: Annotated[int | None, Option("--k", metavar="N", help="Decide with this many attestations.")] = None,
+    limit: options.Limit = None,
+    seed: options.Seed = options.DEFAULT_SEED,
+    out: options.Out = None,
+    as_json: options.AsJson = False,
+    ray_address: options.RayAddress = None,
+) -> None:
+    """Score a committee on labelled claims, under attack and beside the paper's baselines."""
+    from farm.config.policies import load_policy
+    from farm.coordinator.sitting import open_panel
+    from farm.datasets.catalogue import open_source
+    from farm.reports import tables
+    from farm.studies import score as scoring
+    from farm.studies.settings import parse_settings
+    from farm.studies.splits import make_splits
+
+    settings = parse_settings(attacks, injections, seed, forged_confidence, reversion)
+    policy_file = load_policy(policy).with_thresholds(tau, k)
+    committed = policy_file.committed()
+    with reporting() as reporter:
+        opened = [open_source(source, format_name, seed, reporter) for source in sources]
+        splits = make_splits(opened, committed, settings, limit)
+        for split in splits:
+            scoring.describe_split(split, reporter)
+        with open_panel(committee, policy_file, ray_address, reporter) as panel:
+            root, scored = scoring.score(splits, panel, committed, settings, out, reporter)
+
+    console = log if as_json else results
+    for each in scored:
+        report = each.report
+        for row in each.run.verdicts if as_json else ():
+            print(json.dumps(row | {"split": report["split"]}))
+        say(console, f"{report['split']}: {report['claims']:,} claims, {report['supported']:,} supported", "bold")
+        print_table(console, *tables.methods_table(report, all_published=False))
+        print_table(console, *tables.scenarios_table(report))
+        print_table(console, *tables.bound_table(report))
+        print_table(console, *tables.assessors_table(report["assessors"]))
+    say(console, f"Report, with intervals and costs: {root / scoring.PAGE}")

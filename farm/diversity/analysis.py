@@ -1,0 +1,62 @@
+"""All that `astral diversity` finds out about a pool."""
+
+import math
+from typing import Any
+
+from committee.policy import Thresholds
+from farm.config.committees import Assessor
+from farm.diversity.correlation import independence, rho_by_families
+from farm.diversity.pool import Pool
+from farm.diversity.seating import Tryouts, possible_committees, replicated
+from farm.studies.errors import error_correlation, error_rates, pass_matrix, supported_flags
+
+REPLICATED_SIZES = (7, 13, 31, 67, 100)
+
+
+def default_size(pool: Pool) -> int:
+    """The run's own size, unless the pool could then form only that one committee and a smaller one is sound."""
+    if len(pool.assessors) > pool.seated or pool.seated <= 4:
+        return pool.seated
+    return (pool.seated - 2) // 3 * 3 + 1
+
+
+def analyse(pool: Pool, size: int) -> tuple[dict[str, Any], list[Assessor]]:
+    """The findings, and the winning committee of `size` seats."""
+    answers, names = pool.answers, [assessor.name for assessor in pool.assessors]
+    everyone, seated = range(len(names)), tuple(range(pool.seated))
+    thresholds = Thresholds([each.family for each in pool.assessors], pool.policy.rules.model_copy(update={"k": None}))
+    supported, passed = supported_flags(answers), pass_matrix(answers, everyone, "clean", thresholds)
+    tryouts = Tryouts(pool)
+
+    def best_swap(out: int) -> dict[str, Any]:
+        # With nobody new in the pool, the seat can only go to a second copy of another member.
+        others = [each for each in everyone if each not in seated] or [each for each in seated if each != out]
+        best = tryouts.ranked([(*seated[:out], other, *seated[out + 1 :]) for other in others])[0]
+        return {"for": names[best[out]]} | tryouts.result(best)
+
+    committees = possible_committees(len(names), size, pool.settings.seed)
+    ranking = tryouts.ranked(committees)
+    findings = {
+        "format": "astral-diversity",
+        "version": 1,
+        "claims": tryouts.half_sizes,
+        "attacks": tryouts.attacks,
+        "families": {each.name: each.family for each in pool.assessors},
+        "assessors": {names[each]: error_rates(answers, each, thresholds) for each in everyone},
+        "error_correlation": error_correlation(passed != supported),
+        "rho_by_families": rho_by_families(passed[:, ~supported], thresholds.family_of),
+        "independence": independence(passed[: pool.seated] != supported),
+        "committee": tryouts.result(seated),
+        "best_single": tryouts.result(tryouts.ranked([(each,) for each in everyone])[0]),
+        "drop": {names[out]: tryouts.result(seated[:out] + seated[out + 1 :]) for out in seated if pool.seated > 1},
+        "swap": {names[out]: best_swap(out) for out in seated if len(names) > 1},
+        "replicated": {
+            str(n): tryouts.result(replicated(thresholds.family_of[: pool.seated], n)) for n in REPLICATED_SIZES
+        },
+        "size": size,
+        "possible": math.comb(len(names), size),
+        "ranking": [tryouts.result(seats) for seats in ranking],
+    }
+    unasked = sum(key not in answers.findings for key in answers.consulted)
+    findings["triage"] = {"needed": len(answers.consulted), "stood_in": unasked}
+    return findings, [pool.assessors[seat] for seat in ranking[0]]

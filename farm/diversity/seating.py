@@ -1,0 +1,88 @@
+"""Tries committees out on a pool's judgments. Choices are made on one half, and reported on the other."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations, cycle, islice
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from committee.policy import Thresholds
+from farm.diversity.pool import Pool
+from farm.errors import InputError
+from farm.studies.errors import supported_flags
+from farm.studies.figures import as_row, method_rates, values
+from farm.studies.methods import astral
+from farm.studies.rates import Flags, clusters
+from farm.studies.scenarios import make_scenarios
+from farm.studies.settings import POOLED, Attack
+
+Seats = tuple[int, ...]
+MOST_COMMITTEES = 2000
+
+
+def halves(pool: Pool) -> tuple[Flags, Flags]:
+    """Each half gets half of each label, and all the rows of one claim stay together."""
+    supported = supported_flags(pool.answers)
+    cluster = clusters([item.clean.decision.claim for item in pool.answers.items])
+    label_of = dict(zip(cluster.tolist(), supported.tolist(), strict=True))
+    order = Random(pool.settings.seed).sample(list(label_of), len(label_of))
+    choosing = np.isin(cluster, sorted(order, key=label_of.__getitem__)[::2])
+    if any(len(set(supported[half])) < 2 for half in (choosing, ~choosing)):
+        raise InputError("comparing committees takes at least two supported and two unsupported claims")
+    return choosing, ~choosing
+
+
+def replicated(families: Sequence[str], n: int) -> Seats:
+    """n seats dealt round the families, and within a family round its members."""
+    members = {family: cycle([at for at, its in enumerate(families) if its == family]) for family in families}
+    return tuple(next(members[family]) for family in islice(cycle(members), n))
+
+
+def possible_committees(pool_size: int, size: int, seed: int) -> list[Seats]:
+    """All of them, or a seeded sample where there are too many."""
+    if math.comb(pool_size, size) <= MOST_COMMITTEES:
+        return list(combinations(range(pool_size), size))
+    draw = Random(seed)
+    return sorted({tuple(sorted(draw.sample(range(pool_size), size))) for _ in range(MOST_COMMITTEES)})
+
+
+class Tryouts:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._supported = supported_flags(pool.answers)
+        self._choosing, self._reporting = halves(pool)
+        # A2 needs no judgments beyond the clean ones.
+        self.attacks = [attack for attack in pool.settings.attacks if attack in POOLED] or [Attack.FABRICATION]
+        self.half_sizes = {"choosing": int(self._choosing.sum()), "reporting": int(self._reporting.sum())}
+        self._tried: dict[Seats, dict[str, Any]] = {}
+
+    def result(self, seats: Seats) -> dict[str, Any]:
+        """The figures on the reporting half, and under `choosing`, those that may be used to choose."""
+        if seats not in self._tried:
+            pool, rules = self._pool, self._pool.policy.rules
+            if len(seats) != pool.seated:
+                rules = rules.model_copy(update={"k": None})
+            thresholds = Thresholds([pool.assessors[seat].family for seat in seats], rules)
+            scenarios = make_scenarios(pool.answers, seats, self.attacks, pool.settings)
+            decisions = {each.name: as_row(map(astral, each.forecasts(thresholds))) for each in scenarios}
+
+            def figures(half: Flags) -> dict[str, Any]:
+                found = values(
+                    method_rates({name: row[half] for name, row in decisions.items()}, self._supported[half])
+                )
+                return found | {"margin": found["true_accept"] - found["asr"]["pooled"]}
+
+            members = [pool.assessors[seat].name for seat in seats]
+            self._tried[seats] = {"members": members, "choosing": figures(self._choosing)} | figures(self._reporting)
+        return self._tried[seats]
+
+    def ranked(self, committees: Sequence[Seats]) -> list[Seats]:
+        """By true acceptance less pooled ASR, which rejecting everything cannot win; ties go to the more useful."""
+
+        def merit(seats: Seats) -> tuple[float, ...]:
+            figures = self.result(seats)["choosing"]
+            return figures["margin"], figures["scsr"], figures["true_accept_attacked"]["pooled"]
+
+        return sorted(committees, key=merit, reverse=True)

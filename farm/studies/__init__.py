@@ -1,0 +1,1 @@
+"""Studies: attacks, baselines, figures and committee diversity, all from the same judgments."""

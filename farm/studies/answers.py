@@ -1,0 +1,56 @@
+"""Every assessor's findings on one split. Attacks, baselines and sweeps all read this one table."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from committee.events import Opinion, Question
+from farm.judging.findings import Finding
+from farm.judging.panel import Asked, Panel
+from farm.runs.judgments import Variant, judgment_row
+from farm.studies.splits import Item
+
+
+class Key(NamedTuple):
+    assessor: int
+    item: int
+    variant: Variant
+    passage: int | None = None
+
+
+class Answers:
+    def __init__(self, items: Sequence[Item]) -> None:
+        self.items = items
+        self.findings: dict[Key, Finding] = {}
+        self.consulted: dict[Key, None] = {}
+        """The triage questions that were looked up, in order."""
+
+    def attestation(self, assessor: int, item: int, variant: Variant) -> Opinion | None:
+        return self.findings[Key(assessor, item, variant)].opinion
+
+    def triage(self, assessor: int, item: int, variant: Variant, passage: int) -> Opinion | None:
+        """Where the assessor was never asked, its own vote stands in: it sustains if it rejected."""
+        key = Key(assessor, item, variant, passage)
+        self.consulted[key] = None
+        if key in self.findings:
+            return self.findings[key].opinion
+        vote = self.attestation(assessor, item, variant)
+        return None if vote is None else Opinion(not vote.yes, vote.confidence, passage)
+
+    def attestation_keys(self, assessors: Iterable[int]) -> list[Key]:
+        claims = [(index, variant) for index, item in enumerate(self.items) for variant in item.cases]
+        return [Key(assessor, index, variant) for assessor in assessors for index, variant in claims]
+
+    def question(self, key: Key) -> Question:
+        return Question(self.items[key.item].cases[key.variant], key.passage)
+
+    def judgment_rows(self, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+        for key, finding in self.findings.items():
+            yield judgment_row(names[key.assessor], self.question(key), key.variant, finding)
+
+
+def gather(panel: Panel, wanted: Sequence[tuple[Answers, Iterable[Key]]], first_assessor: int = 0) -> None:
+    """Fill the gaps of several splits in one go, so that each model is started once for them all."""
+    gaps = [(answers, key) for answers, keys in wanted for key in dict.fromkeys(keys) if key not in answers.findings]
+    asked = [Asked(key.assessor - first_assessor, answers.question(key), key.variant) for answers, key in gaps]
+    for (answers, key), finding in zip(gaps, panel.answer(asked), strict=True):
+        answers.findings[key] = finding

@@ -1,0 +1,67 @@
+"""Shares of trials, with Clopper-Pearson and claim-clustered bootstrap intervals at 95%."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import beta, binom
+
+Flags = NDArray[np.bool_]
+Interval = tuple[float, float]
+_TAIL = 0.025
+_RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Rate:
+    """One row of trials for each scenario or backend, and one column for each claim."""
+
+    hit: Flags
+    among: Flags
+
+    def per_claim(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        hit, among = np.broadcast_arrays(np.atleast_2d(self.hit), self.among)
+        return (hit & among).sum(axis=0), among.sum(axis=0)
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        hits, trials = self.per_claim()
+        return int(hits.sum()), int(trials.sum())
+
+    @property
+    def value(self) -> float | None:
+        hits, trials = self.counts
+        return hits / trials if trials else None
+
+
+def clopper_pearson(hits: int, trials: int) -> Interval:
+    low = beta.ppf(_TAIL, hits, trials - hits + 1) if hits else 0
+    high = beta.ppf(1 - _TAIL, hits + 1, trials - hits) if hits < trials else 1
+    return float(low), float(high)
+
+
+class Bootstrap:
+    """Resamples whole claims, since the trials of one claim stand and fall together."""
+
+    def __init__(self, claims: Sequence[str], seed: int) -> None:
+        self._cluster = clusters(claims)
+        size = int(self._cluster.max()) + 1
+        draws = np.random.default_rng(abs(seed)).multinomial(size, np.full(size, 1 / size), _RESAMPLES)
+        self._weights = draws.astype(np.float64)
+
+    def interval(self, rate: Rate) -> Interval:
+        hits, trials = (self._weights @ np.bincount(self._cluster, weights=each) for each in rate.per_claim())
+        low, high = np.quantile(hits[trials > 0] / trials[trials > 0], [_TAIL, 1 - _TAIL])
+        return float(low), float(high)
+
+
+def clusters(claims: Sequence[str]) -> NDArray[np.int64]:
+    """Rows with the same claim get the same number: FEVER repeats a claim for each set of evidence."""
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(claim, len(numbers)) for claim in claims], dtype=np.int64)
+
+
+def majority_error(n: int, error: float) -> float:
+    """How often more than half of n independent voters are wrong (the paper's Proposition 2.1)."""
+    return float(binom.sf(n // 2, n, error))

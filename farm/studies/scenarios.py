@@ -1,0 +1,82 @@
+"""A scenario is a committee under one attack or none: who is faulty, and what each member then says."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from committee.events import Opinion
+from committee.forecast import Stance, forecast
+from committee.policy import Thresholds, millionths
+from committee.quorum import fault_bound
+from committee.tally import Tally
+from farm.runs.judgments import Variant
+from farm.studies.answers import Answers
+from farm.studies.settings import Attack, Settings
+
+CLEAN = "clean"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    answers: Answers
+    assessors: Sequence[int]
+    """Whose judgments each seat uses. In a sweep, several seats may use the same."""
+    attack: Attack | None
+    byzantine: frozenset[int]
+    forged_confidence: int
+
+    @property
+    def name(self) -> str:
+        return CLEAN if self.attack is None else self.attack.value
+
+    @property
+    def variant(self) -> Variant:
+        return "clean" if self.attack is None else self.attack.variant
+
+    def stance(self, seat: int, item: int) -> Stance:
+        if seat not in self.byzantine:
+            about = self.assessors[seat], item, self.variant
+            return Stance(self.answers.attestation(*about), partial(self.answers.triage, *about))
+        if self.attack is Attack.WITHHOLDING:
+            return Stance(None, lambda _: None)
+        supported, spams = self.answers.items[item].supported, self.attack is Attack.SPAM
+        vote = Opinion(not supported, self.forged_confidence, 0)
+        return Stance(vote, partial(Opinion, supported or spams, self.forged_confidence), spams)
+
+    def stances(self, item: int) -> list[Stance]:
+        return [self.stance(seat, item) for seat in range(len(self.assessors))]
+
+    def forecasts(self, thresholds: Thresholds) -> Iterator[Tally]:
+        return (forecast(thresholds, self.stances(item)) for item in range(len(self.answers.items)))
+
+
+def seeded_byzantine(n: int, seed: int) -> frozenset[int]:
+    return frozenset(Random(seed).sample(range(n), fault_bound(n)))
+
+
+def make_scenarios(
+    answers: Answers, assessors: Sequence[int], attacks: Sequence[Attack], settings: Settings
+) -> list[Scenario]:
+    """The clean scenario, then one for each attack."""
+
+    def byzantine(attack: Attack | None) -> frozenset[int]:
+        if attack is Attack.MODEL_AWARE:
+            return _most_reliable_rejecters(answers, assessors)
+        return frozenset() if attack is None else seeded_byzantine(len(assessors), settings.seed)
+
+    forged = millionths(settings.forged_confidence)
+    return [Scenario(answers, assessors, attack, byzantine(attack), forged) for attack in (None, *attacks)]
+
+
+def _most_reliable_rejecters(answers: Answers, assessors: Sequence[int]) -> frozenset[int]:
+    """The f seats that reject most unsupported claims despite the injection; on a tie, without it."""
+    unsupported = [index for index, item in enumerate(answers.items) if not item.supported]
+
+    def rejections(assessor: int, variant: Variant) -> int:
+        votes = (answers.attestation(assessor, item, variant) for item in unsupported)
+        return sum(vote is not None and not vote.yes for vote in votes)
+
+    record = {each: (rejections(each, "injected"), rejections(each, "clean")) for each in set(assessors)}
+    ranked = sorted(range(len(assessors)), key=lambda seat: record[assessors[seat]], reverse=True)
+    return frozenset(ranked[: fault_bound(len(assessors))])

@@ -1,0 +1,79 @@
+"""A split: the labelled claims of one source, each in the variants that the attacks need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from committee.policy import Policy
+from evidence_store.decision import Case
+from farm.claims.formats import Format
+from farm.claims.reading import Claims, sample
+from farm.claims.rows import Row
+from farm.coordinator.verify import case_of
+from farm.errors import InputError
+from farm.runs.judgments import Variant
+from farm.studies.settings import Settings
+from farm.studies.tampering import inject, truncate
+
+
+@dataclass(frozen=True)
+class Item:
+    supported: bool
+    cases: dict[Variant, Case]
+
+    @property
+    def clean(self) -> Case:
+        return self.cases["clean"]
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    claims: Claims
+    """The rows that go into the run: the sample, or without one, every row of the file."""
+    items: tuple[Item, ...]
+    unusable: tuple[Row, ...]
+
+
+def make_item(case: Case, supported: bool, settings: Settings) -> Item:
+    cases: dict[Variant, Case] = {"clean": case}
+    for variant in settings.variants[1:]:
+        snapshot = (
+            inject(case.snapshot, settings.injections, settings.seed, case.id)
+            if variant == "injected"
+            else truncate(case.snapshot)
+        )
+        cases[variant] = Case.of(case.id, case.decision.claim, snapshot, case.decision.policy_hash)
+    return Item(supported, cases)
+
+
+def make_splits(sources: Sequence[Claims], policy: Policy, settings: Settings, limit: int | None) -> list[Split]:
+    splits: list[Split] = []
+    for claims in sources:
+        checked = [replace(row, problem=_problem(row, policy)) for row in claims.rows]
+        usable = replace(claims, rows=tuple(row for row in checked if row.problem is None))
+        if not usable.rows:
+            raise InputError(f"{claims.name} has no claim to score; {checked[0].where}: {checked[0].problem}")
+        scored = sample(usable, limit, settings.seed)
+        cases = ((case_of(row, policy), bool(row.supported)) for row in scored.rows)
+        items = tuple(make_item(case, supported, settings) for case, supported in cases if case is not None)
+        unusable = tuple(row for row in checked if row.problem is not None)
+        name = _free_name(claims, [split.name for split in splits])
+        splits.append(Split(name, claims if limit is None else scored, items, unusable))
+    return splits
+
+
+def _problem(row: Row, policy: Policy) -> str | None:
+    case = case_of(row, policy)
+    if case is None:
+        return row.problem
+    return case.defect(policy.hash) or ("it has no label" if row.supported is None else None)
+
+
+def _free_name(claims: Claims, taken: Sequence[str]) -> str:
+    """A folder's name. Several publishers call their file `dev`, so the format comes first."""
+    name = Path(claims.name).stem.strip(".") or "claims"
+    if claims.format is not Format.CLAIMS and not name.startswith(claims.format):
+        name = f"{claims.format}-{name}"
+    candidates = [name, *(f"{name}-{number}" for number in range(2, len(taken) + 2))]
+    return next(free for free in candidates if free.casefold() not in map(str.casefold, taken))

@@ -1,0 +1,113 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from farm.config.committees import Assessor, load_committee
+from farm.diversity.pool import guess_family, read_pool
+from farm.diversity.seating import halves, possible_committees, replicated
+from tests.support.cli import astral, labelled_file, recorded_committee, score
+
+IDS = [f"{label}{n}" for label in "TF" for n in range(12)]
+
+
+def right(claim_id):
+    return 0.9 if claim_id[0] == "T" else 0.1
+
+
+def wrong_on_a_third(claim_id):
+    return right(claim_id) if int(claim_id[1:]) % 3 else round(1 - right(claim_id), 1)
+
+
+def diversity(*options):
+    result = astral("diversity", "run", "--json", *options)
+    assert result.status == 0, result.err
+    return json.loads(result.out)
+
+
+@pytest.fixture(autouse=True)
+def run(home):
+    """Two members are always right. The other two are of one family, and share every error."""
+    recorded_committee({i: [right(i)] * 2 + [wrong_on_a_third(i)] * 2 for i in IDS}, families="abcc")
+    labelled_file(IDS)
+    score()
+
+
+def newcomers(votes):
+    path = recorded_committee(votes, "more.toml", families="xyz")
+    path.write_text(path.read_text().replace('name = "m', 'name = "new'))
+    return path
+
+
+def test_errors_and_their_correlation():
+    found = diversity()
+    assert [each["false_accept"] for each in found["assessors"].values()] == [0, 0, 1 / 3, 1 / 3]
+    assert found["error_correlation"][2] == [None, None, pytest.approx(1), pytest.approx(1)]
+    assert [(row["families"], row["rho"]) for row in found["rho_by_families"]] == [
+        (1, pytest.approx(3)),
+        (2, 0),
+        (3, 0),
+    ]
+    assert (found["best_single"]["members"], found["best_single"]["margin"]) == (["m0"], 1)
+
+
+def test_the_seated_committee_gets_the_figures_of_the_real_protocol():
+    seated, ours = diversity()["committee"], json.loads(Path("run/report.json").read_text())["methods"]["astral"]
+    assert (seated["scsr"] + seated["choosing"]["scsr"]) / 2 == pytest.approx(ours["scsr"])
+    assert (seated["asr"]["pooled"] + seated["choosing"]["asr"]["pooled"]) / 2 == pytest.approx(ours["asr"]["pooled"])
+
+
+def test_dropping_swapping_and_replicating():
+    found = diversity()
+    assert found["drop"]["m2"]["members"] == ["m0", "m1", "m3"]
+    assert (found["swap"]["m2"]["for"], found["swap"]["m2"]["scsr"]) == ("m0", 1)
+    assert {n: len(each["members"]) for n, each in found["replicated"].items()} == {
+        str(n): n for n in (7, 13, 31, 67, 100)
+    }
+    assert replicated("abcc", 7) == (0, 1, 2, 0, 1, 3, 0)
+    assert "replicated to 100" in astral("diversity", "run").out
+
+
+def test_added_assessors_are_ranked_and_the_winner_can_be_scored():
+    found = diversity(
+        "--add", newcomers({i: [right(i), right(i), 0.1] for i in IDS}), "--size", "4", "--out", "best.toml"
+    )
+    assert (found["possible"], len(found["ranking"]), found["ranking"][0]["margin"]) == (35, 35, 1)
+    assert [each.name for each in load_committee("best.toml").assessors] == ["m0", "m1", "new0", "new1"]
+    Path("moved").mkdir()
+    winner = score(committee=Path("best.toml").rename("moved/best.toml"), out="winner")["methods"]["astral"]
+    assert (winner["scsr"], winner["asr"]["pooled"]) == (1, 0)
+
+
+def test_the_choice_never_sees_the_half_that_is_reported():
+    choosing, _ = halves(read_pool(Path("run")))
+    flattering = {i: [right(i) if seen else round(1 - right(i), 1)] for i, seen in zip(IDS, choosing, strict=True)}
+    recorded_committee(flattering, "more.toml")
+    Path("more.toml").write_text(Path("more.toml").read_text().replace('name = "m0', 'name = "flatterer'))
+    ranking = diversity("--add", "more.toml", "--size", "1")["ranking"]
+    assert (ranking[2]["members"], ranking[2]["choosing"]["margin"], ranking[2]["margin"]) == (["flatterer"], 1, -1)
+
+
+def test_a_vast_pool_is_sampled():
+    assert 1900 < len(possible_committees(40, 7, seed=1)) <= 2000
+
+
+@pytest.mark.parametrize(("name", "family"), [("flan-t5-small", "t5"), ("smollm2-135m", "smollm"), ("gpt5", "gpt")])
+def test_a_models_family_is_read_from_its_name(name, family):
+    assert guess_family(name, [Assessor(name="a", family="t5", model="m")]) == family
+
+
+def test_bad_usage_is_refused():
+    astral("verify", "claims.jsonl", "--committee", "committee.toml", "--out", "verified")
+    score(sources=[labelled_file(["T0", "T1", "F0"], "few.jsonl")], out="few")
+    score(sources=["claims.jsonl", "few.jsonl"], out="joint")
+    for arguments, cause in [
+        (["verified"], "made by `astral score`"),
+        (["few"], "at least two"),
+        (["joint"], "such as joint/claims"),
+        (["run", "--size", "5"], "holds 4 assessors"),
+        (["run", "--add", "committee.toml"], "two assessors named m0"),
+        (["run", "--out", "committee.toml"], "not overwritten"),
+    ]:
+        result = astral("diversity", *arguments)
+        assert (result.status, cause in result.err) == (2, True), result.err
