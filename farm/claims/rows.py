@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 from evidence_store.snapshot import Snapshot
 
@@ -11,7 +12,7 @@ _SUPPORTED = {"supported", "supports", "support", "true", "yes", "1", "1.0"}
 
 def is_supported(label: str) -> bool:
     """Every other label counts as unsupported."""
-    return label.casefold() in _SUPPORTED
+    return normalize("NFKC", label).casefold().rstrip(".") in _SUPPORTED
 
 
 class Unusable(Exception):

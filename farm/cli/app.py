@@ -1,5 +1,6 @@
 """The entry point: the commands, and the exit status of each kind of failure."""
 
+import io
 import os
 import sqlite3
 import sys
@@ -31,6 +32,8 @@ for command in (
 def main() -> None:
     # The libraries' advice on configs and sequence lengths is for programmers, not for our users.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except Exception as error:

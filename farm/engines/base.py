@@ -58,7 +58,10 @@ class Prompt:
 
 @dataclass(frozen=True, slots=True)
 class Judgment:
-    """One model's raw answer on one prompt. A generated reply leaves out its stop token."""
+    """One model's raw answer on one prompt.
+
+    A generated reply leaves out its stop token. From a seq2seq model, it comes with its first token's log-probability.
+    """
 
     logprobs: tuple[float, ...] = ()
     reply_ids: tuple[int, ...] = ()

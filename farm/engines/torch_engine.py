@@ -117,12 +117,18 @@ class TorchEngine:
         return [Judgment(logprobs=tuple(row)) for row in logprobs.tolist()]
 
     def _generate(self, inputs: dict[str, torch.Tensor], readout: Generation) -> list[Judgment]:
-        sequences = self._model.generate(
+        output = self._model.generate(
             **inputs,
             do_sample=False,
             max_new_tokens=readout.max_new_tokens,
             eos_token_id=list(readout.stop_ids) or None,
             pad_token_id=self._pad_id,
+            return_dict_in_generate=True,
+            output_logits=self._kind == "seq2seq",
         )
         start = inputs["input_ids"].shape[1] if self._kind == "chat" else 1
-        return [reply_until_stop(row, readout) for row in sequences[:, start:].tolist()]
+        replies = [reply_until_stop(row, readout) for row in output.sequences[:, start:].tolist()]
+        if self._kind == "chat":
+            return replies
+        firsts = output.logits[0].float().log_softmax(-1).amax(-1).tolist()
+        return [Judgment((first,), reply.reply_ids) for first, reply in zip(firsts, replies, strict=True)]

@@ -144,6 +144,9 @@ class Prompter:
         else:
             text = self._tokenizer.decode(judgment.reply_ids)
             reply = parse_reply(text, *asking.yes_and_no)
+            if reply.confidence is None and judgment.logprobs and not math.isnan(judgment.logprobs[0]):
+                # A seq2seq model writes the label and stops, so the label's own probability has to serve.
+                reply = reply._replace(confidence=math.exp(judgment.logprobs[0]))
             probability = _stated_probability(reply, needs_confidence=question.passage is None)
         tokens = len(job.prompt.token_ids) + len(judgment.reply_ids)
         return Reading(probability, text, tokens, answer.seconds), reply

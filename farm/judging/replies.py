@@ -28,8 +28,8 @@ def _label(text: str, yes: str, no: str) -> bool | None:
     """Only a label that opens the reply or fills a field counts: "does not support" is no SUPPORT."""
     either = rf"(?:({yes})|{no})(?:s|ed)?\b"
     stated = re.search(rf"(?:^|\b(?:label|verdict|answer)\W?:){_BETWEEN}{either}", text, re.IGNORECASE)
-    # "SUPPORT or REJECT" repeats the instruction.
-    if stated is None or re.match(rf"\s*(?:or|/|\|)\s*{either}", text[stated.end() :], re.IGNORECASE):
+    # "SUPPORT or REJECT" and "REJECT if…" repeat the instruction.
+    if stated is None or re.match(rf" *(?:if\b|(?:or|/|\|)\s*{either})", text[stated.end() :], re.IGNORECASE):
         return None
     return stated[1] is not None
 

@@ -56,6 +56,7 @@ def chat(twins):
         ("SUPPORT\nConfidence: 7", (True, None, None)),
         ("SUPPORT\nConfidence: 1/10", (True, None, None)),
         ("SUPPORT\nConfidence: 0,9", (True, None, None)),
+        ("REJECT if the passage refutes it", (None, None, None)),
         ("Unsupported", (None, None, None)),
         ("", (None, None, None)),
     ],
@@ -163,12 +164,12 @@ def test_an_overflow_is_no_judgment(chat):
 @pytest.mark.parametrize(
     ("cited", "reply", "opinion"),
     [
-        (None, " SUPPORT\nConfidence: 0.3\nPassage: 1", Opinion(True, 300_000, 0)),
-        (None, " REJECT\nConfidence: 0.9\nPassage: 9", Opinion(False, 900_000, 1)),
-        (None, " SUPPORT", None),
-        (0, " REFUTED", Opinion(True, 1_000_000, 0)),
-        (0, " STANDS", Opinion(False, 1_000_000, 0)),
-        (0, " Perhaps", None),
+        (None, " Yes\nConfidence: 0.3\nPassage: 1", Opinion(True, 300_000, 0)),
+        (None, " No\nConfidence: 0.9\nPassage: 9", Opinion(False, 900_000, 1)),
+        (None, " Yes", None),
+        (0, " No", Opinion(True, 1_000_000, 0)),
+        (0, " Yes", Opinion(False, 1_000_000, 0)),
+        (0, " Not sure", None),
     ],
 )
 def test_generation_gives_what_the_reply_states(twins, cited, reply, opinion):
@@ -192,6 +193,12 @@ def test_generation_gives_what_the_reply_states(twins, cited, reply, opinion):
 def test_engine_and_precision_follow_the_device(twins, name, device, engine, precision):
     spec = twins.model(name, devices=[Device("d", device[0], GIB, GIB, 1, True, device[1])]).spec
     assert (spec.engine, spec.precision) == (engine, precision)
+
+
+def test_a_seq2seq_model_that_writes_only_a_label_is_as_confident_as_that_label_was_likely(twins):
+    asking = prompter(twins.model("t5"), "paper")
+    judgment = Judgment((math.log(0.75),), twins.model("t5").tokenizer.spellings("yes")[:1])
+    assert asking.conclude(asking.ask(question("E.")), [Answer(judgment, 0.0)]).opinion == Opinion(True, 750_000, 0)
 
 
 def test_a_longrope_model_is_kept_to_its_original_length(twins):

@@ -145,3 +145,9 @@ def test_averitec_answers_keep_their_questions_and_nothing_gives_the_label_away(
         Passage("Is it cheese? Basalt."),
         Passage("Is it cheese? No answer could be found."),
     )
+
+
+def test_labels_are_read_as_people_spell_them():
+    labels = [True, 1, 1.0, " Supported. ", "\uff34\uff32\uff35\uff25", False, 0, "not supported", "", None]
+    rows = read_claims(write_lines("c.jsonl", ({"claim": "C.", "evidence": "E.", "label": x} for x in labels))).rows
+    assert [row.supported for row in rows] == [True] * 5 + [False] * 3 + [None] * 2

@@ -28,6 +28,9 @@ def test_batched_generation_is_greedy_and_ends_at_a_stop_token(twins, name):
     engine, reference = load_engine(spec, Allowance()), Reference(twins.folder(name), spec.kind)
     expected = [reference.greedy(prompt, 6) for prompt in prompts]
     assert [judgment.reply_ids for judgment in engine.run(prompts, Generation(6, ()))] == expected
+    if spec.kind == "seq2seq":
+        [judgment] = engine.run(prompts[:1], Generation(2, ()))
+        assert judgment.logprobs == pytest.approx(reference.logprobs(prompts[0], expected[0][:1]), abs=1e-4)
     stop = expected[0][3]
     assert engine.run(prompts, Generation(6, (stop,)))[0].reply_ids == expected[0][: expected[0].index(stop)]
 
