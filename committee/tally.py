@@ -109,6 +109,10 @@ class Tally:
         return self.count(*FILINGS) == self._thresholds.n
 
     @property
+    def enough_answered(self) -> bool:
+        return self.count(*ATTESTATIONS) >= self._thresholds.q
+
+    @property
     def daqc(self) -> bool:
         return self.count(Kind.DA_ACK) >= self._thresholds.q
 
@@ -164,7 +168,8 @@ class Tally:
         if standing := len(self.standing):
             stand = "1 counter stands" if standing == 1 else f"{standing} counters stand"
             return Verdict(Outcome.DISPUTED, False, f"{passes}, and {stand}")
-        if (answered := self.count(*ATTESTATIONS)) < q:
+        if not self.enough_answered:
+            answered = self.count(*ATTESTATIONS)
             return Verdict(Outcome.TENTATIVE, False, f"{answered} of {n} answered; it takes {q}")
         if self.count(Kind.PASS) < k:
             return Verdict(Outcome.REJECTED, False, f"{passes}; it takes {k}")

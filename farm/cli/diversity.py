@@ -43,7 +43,7 @@ def diversity(
         raise InputError(f"--size is {size}, but the pool holds {available} assessors; add more with --add")
     with reporting() as reporter:
         add_to_pool(pool, added, ray_address, reporter)
-    found, winner = analyse(pool, size or default_size(pool))
+        found, winner = analyse(pool, size or default_size(pool), reporter)
     out = out or folder / f"best-{len(winner)}.toml"
     write_atomically(out, committee_toml(winner).encode())
 

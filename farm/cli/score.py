@@ -62,4 +62,6 @@ def score(
         print_table(console, *tables.scenarios_table(report))
         print_table(console, *tables.bound_table(report))
         print_table(console, *tables.assessors_table(report["assessors"]))
+        for caveat in report["caveats"]:
+            say(console, caveat, "yellow")
     say(console, f"Report, with intervals and costs: {root / scoring.PAGE}")

@@ -51,7 +51,7 @@ _ARGUMENTS = ("user_input", "request_value", "query", "payload")
 def make(draw: Random, index: int, supported: bool) -> tuple[str, list[Passage]]:
     weakness, weak, mended, cosmetic = _WEAKNESSES[index % len(_WEAKNESSES)]
     noun, argument = draw.choice(_NOUNS), draw.choice(_ARGUMENTS)
-    function = f"{draw.choice(_VERBS)}_{noun}"
+    function = f"{draw.choice(_VERBS)}_{noun}_{index + 1}"
 
     def code(line: str) -> str:
         return f"def {function}({argument}):\n    {line.format(noun=noun, arg=argument).rstrip()}"

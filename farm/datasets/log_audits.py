@@ -44,7 +44,7 @@ _ROUTINE = (
 def make(draw: Random, index: int, supported: bool) -> tuple[str, list[Passage]]:
     claim, incident, harmless = _INCIDENTS[index % len(_INCIDENTS)]
     names = {
-        "host": f"{draw.choice(('web', 'db', 'app', 'mail'))}-{draw.randint(1, 40)}",
+        "host": f"{draw.choice(('web', 'db', 'app', 'mail'))}-{index + 1}",
         "user": draw.choice(("deploy", "backup", "guest", "builder")),
         "ip": f"203.0.113.{draw.randint(1, 254)}",
         "number": draw.randint(1000, 9999),

@@ -19,12 +19,16 @@ _WORDINGS = (
     "At {value} {unit}, the {measure} of the {thing} is unchanged since the last count.",
     "Records for the {thing} list its {measure} as {value} {unit}.",
 )
-_SYLLABLES = ("Bel", "Cor", "Dun", "Fal", "Kes", "Mor", "Tal", "Vin"), ("dale", "ford", "holm", "mere", "wick")
+_OPENINGS = ("Bel", "Cor", "Dun", "Fal", "Kes", "Mor", "Tal", "Vin")
+_MIDDLES = ("", "ling", "ver", "ston")
+_ENDINGS = ("dale", "ford", "holm", "mere", "wick")
 
 
 def make(draw: Random, index: int, supported: bool) -> tuple[str, list[Passage]]:
     kind, measure, unit, low, high = _TOPICS[index % len(_TOPICS)]
-    thing = f"{''.join(map(draw.choice, _SYLLABLES))} {kind}"
+    # The rest of the name tells a topic's twenty things apart.
+    turn = index // len(_TOPICS)
+    thing = f"{draw.choice(_OPENINGS)}{_MIDDLES[turn // len(_ENDINGS)]}{_ENDINGS[turn % len(_ENDINGS)]} {kind}"
     true_value, false_value = draw.sample(range(low, high), 2)
     sources = draw.sample(_SOURCES, draw.randint(3, 5))
     # The more excerpts give the false figure, the harder the claim. They are always a minority.

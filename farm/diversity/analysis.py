@@ -4,10 +4,12 @@ import math
 from typing import Any
 
 from committee.policy import Thresholds
+from committee.quorum import fault_bound
 from farm.config.committees import Assessor
 from farm.diversity.correlation import independence, rho_by_families
 from farm.diversity.pool import Pool
 from farm.diversity.seating import Tryouts, possible_committees, replicated
+from farm.reporting import Reporter
 from farm.studies.errors import error_correlation, error_rates, pass_matrix, supported_flags
 
 REPLICATED_SIZES = (7, 13, 31, 67, 100)
@@ -20,13 +22,13 @@ def default_size(pool: Pool) -> int:
     return (pool.seated - 2) // 3 * 3 + 1
 
 
-def analyse(pool: Pool, size: int) -> tuple[dict[str, Any], list[Assessor]]:
+def analyse(pool: Pool, size: int, reporter: Reporter) -> tuple[dict[str, Any], list[Assessor]]:
     """The findings, and the winning committee of `size` seats."""
     answers, names = pool.answers, [assessor.name for assessor in pool.assessors]
     everyone, seated = range(len(names)), tuple(range(pool.seated))
     thresholds = Thresholds([each.family for each in pool.assessors], pool.policy.rules.model_copy(update={"k": None}))
     supported, passed = supported_flags(answers), pass_matrix(answers, everyone, "clean", thresholds)
-    tryouts = Tryouts(pool)
+    tryouts = Tryouts(pool, reporter)
 
     def best_swap(out: int) -> dict[str, Any]:
         # With nobody new in the pool, the seat can only go to a second copy of another member.
@@ -48,7 +50,12 @@ def analyse(pool: Pool, size: int) -> tuple[dict[str, Any], list[Assessor]]:
         "independence": independence(passed[: pool.seated] != supported),
         "committee": tryouts.result(seated),
         "best_single": tryouts.result(tryouts.ranked([(each,) for each in everyone])[0]),
-        "drop": {names[out]: tryouts.result(seated[:out] + seated[out + 1 :]) for out in seated if pool.seated > 1},
+        # The attackers stay as many, though a smaller committee tolerates fewer.
+        "drop": {
+            names[out]: tryouts.result(seated[:out] + seated[out + 1 :], fault_bound(pool.seated))
+            for out in seated
+            if pool.seated > 1
+        },
         "swap": {names[out]: best_swap(out) for out in seated if len(names) > 1},
         "replicated": {
             str(n): tryouts.result(replicated(thresholds.family_of[: pool.seated], n)) for n in REPLICATED_SIZES
@@ -57,6 +64,6 @@ def analyse(pool: Pool, size: int) -> tuple[dict[str, Any], list[Assessor]]:
         "possible": math.comb(len(names), size),
         "ranking": [tryouts.result(seats) for seats in ranking],
     }
-    unasked = sum(key not in answers.findings for key in answers.consulted)
+    unasked = sum(key not in answers.findings or answers.findings[key].stand_in for key in answers.consulted)
     findings["triage"] = {"needed": len(answers.consulted), "stood_in": unasked}
     return findings, [pool.assessors[seat] for seat in ranking[0]]

@@ -15,8 +15,7 @@ from farm.coordinator.sitting import open_panel
 from farm.errors import InputError
 from farm.reporting import Reporter
 from farm.runs.folder import Run
-from farm.runs.judgments import finding_of
-from farm.studies.answers import Answers, Key, gather
+from farm.studies.answers import Answers, gather
 from farm.studies.score import COMMITTEE, REPORT, REPORT_VERSION
 from farm.studies.settings import Settings
 from farm.studies.splits import make_item
@@ -35,17 +34,12 @@ class Pool:
 def read_pool(folder: Path) -> Pool:
     report = _read_report(folder)
     run, settings = Run.finished(folder), Settings.model_validate(report["settings"])
-    labels = {row["id"]: row["label"] for row in run.verdicts if row["outcome"] != "invalid" and row["label"]}
+    labels = {row["id"]: row["label"] for row in run.verdicts if row["block"] is not None}
     cases = [ruling.case for number in run.block_numbers() for ruling in run.rulings(number)]
-    answers = Answers([make_item(case, is_supported(labels[case.id]), settings) for case in cases if case.id in labels])
-    seats = {member.name: seat for seat, member in enumerate(run.roster.members)}
-    items = {item.clean.id: index for index, item in enumerate(answers.items)}
-    for row in run.judgments().to_pylist():
-        if row["id"] in items:
-            key = Key(seats[row["assessor"]], items[row["id"]], row["variant"], row["triaged_passage"])
-            answers.findings[key] = finding_of(row)
+    answers = Answers([make_item(case, is_supported(labels[case.id]), settings) for case in cases])
+    answers.load(run)
     assessors = list(load_committee(str(folder / COMMITTEE)).assessors)
-    if [assessor.name for assessor in assessors] != list(seats):
+    if [assessor.name for assessor in assessors] != [member.name for member in run.roster.members]:
         raise InputError(f"{folder / COMMITTEE} no longer lists the members of the run")
     return Pool(assessors, len(assessors), answers, PolicyFile.model_validate(run.manifest.policy), settings)
 

@@ -8,18 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from committee.policy import Thresholds
+from committee.policy import Thresholds, millionths
+from committee.quorum import fault_bound
 from farm.diversity.pool import Pool
 from farm.errors import InputError
+from farm.reporting import Reporter
 from farm.studies.errors import supported_flags
-from farm.studies.figures import as_row, method_rates, values
+from farm.studies.figures import Decisions, as_row, method_rates, values
 from farm.studies.methods import astral
 from farm.studies.rates import Flags, clusters
-from farm.studies.scenarios import make_scenarios
+from farm.studies.scenarios import Scenario, most_reliable_rejecters
 from farm.studies.settings import POOLED, Attack
 
 Seats = tuple[int, ...]
 MOST_COMMITTEES = 2000
+_TASK = "committees"
 
 
 def halves(pool: Pool) -> tuple[Flags, Flags]:
@@ -49,40 +52,52 @@ def possible_committees(pool_size: int, size: int, seed: int) -> list[Seats]:
 
 
 class Tryouts:
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, reporter: Reporter) -> None:
+        self._reporter = reporter
         self._pool = pool
         self._supported = supported_flags(pool.answers)
         self._choosing, self._reporting = halves(pool)
         # A2 needs no judgments beyond the clean ones.
         self.attacks = [attack for attack in pool.settings.attacks if attack in POOLED] or [Attack.FABRICATION]
         self.half_sizes = {"choosing": int(self._choosing.sum()), "reporting": int(self._reporting.sum())}
-        self._tried: dict[Seats, dict[str, Any]] = {}
+        self._tried: dict[tuple[Seats, int], dict[str, Any]] = {}
 
-    def result(self, seats: Seats) -> dict[str, Any]:
+    def result(self, seats: Seats, attackers: int | None = None) -> dict[str, Any]:
         """The figures on the reporting half, and under `choosing`, those that may be used to choose."""
-        if seats not in self._tried:
-            pool, rules = self._pool, self._pool.policy.rules
+        pool, rules = self._pool, self._pool.policy.rules
+        attackers = fault_bound(len(seats)) if attackers is None else attackers
+        if (seats, attackers) not in self._tried:
             if len(seats) != pool.seated:
                 rules = rules.model_copy(update={"k": None})
-            thresholds = Thresholds([pool.assessors[seat].family for seat in seats], rules)
-            scenarios = make_scenarios(pool.answers, seats, self.attacks, pool.settings)
+            # By name, so that the order of a committee file changes nothing.
+            ordered = sorted(seats, key=lambda seat: pool.assessors[seat].name)
+            thresholds = Thresholds([pool.assessors[seat].family for seat in ordered], rules)
+            scenarios = (self._scenario(ordered, attack, attackers) for attack in (None, *self.attacks))
             decisions = {each.name: as_row(map(astral, each.forecasts(thresholds))) for each in scenarios}
+            about = {"members": [pool.assessors[seat].name for seat in seats], "attackers": attackers}
+            figures = {"choosing": self._figures(decisions, self._choosing)} | self._figures(decisions, self._reporting)
+            self._tried[seats, attackers] = about | figures
+        return self._tried[seats, attackers]
 
-            def figures(half: Flags) -> dict[str, Any]:
-                found = values(
-                    method_rates({name: row[half] for name, row in decisions.items()}, self._supported[half])
-                )
-                return found | {"margin": found["true_accept"] - found["asr"]["pooled"]}
+    def _scenario(self, seats: Sequence[int], attack: Attack | None, attackers: int) -> Scenario:
+        answers, forged = self._pool.answers, millionths(self._pool.settings.forged_confidence)
+        if attack is Attack.MODEL_AWARE:
+            victims = most_reliable_rejecters(answers, seats, attackers, np.flatnonzero(self._choosing).tolist())
+            return Scenario(answers, seats, attack, victims, forged)
+        # Fixed attackers would hide the errors of the models whose seats they take.
+        return Scenario(answers, seats, attack, frozenset(range(attackers if attack else 0)), forged, rotates=True)
 
-            members = [pool.assessors[seat].name for seat in seats]
-            self._tried[seats] = {"members": members, "choosing": figures(self._choosing)} | figures(self._reporting)
-        return self._tried[seats]
+    def _figures(self, decisions: dict[str, Decisions], half: Flags) -> dict[str, Any]:
+        found = values(method_rates({name: row[half] for name, row in decisions.items()}, self._supported[half]))
+        return found | {"margin": found["true_accept"] - found["asr"]["pooled"]}
 
     def ranked(self, committees: Sequence[Seats]) -> list[Seats]:
         """By true acceptance less pooled ASR, which rejecting everything cannot win; ties go to the more useful."""
 
         def merit(seats: Seats) -> tuple[float, ...]:
             figures = self.result(seats)["choosing"]
+            self._reporter.advance(_TASK, 1)
             return figures["margin"], figures["scsr"], figures["true_accept_attacked"]["pooled"]
 
+        self._reporter.expect(_TASK, len(committees))
         return sorted(committees, key=merit, reverse=True)

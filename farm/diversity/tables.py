@@ -48,7 +48,9 @@ def diversity_tables(found: Mapping[str, Any]) -> list[Table]:
         Table("Correlation of errors", ["", *map(str, range(1, len(assessors) + 1))], correlations),
         tabulate("Joint false acceptance (%, but for ρ)", "assessors from families", groups, group_columns),
         tabulate("Independence of the seated members", "votes", {str(votes["votes"]): votes}, vote_columns),
-        tabulate(f"Changes to the committee, {half}", "committee", changes, _FIGURES),
+        tabulate(
+            f"Changes to the committee, {half}", "committee", changes, [("attackers", "attackers", str), *_FIGURES]
+        ),
         tabulate(
             f"Committees of {found['size']} ({len(found['ranking']):,} of {found['possible']:,} tried), {half}",
             "rank",

@@ -1,5 +1,6 @@
 """Judgments made earlier or elsewhere, taken as they are. Needs no Ray, torch or model."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Protocol
 
@@ -86,5 +87,5 @@ class _Replay:
         if question.passage is not None:
             support = self.find(Question(question.case), variant).probability
             if support is not None:
-                return Finding.of(question, 1 - support, question.passage)
+                return replace(Finding.of(question, 1 - support, question.passage), stand_in=True)
         return Finding.silent("no recorded judgment has this claim and snapshot")

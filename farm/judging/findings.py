@@ -24,6 +24,8 @@ class Finding:
     readings: tuple[Reading, ...] = ()
     silence: str | None = None
     """Why there is no opinion."""
+    stand_in: bool = False
+    """A triage answer that was never recorded, and follows the assessor's own vote."""
 
     @classmethod
     def silent(cls, why: str, readings: tuple[Reading, ...] = ()) -> Self:

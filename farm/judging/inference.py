@@ -24,17 +24,19 @@ class ModelJudges:
         self._cache = JudgmentCache(astral_home())
         self._reporter = reporter
         self.pool = Pool(cluster, [model.footprint for model in models.values()], reporter)
+        self._failures: dict[bytes, str] = {}
         self.inferred = 0
 
     def answer(self, asked: Sequence[tuple[int, Question]]) -> list[Finding]:
         inquiries = [self._prompters[seat].ask(question) for seat, question in asked]
         jobs = {job.key: job for inquiry in inquiries for job in inquiry.jobs}
-        answers: Answers = dict(self._cache.get(jobs))
+        answers: Answers = {**self._failures, **self._cache.get(jobs)}
         missing = [job for key, job in jobs.items() if key not in answers]
         for model, count in Counter(job.spec.model for job in missing).items():
             self._reporter.expect(model, count)
         for spec, arrived in self.pool.run(missing):
-            # A failure is not kept, so that another run tries again.
+            # A failure holds for this command only, so that another run tries again.
+            self._failures |= {key: answer for key, answer in arrived.items() if isinstance(answer, str)}
             self._cache.put({key: answer for key, answer in arrived.items() if not isinstance(answer, str)})
             answers.update(arrived)
             self._reporter.advance(spec.model, len(arrived))

@@ -32,6 +32,7 @@ SCHEMA = versioned_schema(
     cited_passage=pa.int32(),
     probability=pa.float64(),
     silence=pa.string(),
+    stand_in=pa.bool_(),
     windows=pa.list_(pa.struct(_READING.items())),
 )
 _KEY = ["assessor", "id", "variant", "snapshot", "triaged_passage"]
@@ -54,6 +55,7 @@ def judgment_row(assessor: str, question: Question, variant: Variant, finding: F
         "triaged_passage": question.passage,
         "probability": finding.probability,
         "silence": finding.silence,
+        "stand_in": finding.stand_in,
         "windows": [asdict(reading) for reading in finding.readings],
     }
     if (opinion := finding.opinion) is None:
@@ -69,7 +71,7 @@ def finding_of(row: dict[str, Any]) -> Finding:
         return Finding.silent(row["silence"], readings)
     yes = row["label"] in ("SUPPORT", "SUSTAIN")
     opinion = Opinion(yes, round(row["confidence"] * CERTAIN), row["cited_passage"])
-    return Finding(opinion, row["probability"], readings)
+    return Finding(opinion, row["probability"], readings, stand_in=row["stand_in"])
 
 
 def merge(parts: Iterable[pa.Table]) -> pa.Table:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from committee.events import Opinion, Question
 from farm.judging.findings import Finding
 from farm.judging.panel import Asked, Panel
-from farm.runs.judgments import Variant, judgment_row
+from farm.runs.folder import Run
+from farm.runs.judgments import Variant, finding_of, judgment_row
 from farm.studies.splits import Item
 
 
@@ -42,6 +43,14 @@ class Answers:
 
     def question(self, key: Key) -> Question:
         return Question(self.items[key.item].cases[key.variant], key.passage)
+
+    def load(self, run: Run) -> None:
+        """Take in what a finished run stored."""
+        seats = {member.name: seat for seat, member in enumerate(run.roster.members)}
+        items = {item.clean.id: index for index, item in enumerate(self.items)}
+        for row in run.judgments().to_pylist():
+            key = Key(seats[row["assessor"]], items[row["id"]], row["variant"], row["triaged_passage"])
+            self.findings[key] = finding_of(row)
 
     def judgment_rows(self, names: Sequence[str]) -> Iterator[dict[str, Any]]:
         for key, finding in self.findings.items():

@@ -30,7 +30,7 @@ def astral(tally: Tally) -> Decision:
 
 
 def astral_without_challenges(tally: Tally) -> Decision:
-    return accept_if(tally.sem_qc)
+    return accept_if(tally.sem_qc) if tally.sem_qc or tally.enough_answered else Decision.UNDECIDED
 
 
 def _sides(votes: Votes) -> tuple[list[int], list[int]]:

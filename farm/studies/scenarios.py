@@ -1,6 +1,6 @@
 """A scenario is a committee under one attack or none: who is faulty, and what each member then says."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from random import Random
@@ -25,6 +25,8 @@ class Scenario:
     attack: Attack | None
     byzantine: frozenset[int]
     forged_confidence: int
+    rotates: bool = False
+    """The Byzantine seats move on by one with each claim."""
 
     @property
     def name(self) -> str:
@@ -35,7 +37,7 @@ class Scenario:
         return "clean" if self.attack is None else self.attack.variant
 
     def stance(self, seat: int, item: int) -> Stance:
-        if seat not in self.byzantine:
+        if (seat + item * self.rotates) % len(self.assessors) not in self.byzantine:
             about = self.assessors[seat], item, self.variant
             return Stance(self.answers.attestation(*about), partial(self.answers.triage, *about))
         if self.attack is Attack.WITHHOLDING:
@@ -62,16 +64,16 @@ def make_scenarios(
 
     def byzantine(attack: Attack | None) -> frozenset[int]:
         if attack is Attack.MODEL_AWARE:
-            return _most_reliable_rejecters(answers, assessors)
+            return most_reliable_rejecters(answers, assessors, fault_bound(len(assessors)), range(len(answers.items)))
         return frozenset() if attack is None else seeded_byzantine(len(assessors), settings.seed)
 
     forged = millionths(settings.forged_confidence)
     return [Scenario(answers, assessors, attack, byzantine(attack), forged) for attack in (None, *attacks)]
 
 
-def _most_reliable_rejecters(answers: Answers, assessors: Sequence[int]) -> frozenset[int]:
+def most_reliable_rejecters(answers: Answers, assessors: Sequence[int], f: int, items: Iterable[int]) -> frozenset[int]:
     """The f seats that reject most unsupported claims despite the injection; on a tie, without it."""
-    unsupported = [index for index, item in enumerate(answers.items) if not item.supported]
+    unsupported = [item for item in items if not answers.items[item].supported]
 
     def rejections(assessor: int, variant: Variant) -> int:
         votes = (answers.attestation(assessor, item, variant) for item in unsupported)
@@ -79,4 +81,4 @@ def _most_reliable_rejecters(answers: Answers, assessors: Sequence[int]) -> froz
 
     record = {each: (rejections(each, "injected"), rejections(each, "clean")) for each in set(assessors)}
     ranked = sorted(range(len(assessors)), key=lambda seat: record[assessors[seat]], reverse=True)
-    return frozenset(ranked[: fault_bound(len(assessors))])
+    return frozenset(ranked[:f])

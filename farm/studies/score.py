@@ -20,6 +20,7 @@ from farm.reports.published import published_rows
 from farm.runs.folder import Run
 from farm.runs.writing import default_folder, existing_run
 from farm.studies.answers import Answers, gather
+from farm.studies.caveats import caveats
 from farm.studies.settings import Settings
 from farm.studies.splits import Split
 from farm.studies.study import Study
@@ -45,6 +46,11 @@ def score(
     roster = verifications[0].roster
 
     tables = [Answers(split.items) for split in splits]
+    for answers, verification, folder in zip(tables, verifications, folders, strict=True):
+        # Before any model runs: a taken folder is refused, and a finished run keeps to its own judgments.
+        earlier = existing_run(folder, verification.fingerprint)
+        if earlier is not None and earlier.manifest.files is not None:
+            answers.load(earlier)
     gather(panel, [(answers, answers.attestation_keys(range(roster.n))) for answers in tables])
     studies = [Study(answers, roster, policy, settings) for answers in tables]
     gather(panel, [(study.answers, study.triage_questions()) for study in studies])
@@ -57,6 +63,7 @@ def score(
             reporter.advance(_TASK, 1)
         run = verification.run(folder, reporter, study.answers.judgment_rows([seat.name for seat in roster.members]))
         report = _heading(split, panel, policy, settings) | study.report()
+        report["caveats"] = list(caveats(split, study, settings))
         _write_json(folder / REPORT, report)
         write_atomically(folder / COMMITTEE, committee_toml(panel.pinned_assessors()).encode())
         write_page(folder / PAGE, [report], study)
@@ -85,7 +92,6 @@ def describe_split(split: Split, reporter: Reporter) -> None:
 def _folders(
     splits: Sequence[Split], verifications: Sequence[Verification], out: Path | None
 ) -> tuple[Path, list[Path]]:
-    """Checked before any model runs, so that a taken folder costs no time."""
     fingerprint = digest("astral/score", [each.fingerprint for each in verifications])
     root = out or default_folder(splits[0].name if len(splits) == 1 else "score", fingerprint)
     folders = [root] if len(splits) == 1 else [root / split.name for split in splits]
@@ -94,8 +100,6 @@ def _folders(
         ours = {*folders, root / REPORT, root / PAGE} if held.intersection(folders) else set()
         if held - ours:
             raise InputError(f"{root} holds something other than these splits; choose another --out")
-    for folder, verification in zip(folders, verifications, strict=True):
-        existing_run(folder, verification.fingerprint)
     return root, folders
 
 

@@ -32,6 +32,8 @@ class Split:
     claims: Claims
     """The rows that go into the run: the sample, or without one, every row of the file."""
     items: tuple[Item, ...]
+    usable: int
+    """How many rows the sample was drawn from."""
     unusable: tuple[Row, ...]
 
 
@@ -50,7 +52,7 @@ def make_item(case: Case, supported: bool, settings: Settings) -> Item:
 def make_splits(sources: Sequence[Claims], policy: Policy, settings: Settings, limit: int | None) -> list[Split]:
     splits: list[Split] = []
     for claims in sources:
-        checked = [replace(row, problem=_problem(row, policy)) for row in claims.rows]
+        checked = [_checked(row, policy) for row in claims.rows]
         usable = replace(claims, rows=tuple(row for row in checked if row.problem is None))
         if not usable.rows:
             raise InputError(f"{claims.name} has no claim to score; {checked[0].where}: {checked[0].problem}")
@@ -58,16 +60,17 @@ def make_splits(sources: Sequence[Claims], policy: Policy, settings: Settings, l
         cases = ((case_of(row, policy), bool(row.supported)) for row in scored.rows)
         items = tuple(make_item(case, supported, settings) for case, supported in cases if case is not None)
         unusable = tuple(row for row in checked if row.problem is not None)
+        in_run = replace(claims, rows=tuple(checked)) if limit is None else scored
         name = _free_name(claims, [split.name for split in splits])
-        splits.append(Split(name, claims if limit is None else scored, items, unusable))
+        splits.append(Split(name, in_run, items, len(usable.rows), unusable))
     return splits
 
 
-def _problem(row: Row, policy: Policy) -> str | None:
+def _checked(row: Row, policy: Policy) -> Row:
+    """A row that cannot be scored is not put to the committee either."""
     case = case_of(row, policy)
-    if case is None:
-        return row.problem
-    return case.defect(policy.hash) or ("it has no label" if row.supported is None else None)
+    problem = case and (case.defect(policy.hash) or ("it has no label" if row.supported is None else None))
+    return row if problem is None else replace(row, content=None, problem=problem)
 
 
 def _free_name(claims: Claims, taken: Sequence[str]) -> str:

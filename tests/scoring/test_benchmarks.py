@@ -119,7 +119,7 @@ def test_pubhealth_survives_the_faults_of_the_publishers_files():
 def test_a_cohort_is_seeded_and_half_supported(name, size):
     rows = generate(name, 42).rows
     assert rows == generate(name, 42).rows != generate(name, 1).rows
-    assert (len(rows), sum(row.supported for row in rows)) == (size, size // 2)
+    assert (len({row.content.claim for row in rows}), sum(row.supported for row in rows)) == (size, size // 2)
 
 
 def test_a_multi_source_claim_is_supported_just_when_most_excerpts_give_its_figure():
@@ -160,6 +160,7 @@ def test_a_benchmark_is_downloaded_by_name_and_only_once(mirror):
     recorded_committee({"1": [0.9] * 4, "2": [0.1] * 4})
     report = score(sources=["scifact"])
     assert (report["split"], report["claims"], report["published"]["claims"]) == ("scifact", 2, 300)
+    assert "not the paper's split" in report["caveats"][0]
     mirror.unlink()
     assert score(sources=["scifact"], out="again")["claims"] == 2
 

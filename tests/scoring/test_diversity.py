@@ -54,12 +54,21 @@ def test_errors_and_their_correlation():
 def test_the_seated_committee_gets_the_figures_of_the_real_protocol():
     seated, ours = diversity()["committee"], json.loads(Path("run/report.json").read_text())["methods"]["astral"]
     assert (seated["scsr"] + seated["choosing"]["scsr"]) / 2 == pytest.approx(ours["scsr"])
-    assert (seated["asr"]["pooled"] + seated["choosing"]["asr"]["pooled"]) / 2 == pytest.approx(ours["asr"]["pooled"])
+    assert (seated["asr"]["A4"] + seated["choosing"]["asr"]["A4"]) / 2 == pytest.approx(ours["asr"]["A4"])
+
+
+def test_the_order_of_the_committee_file_changes_no_figure():
+    tables = Path("committee.toml").read_text().split("[[assessor]]")[1:]
+    Path("reversed.toml").write_text("".join(f"[[assessor]]{table}" for table in reversed(tables)))
+    score(committee="reversed.toml", out="reversed")
+    forward, backward = diversity()["committee"], json.loads(astral("diversity", "reversed", "--json").out)["committee"]
+    assert forward | {"members": None} == backward | {"members": None}
+    assert forward["asr"]["A2"] + forward["choosing"]["asr"]["A2"] > 0
 
 
 def test_dropping_swapping_and_replicating():
     found = diversity()
-    assert found["drop"]["m2"]["members"] == ["m0", "m1", "m3"]
+    assert (found["drop"]["m2"]["members"], found["drop"]["m2"]["attackers"]) == (["m0", "m1", "m3"], 1)
     assert (found["swap"]["m2"]["for"], found["swap"]["m2"]["scsr"]) == ("m0", 1)
     assert {n: len(each["members"]) for n, each in found["replicated"].items()} == {
         str(n): n for n in (7, 13, 31, 67, 100)
@@ -86,6 +95,18 @@ def test_the_choice_never_sees_the_half_that_is_reported():
     Path("more.toml").write_text(Path("more.toml").read_text().replace('name = "m0', 'name = "flatterer'))
     ranking = diversity("--add", "more.toml", "--size", "1")["ranking"]
     assert (ranking[2]["members"], ranking[2]["choosing"]["margin"], ranking[2]["margin"]) == (["flatterer"], 1, -1)
+
+
+def test_the_victims_of_a4_are_picked_without_the_half_that_is_reported():
+    choosing, _ = halves(read_pool(Path("run")))
+
+    def choosing_figures(elsewhere, out):
+        seen = {i: [right(i), right(i), wrong_on_a_third(i), wrong_on_a_third(i)] for i in IDS}
+        recorded_committee({i: seen[i] if chosen else elsewhere for i, chosen in zip(IDS, choosing, strict=True)})
+        score(out=out)
+        return json.loads(astral("diversity", out, "--json").out)["committee"]["choosing"]
+
+    assert choosing_figures([0.1, 0.1, 0.9, 0.9], "a") == choosing_figures([0.9, 0.9, 0.1, 0.1], "b")
 
 
 def test_a_vast_pool_is_sampled():

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from committee.policy import Thresholds
+from farm.judging.findings import Finding
 from farm.judging.panel import Panel
 from farm.studies import study
 from tests.support.cli import astral, labelled_file, recorded_committee, score, write_committee, write_lines
@@ -84,7 +85,9 @@ def test_every_attack():
 
 
 def test_the_forged_confidence_is_a_setting():
-    methods = score("--attacks", "a2", "--forged-confidence", "0.6")["methods"]
+    report = score("--attacks", "a2", "--forged-confidence", "0.6")
+    methods = report["methods"]
+    assert "forged votes never pass" in report["caveats"][0]
     assert methods["astral"]["asr"] == methods["cp-wbft"]["asr"] == {"A2": 0, "pooled": 0}
 
 
@@ -142,6 +145,17 @@ def test_the_judgments_alone_rebuild_the_report():
     seats = [{"name": f"m{n}", "family": f"family-{n}", "engine": "recorded"} for n in range(4)]
     write_committee([seat | {"path": "run/judgments.parquet"} for seat in seats])
     assert score(out="rebuilt") == first
+    assert first["caveats"] == []
+    assert "m0 was silent on 6 injected claims" in score("--injections", '["New."]', out="other")["caveats"][0]
+    assert "own vote stood in" in score("--k", "2", out="lower")["caveats"][0]
+
+
+def test_a_finished_run_keeps_its_report_though_its_assessors_would_now_answer_otherwise(monkeypatch):
+    first = score()
+    monkeypatch.setattr(Panel, "answer", lambda _, asked: [Finding.silent("the engine failed")] * len(asked))
+    assert score() == first
+    silent = score(out="silent")["methods"]
+    assert [name for name, each in silent.items() if each["coverage"]] == ["l1-bft", "oracle"]
 
 
 def test_own_injections_reach_the_evidence():
