@@ -9,7 +9,7 @@ from committee.chain import BlockQC, Chain, CommitQC
 from committee.events import Batch, Message, Proposal
 from committee.policy import Policy, Thresholds
 from committee.signing import Scope
-from committee.statements import Ballot
+from committee.statements import ATTESTATIONS, Ballot, Statement
 from committee.tally import Outcome, Tally, Verdict
 from evidence_store.decision import Case
 
@@ -62,6 +62,12 @@ class Ruling:
     @property
     def case(self) -> Case:
         return self.record.batch.cases[self.index]
+
+    @property
+    def attestations(self) -> dict[int, Statement]:
+        """Each seat's PASS, FAIL or UNSURE."""
+        said = ((ballot.signer, ballot.statements[at]) for ballot, at in self.counted)
+        return {seat: statement for seat, statement in said if statement.kind in ATTESTATIONS}
 
     def bundle(self, scope: Scope, policy: Policy) -> Bundle:
         statements = tuple(_signed_statement(scope, ballot, at) for ballot, at in self.counted)

@@ -30,4 +30,4 @@ def keep(folder: Path, runs: list[Run]) -> None:
 if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
-    keep(Path(sys.argv[1]), [Run.finished(Path(folder)) for folder in sys.argv[2:]])
+    keep(Path(sys.argv[1]), [Run.intact(Path(folder)) for folder in sys.argv[2:]])

@@ -67,7 +67,9 @@ def sample(claims: Claims, limit: int | None, seed: int) -> Claims:
 
 
 def _detect(columns: set[str], raw: Sequence[RawRow]) -> Format:
-    if {"verifiable", "evidence"} <= columns or (columns == {"claim", "evidence", "label"} and _is_feverlite(raw)):
+    if raw[0].fields.get("verifiable") in ("VERIFIABLE", "NOT VERIFIABLE") or (
+        columns == {"claim", "evidence", "label"} and _is_feverlite(raw)
+    ):
         return Format.FEVER
     # A user's own extra column must not turn a claims file into a benchmark.
     if "evidence" in columns and "cited_doc_ids" not in columns:

@@ -85,8 +85,11 @@ def _json_array(path: Path) -> list[RawRow]:
 
 def _parquet(path: Path) -> list[RawRow]:
     try:
-        rows = pq.ParquetFile(path).read().to_pylist()
-    except (OSError, pa.ArrowException) as error:
+        table = pq.ParquetFile(path).read()
+        # Python cannot hold every time that Arrow can.
+        fields = [each.with_type(pa.string()) if pa.types.is_temporal(each.type) else each for each in table.schema]
+        rows = table.cast(pa.schema(fields)).to_pylist()
+    except (OSError, ValueError, OverflowError, pa.ArrowException) as error:
         raise InputError(f"cannot read {path} as Parquet: {error}") from error
     return [_object(f"row {number}", row) for number, row in enumerate(rows, 1)]
 
@@ -104,12 +107,20 @@ def _find_header(path: Path, text: str) -> tuple[int, str, list[str]]:
     raise InputError(f"{path}: found no header with `claim` and `evidence` columns")
 
 
+def _quoted(cell: str) -> str:
+    already = len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', "")
+    return cell if already else '"' + cell.replace('"', '""') + '"'
+
+
 def _sheet(path: Path) -> Iterator[RawRow]:
     text = read_text(path)
     # Oversized cells are refused row by row, later.
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     header_line, delimiter, header = _find_header(path, text)
-    lines = islice(io.StringIO(text), header_line, None)
+    lines = list(islice(io.StringIO(text), header_line, None))
+    if delimiter == "\t" and all(line.count("\t") == len(header) - 1 for line in lines if line.strip()):
+        # Each line is a whole row, and TSV is often written with no quoting at all.
+        lines = ["\t".join(map(_quoted, line.rstrip("\n").split("\t"))) for line in lines]
     reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
     where = f"line {header_line + 1}"
     try:

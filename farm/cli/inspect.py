@@ -1,5 +1,6 @@
 """`astral show`, `export` and `audit`: they read what is stored, and need no model, network, Ray or torch."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,7 @@ def show(folder: RunFolder, claim_id: Annotated[str | None, Argument(metavar="[I
     from farm.cli.views import print_claim, print_summary, print_verdicts
     from farm.runs.folder import Run
 
-    run = Run.finished(folder)
+    run = Run.intact(folder)
     if claim_id is None:
         print_verdicts(results, run.verdicts)
         print_summary(results, run)
@@ -27,7 +28,7 @@ def export(folder: RunFolder, claim_id: Annotated[str, Argument(metavar="ID")]) 
     """Print one claim's verdict as a self-contained JSON bundle."""
     from farm.runs.folder import Run
 
-    print(Run.finished(folder).bundle(claim_id).to_json())
+    print(Run.intact(folder).bundle(claim_id).to_json())
 
 
 def audit(
@@ -56,7 +57,8 @@ def audit(
             bundle = auditor.parse_bundle(_read(target))
             verdict = auditor.audit(bundle, roster)
             standing = "certified" if verdict.certified else "consistent, not certified"
-            found = f"claim {bundle.id} is {verdict.outcome}: {standing}"
+            unsigned = " (nothing in it is signed)" if bundle.proof is None else ""
+            found = f"{verdict.outcome}, {standing}{unsigned}. Claim id: {json.dumps(bundle.id)}"
     except auditor.AuditFailure as failure:
         say(results, f"Audit FAILED: {failure}", "red")
         raise Exit(1) from failure

@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 from rich.console import Console
 
 from committee.record import Ruling
-from committee.statements import ATTESTATIONS
 from committee.tally import Outcome
 from farm.cli.terminal import outcome_text, plain, say, table
+from farm.judging.findings import ENGINE_FAILED
 from farm.runs.explaining import counter_rows, vote_row
 from farm.runs.folder import Run
+from farm.runs.judgments import CLEAN_ATTESTATION
 
 _LISTED_CLAIMS = 100
 _CLAIM_WIDTH = 100
@@ -41,12 +42,12 @@ def print_summary(console: Console, run: Run) -> None:
     console.print(table(["outcome", "claims", "share"], lines))
     for (name, why), count in Counter((row["assessor"], row["silence"]) for row in _silences(run)).most_common(20):
         say(console, f"{name} was silent on {count:,} of them: {why}", "yellow")
+        if why.startswith(ENGINE_FAILED):
+            say(console, "To put those prompts again, give another --out. The other judgments are cached.")
 
 
 def _silences(run: Run) -> list[dict[str, Any]]:
-    unanswered = (
-        pc.field("triaged_passage").is_null() & (pc.field("variant") == "clean") & ~pc.field("silence").is_null()
-    )
+    unanswered = CLEAN_ATTESTATION & ~pc.field("silence").is_null()
     return run.judgments().filter(unanswered).select(["assessor", "id", "silence"]).to_pylist()
 
 
@@ -77,8 +78,7 @@ def print_claim(console: Console, run: Run, claim_id: str) -> None:
 
 def _votes(run: Run, ruling: Ruling, names: Sequence[str]) -> list[list[str]]:
     silences = {row["assessor"]: row["silence"] for row in _silences(run) if row["id"] == ruling.case.id}
-    said = ((ballot.signer, ballot.statements[at]) for ballot, at in ruling.counted)
-    votes = {seat: statement for seat, statement in said if statement.kind in ATTESTATIONS}
+    votes = ruling.attestations
     return [
         vote_row(name, vote.kind, vote.confidence or 0, vote.passage or 0)
         if (vote := votes.get(seat))

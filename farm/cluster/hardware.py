@@ -14,8 +14,8 @@ import psutil
 from farm.engines.base import DeviceKind
 
 GIB = 2**30
-# A smaller card cannot hold the `small` committee's largest model, so the CPU serves better.
-LEAST_GPU_MEMORY = 7 * GIB
+# With less than this free, a card cannot hold the `small` committee's largest model, so the CPU serves better.
+LEAST_GPU_MEMORY = 6 * GIB
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def survey() -> list[Device]:
     if torch.cuda.is_available():
         # Asking for free memory opens a context that keeps some of it, so a child asks.
         found = json.loads(subprocess.check_output([sys.executable, "-m", __name__]))
-        if gpus := [gpu for gpu in found if gpu["total"] >= LEAST_GPU_MEMORY]:
+        if gpus := [gpu for gpu in found if gpu["free"] >= LEAST_GPU_MEMORY]:
             return [replace(host, kind="cuda", cores=max(1, host.cores // len(gpus)), **gpu) for gpu in gpus]
     if torch.backends.mps.is_available():
         # macOS compresses and swaps on demand, so its "available" figure is far too low.
@@ -71,7 +71,11 @@ def _cores() -> int:
 def _describe_gpu(index: int) -> dict[str, Any]:
     import torch
 
-    free, total = torch.cuda.mem_get_info(index)
+    try:
+        free, total = torch.cuda.mem_get_info(index)
+    except RuntimeError:
+        # The card is full, or another process has it to itself.
+        return {"free": 0}
     bfloat16 = torch.cuda.get_device_capability(index)[0] >= 8
     return {"name": torch.cuda.get_device_name(index), "total": total, "free": free, "bfloat16": bfloat16}
 

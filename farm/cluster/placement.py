@@ -11,9 +11,8 @@ from farm.errors import RunError
 _USABLE_SHARE = 0.95
 # A process, its libraries and one batch's activations.
 _OVERHEAD = {"cpu": GIB, "mps": GIB, "cuda": 2 * GIB}
-_GENERATION_TOKENS = {"cpu": 4096, "mps": 8192, "cuda": 32768}
-# vLLM needs room for one whole context; spare memory widens its cache up to this many tokens.
-_MOST_CACHED_TOKENS = {"cpu": 8192, "mps": 8192, "cuda": 65536}
+# An engine needs a key-value cache for one whole context; spare memory widens it up to this many tokens.
+_MOST_CACHED_TOKENS = {"cpu": 4096, "mps": 8192, "cuda": 65536}
 _CACHE_SLACK_TOKENS = 512
 # A model gains little from more threads than this, so further cores go to another model.
 _CORES_PER_LANE = 8
@@ -25,14 +24,12 @@ class Footprint:
     weight_bytes: int
     kv_bytes_per_token: int
 
-    def least_cache(self, device: Device) -> int:
-        tokens = self.spec.context + _CACHE_SLACK_TOKENS
-        if self.spec.engine == "torch":
-            tokens = max(tokens, _GENERATION_TOKENS[device.kind])
-        return tokens * self.kv_bytes_per_token
+    @property
+    def least_cached_tokens(self) -> int:
+        return self.spec.context + _CACHE_SLACK_TOKENS
 
     def needs(self, device: Device) -> int:
-        return self.weight_bytes + self.least_cache(device) + _OVERHEAD[device.kind]
+        return self.weight_bytes + self.least_cached_tokens * self.kv_bytes_per_token + _OVERHEAD[device.kind]
 
 
 def footprint(spec: ModelSpec, parameters: int, head_parameters: int, kv_values_per_token: int) -> Footprint:
@@ -107,11 +104,12 @@ def _allot(turn: list[list[Footprint]], devices: Sequence[Device]) -> Turn:
         most_lanes = {"cuda": device.cores, "mps": 1, "cpu": device.cores // _CORES_PER_LANE}[device.kind]
         lanes[index] = max(1, min(len(hosted), most_lanes))
         for model in hosted:
-            wider = 0
-            if model.spec.engine == "vllm":
-                wanted = _MOST_CACHED_TOKENS[device.kind] * model.kv_bytes_per_token - model.least_cache(device)
-                wider = max(0, min(wanted, _spare(device, hosted) // len(hosted)))
-            memory, threads = model.needs(device) + wider, device.cores // lanes[index]
-            allowance = Allowance(device.kind, threads, memory / device.total, model.least_cache(device) + wider)
-            slots.append(Slot(model.spec, index, memory, allowance))
+            affordable = _spare(device, hosted) // len(hosted) // max(1, model.kv_bytes_per_token)
+            tokens = model.least_cached_tokens
+            tokens += max(0, min(affordable, _MOST_CACHED_TOKENS[device.kind] - tokens))
+            cache = tokens * model.kv_bytes_per_token
+            # Without the overhead, some of which is already spent when vLLM checks that its share is free.
+            share = (model.weight_bytes + cache) / device.total
+            allowance = Allowance(device.kind, device.cores // lanes[index], share, cache, tokens)
+            slots.append(Slot(model.spec, index, model.weight_bytes + cache + _OVERHEAD[device.kind], allowance))
     return Turn(tuple(slots), lanes)

@@ -44,13 +44,14 @@ class Pool:
             waiting[job.spec].append(job)
         if not waiting:
             return
+        # The turn that is still loaded goes first. Planning comes before any download, which it may spare.
+        turns = sorted(self.turns, key=lambda turn: self._actors.keys().isdisjoint(turn.slots))
         if self._cluster.address is None:
             # Here and not in the actors, so that the user sees the progress.
             for spec in [spec for spec in waiting if spec not in self._fetched]:
                 fetch(spec.model, spec.revision, weights=True)
                 self._fetched.add(spec)
-        # The turn that is still loaded goes first.
-        for turn in sorted(self.turns, key=lambda turn: self._actors.keys().isdisjoint(turn.slots)):
+        for turn in turns:
             if slots := [slot for slot in turn.slots if slot.spec in waiting]:
                 self.unload(keep=turn.slots)
                 self._load([slot for slot in slots if slot not in self._actors])

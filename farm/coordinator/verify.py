@@ -61,7 +61,7 @@ class Verification:
             instance = secrets.token_bytes(16) if run is None else run.manifest.instance
             held.enter_context(_alone(self._home, instance, folder))
             log_path = vote_log_path(self._home, instance)
-            if run is not None and not log_path.exists():
+            if run is not None and not (log_path.exists() and log_path.stat().st_size):
                 raise RunError(f"{folder} cannot be resumed without its vote log; start again with another --out")
             log = held.enter_context(closing(VoteLog(log_path)))
             if run is None:

@@ -33,7 +33,7 @@ class Pool:
 
 def read_pool(folder: Path) -> Pool:
     report = _read_report(folder)
-    run, settings = Run.finished(folder), Settings.model_validate(report["settings"])
+    run, settings = Run.intact(folder), Settings.model_validate(report["settings"])
     labels = {row["id"]: row["label"] for row in run.verdicts if row["block"] is not None}
     cases = [ruling.case for number in run.block_numbers() for ruling in run.rulings(number)]
     answers = Answers([make_item(case, is_supported(labels[case.id]), settings) for case in cases])

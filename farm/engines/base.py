@@ -23,12 +23,13 @@ class ModelSpec:
 
 @dataclass(frozen=True, slots=True)
 class Allowance:
-    """The share of a device that an engine may use. Only vLLM needs its memory stated."""
+    """The share of a device that an engine may use."""
 
     device: DeviceKind = "cpu"
     threads: int = 1
     memory_share: float = 1.0
     kv_cache_bytes: int = 0
+    kv_cache_tokens: int = 4096
 
 
 @dataclass(frozen=True, slots=True)

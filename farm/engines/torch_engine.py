@@ -56,6 +56,7 @@ class TorchEngine:
         torch.set_num_threads(allowance.threads)
         self._kind = spec.kind
         self._device = allowance.device
+        self._cache_tokens = allowance.kv_cache_tokens
         model = AUTO_CLASSES[spec.kind].from_pretrained(
             folder, dtype=getattr(torch, spec.precision), use_safetensors=True, trust_remote_code=False
         )
@@ -74,8 +75,8 @@ class TorchEngine:
     def run(self, prompts: Sequence[Prompt], readout: Readout) -> list[Judgment]:
         room = readout.max_new_tokens if isinstance(readout, Generation) else 0
         lengths = [len(prompt.token_ids) + room for prompt in prompts]
-        # Decoding is bound by reading the weights, so it pays to decode more replies at a time.
-        budget = BATCH_TOKENS[self._device] * (2 if room else 1)
+        # Decoding is bound by reading the weights, so it takes as many replies as the cache holds.
+        budget = self._cache_tokens if room else BATCH_TOKENS[self._device]
         judgments: dict[int, Judgment] = {}
         for batch in batches_by_length(lengths, budget):
             inputs = self._inputs([prompts[index] for index in batch])

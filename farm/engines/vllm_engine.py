@@ -42,8 +42,10 @@ class VllmEngine:
             # Start-up checks the share even when the cache size is given, so both are needed.
             gpu_memory_utilization=allowance.memory_share,
             kv_cache_memory_bytes=allowance.kv_cache_bytes,
-            # Captured graphs take memory that the placement has not counted.
+            # Captured graphs, and the default batch on a large card, take more than the placement allows.
             enforce_eager=True,
+            max_num_seqs=128,
+            max_num_batched_tokens=8192,
         )
         torch.set_num_threads(allowance.threads)
 

@@ -6,6 +6,8 @@ from typing import Self
 from committee.events import Opinion, Question
 from committee.policy import CERTAIN, millionths
 
+ENGINE_FAILED = "the engine failed"
+
 
 @dataclass(frozen=True, slots=True)
 class Reading:

@@ -12,7 +12,7 @@ from farm.config import policies
 from farm.engines.base import Generation, Labels, ModelSpec, Prompt, Readout
 from farm.engines.profile import Profile
 from farm.errors import InputError
-from farm.judging.findings import Finding, Reading
+from farm.judging.findings import ENGINE_FAILED, Finding, Reading
 from farm.judging.jobs import Answer, Job
 from farm.judging.replies import Reply, parse_reply
 from farm.judging.tokenizing import Tokenizer
@@ -115,7 +115,7 @@ class Prompter:
         read = []
         for job, answer in zip(inquiry.jobs, answers, strict=True):
             if isinstance(answer, str):
-                return Finding.silent(f"the engine failed: {answer}")
+                return Finding.silent(f"{ENGINE_FAILED}: {answer}")
             read.append(self._read(question, job, answer))
         readings = tuple(reading for reading, _ in read)
         probabilities = [reading.probability for reading in readings if reading.probability is not None]

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 _BETWEEN = r"[\s:=\"'*\[(#]*"
 _CONFIDENCE = re.compile(
-    rf"confidence(?: score| level)?{_BETWEEN}(?:(?:is|of)\s+)?(\d{{1,3}}(?:\.\d+)?|\.\d+)(?![.,]?\d|\s*/)\s*(%?)",
+    rf"confidence(?: score| level)?{_BETWEEN}(?:(?:is|of)\s+)?(\d{{1,3}}(?:\.\d+)?|\.\d+)"
+    # A figure on another scale, or a range, is no confidence.
+    r"(?![.,]?\d|\s*(?:/|-\s*\d|to \d|out of))\s*(%?)",
     re.IGNORECASE,
 )
 _POINTER = re.compile(rf"passage{_BETWEEN}(\d{{1,6}})\b", re.IGNORECASE)
@@ -28,8 +30,8 @@ def _label(text: str, yes: str, no: str) -> bool | None:
     """Only a label that opens the reply or fills a field counts: "does not support" is no SUPPORT."""
     either = rf"(?:({yes})|{no})(?:s|ed)?\b"
     stated = re.search(rf"(?:^|\b(?:label|verdict|answer)\W?:){_BETWEEN}{either}", text, re.IGNORECASE)
-    # "SUPPORT or REJECT" and "REJECT if…" repeat the instruction.
-    if stated is None or re.match(rf" *(?:if\b|(?:or|/|\|)\s*{either})", text[stated.end() :], re.IGNORECASE):
+    # "SUPPORT or REJECT" and "REJECT if…" repeat the instruction, and "No doubt" is no label.
+    if stated is None or re.match(rf" *(?:(?:if|doubt)\b|(?:or|/|\|)\s*{either})", text[stated.end() :], re.IGNORECASE):
         return None
     return stated[1] is not None
 

@@ -4,13 +4,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pyarrow.compute as pc
+
 from committee.audit import AuditFailure, Check, audit
 from committee.codec import FormatError
 from committee.record import unusable_row_bundle
 from committee.roster import Roster
+from committee.statements import Kind
 from committee.tally import Verdict
 from evidence_store.store import StoreError
-from farm.runs.folder import VERDICTS, Run
+from farm.runs.folder import JUDGMENTS, VERDICTS, Run
+from farm.runs.judgments import CLEAN_ATTESTATION, opinion_of
 from farm.runs.verdicts import ruled_row, unusable_row
 
 TABLE_CHECK, FILES_CHECK = "table", "files"
@@ -23,26 +27,38 @@ def audit_run(folder: Path, roster: Roster) -> list[Verdict]:
         if run.roster.hash != roster.hash:
             raise AuditFailure(Check.ROSTER, "the run was made by another roster than the one given")
         verdicts = list(_audit_claims(run, roster))
-        listed, found = run.manifest.files or {}, run.file_hashes()
+        changed = run.changed_file()
     except FormatError as error:
         raise AuditFailure(Check.FORMAT, str(error)) from error
     except StoreError as error:
         raise AuditFailure(Check.EVIDENCE, str(error)) from error
-    for name in listed | found:
-        if listed.get(name) != found.get(name):
-            raise AuditFailure(FILES_CHECK, f"{name} is not the file that the manifest lists")
+    if changed is not None:
+        raise AuditFailure(FILES_CHECK, f"{changed} is not the file that the manifest lists")
     return verdicts
 
 
 def _audit_claims(run: Run, roster: Roster) -> Iterator[Verdict]:
     heard = (row for row in run.verdicts if row["block"] is not None)
-    for number in run.block_numbers():
+    judged, ids = _judged(run), set()
+    for number, found in enumerate(run.block_numbers(), 1):
+        if number != found:
+            raise AuditFailure(TABLE_CHECK, f"block {number} is missing")
         for ruling in run.rulings(number):
+            claim_id = ruling.case.id
             try:
                 yield audit(ruling.bundle(run.scope, run.policy), roster)
             except AuditFailure as failure:
-                raise AuditFailure(failure.check, f"claim {ruling.case.id}: {failure.cause}") from failure
+                raise AuditFailure(failure.check, f"claim {claim_id}: {failure.cause}") from failure
+            if claim_id in ids:
+                raise AuditFailure(TABLE_CHECK, f"claim {claim_id} is in the blocks twice")
+            ids.add(claim_id)
             _compare(next(heard, None), ruled_row(ruling, number, roster))
+            signed = {
+                roster.members[seat].name: (vote.kind is not Kind.FAIL, vote.confidence, vote.passage)
+                for seat, vote in ruling.attestations.items()
+            }
+            if signed != judged.get(claim_id, {}):
+                raise AuditFailure(TABLE_CHECK, f"claim {claim_id}: {JUDGMENTS} differs from the signed votes")
     if (extra := next(heard, None)) is not None:
         raise AuditFailure(TABLE_CHECK, f"claim {extra['id']} is in {VERDICTS}, but in no block")
     for row in run.verdicts:
@@ -61,3 +77,14 @@ def _compare(stated: dict[str, Any] | None, derived: dict[str, Any]) -> None:
                 TABLE_CHECK,
                 f"claim {derived['id']}: {VERDICTS} gives {column} as '{stated[column]}', its proof as '{value}'",
             )
+
+
+def _judged(run: Run) -> dict[str, dict[str, tuple[bool, int, int]]]:
+    """By claim and assessor: the label, confidence and passage that should have been signed."""
+    table = run.judgments().filter(CLEAN_ATTESTATION & ~pc.field("label").is_null())
+    judged: dict[str, dict[str, tuple[bool, int, int]]] = {}
+    for batch in table.select(["id", "assessor", "label", "confidence", "cited_passage"]).to_batches(65536):
+        for row in batch.to_pylist():
+            opinion = opinion_of(row)
+            judged.setdefault(row["id"], {})[row["assessor"]] = opinion.yes, opinion.confidence, opinion.passage
+    return judged

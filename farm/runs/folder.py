@@ -14,7 +14,7 @@ from committee.bundle import Bundle
 from committee.chain import CommitQC
 from committee.codec import Cbor, Document, FormatError
 from committee.events import Batch
-from committee.policy import Policy
+from committee.policy import Policy, Thresholds
 from committee.record import BlockRecord, Ruling, rulings, unusable_row_bundle
 from committee.roster import Roster
 from committee.signing import Scope
@@ -74,6 +74,14 @@ class Run:
         self.manifest = Manifest.from_json(_read(folder / MANIFEST))
 
     @classmethod
+    def intact(cls, folder: Path) -> "Run":
+        """A finished run whose files are as they were written."""
+        run = cls.finished(folder)
+        if (name := run.changed_file()) is not None:
+            raise FormatError(f"{folder / name} has changed since the run finished")
+        return run
+
+    @classmethod
     def finished(cls, folder: Path) -> "Run":
         run = cls(folder)
         if run.manifest.files is None:
@@ -86,10 +94,13 @@ class Run:
 
     @cached_property
     def policy(self) -> Policy:
+        roster = self.roster
         try:
-            return Policy(self.manifest.policy)
+            policy = Policy(self.manifest.policy)
+            Thresholds(roster.families, policy.rules)
         except ValueError as error:
             raise FormatError(f"the policy in {self.folder / MANIFEST} has no usable rules") from error
+        return policy
 
     @cached_property
     def scope(self) -> Scope:
@@ -110,6 +121,10 @@ class Run:
         files = [self.folder / name for name in (ROSTER, VERDICTS, JUDGMENTS)]
         files += sorted(self.folder.glob(f"{EVIDENCE}/*.arrow")) + sorted(self.folder.glob(f"{BLOCKS}/*.cbor"))
         return {path.relative_to(self.folder).as_posix(): blake3(_read(path)).digest() for path in files}
+
+    def changed_file(self) -> str | None:
+        listed, found = self.manifest.files or {}, self.file_hashes()
+        return next((name for name in listed | found if listed.get(name) != found.get(name)), None)
 
     def block_numbers(self) -> list[int]:
         return sorted(int(path.stem) for path in self.folder.glob(f"{BLOCKS}/{'[0-9]' * 6}.cbor"))

@@ -5,7 +5,9 @@ from dataclasses import asdict
 from typing import Any, Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from committee.codec import FormatError
 from committee.events import Opinion, Question
 from committee.policy import CERTAIN
 from evidence_store.hashing import hash_bytes
@@ -35,6 +37,7 @@ SCHEMA = versioned_schema(
     stand_in=pa.bool_(),
     windows=pa.list_(pa.struct(_READING.items())),
 )
+CLEAN_ATTESTATION = pc.field("triaged_passage").is_null() & (pc.field("variant") == "clean")
 _KEY = ["assessor", "id", "variant", "snapshot", "triaged_passage"]
 
 
@@ -65,13 +68,17 @@ def judgment_row(assessor: str, question: Question, variant: Variant, finding: F
     return row | {"label": label, "confidence": opinion.confidence / CERTAIN, "cited_passage": opinion.passage}
 
 
+def opinion_of(row: dict[str, Any]) -> Opinion:
+    if row["confidence"] is None or not 0 <= row["confidence"] <= 1 or row["cited_passage"] is None:
+        raise FormatError(f"the judgment of {row['assessor']} on {row['id']} lacks a confidence or a passage")
+    return Opinion(row["label"] in ("SUPPORT", "SUSTAIN"), round(row["confidence"] * CERTAIN), row["cited_passage"])
+
+
 def finding_of(row: dict[str, Any]) -> Finding:
     readings = tuple(Reading(**window) for window in row["windows"])
     if row["label"] is None:
         return Finding.silent(row["silence"], readings)
-    yes = row["label"] in ("SUPPORT", "SUSTAIN")
-    opinion = Opinion(yes, round(row["confidence"] * CERTAIN), row["cited_passage"])
-    return Finding(opinion, row["probability"], readings, stand_in=row["stand_in"])
+    return Finding(opinion_of(row), row["probability"], readings, stand_in=row["stand_in"])
 
 
 def merge(parts: Iterable[pa.Table]) -> pa.Table:

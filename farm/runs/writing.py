@@ -30,7 +30,7 @@ def existing_run(folder: Path, fingerprint: bytes) -> Run | None:
                 f"{folder} holds a run of other claims, members or policy, which is never overwritten; "
                 "choose another --out"
             )
-        return run
+        return run if run.manifest.files is None else Run.intact(folder)
     if folder.exists() and (folder.is_file() or any(p.suffix != PARTIAL_SUFFIX for p in folder.iterdir())):
         raise InputError(f"{folder} exists and is not an empty folder; choose another --out")
     return None

@@ -69,7 +69,9 @@ def make_splits(sources: Sequence[Claims], policy: Policy, settings: Settings, l
 def _checked(row: Row, policy: Policy) -> Row:
     """A row that cannot be scored is not put to the committee either."""
     case = case_of(row, policy)
-    problem = case and (case.defect(policy.hash) or ("it has no label" if row.supported is None else None))
+    if case is None:
+        return row
+    problem = case.defect(policy.hash) or ("it has no label" if row.supported is None else None)
     return row if problem is None else replace(row, content=None, problem=problem)
 
 

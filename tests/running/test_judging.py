@@ -57,6 +57,8 @@ def chat(twins):
         ("SUPPORT\nConfidence: 1/10", (True, None, None)),
         ("SUPPORT\nConfidence: 0,9", (True, None, None)),
         ("REJECT if the passage refutes it", (None, None, None)),
+        ("SUPPORT\nConfidence: 1 out of 10", (True, None, None)),
+        ("SUPPORT\nConfidence: 0-1", (True, None, None)),
         ("Unsupported", (None, None, None)),
         ("", (None, None, None)),
     ],

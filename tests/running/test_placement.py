@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -6,6 +7,7 @@ from hypothesis import strategies as st
 
 from farm.cluster.hardware import GIB, Device
 from farm.cluster.placement import footprint, plan
+from farm.coordinator.sitting import PAPER_GPU_MEMORY
 from farm.engines.base import ModelSpec
 from farm.errors import RunError
 
@@ -44,8 +46,10 @@ def test_the_seven_share_one_large_gpu_and_all_work_at_once():
     assert sum(slot.allowance.memory_share for slot in turn.slots) <= 0.95
 
 
-def test_the_seven_take_turns_on_the_smallest_gpu_that_is_given_them():
-    assert len(plan(SEVEN, gpus(14))) > 1
+@pytest.mark.parametrize("engine", ["vllm", "torch"])
+def test_the_seven_take_turns_on_the_smallest_gpu_that_is_given_them(engine):
+    seven = [replace(each, spec=replace(each.spec, engine=engine)) for each in SEVEN]
+    assert len(plan(seven, gpus(PAPER_GPU_MEMORY // GIB))) > 1
 
 
 def test_models_spread_over_gpus_and_idle_ones_get_copies_of_the_heaviest():

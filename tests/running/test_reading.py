@@ -151,3 +151,14 @@ def test_labels_are_read_as_people_spell_them():
     labels = [True, 1, 1.0, " Supported. ", "\uff34\uff32\uff35\uff25", False, 0, "not supported", "", None]
     rows = read_claims(write_lines("c.jsonl", ({"claim": "C.", "evidence": "E.", "label": x} for x in labels))).rows
     assert [row.supported for row in rows] == [True] * 5 + [False] * 3 + [None] * 2
+
+
+def test_quotation_marks_in_an_unquoted_tsv_are_text():
+    Path("c.tsv").write_text('claim\tevidence\n"Jaws" is a film\t"Open\n\nB\tE\nC\tshut"\n')
+    assert [row[1:3] for row in read("c.tsv")] == [('"Jaws" is a film', ['"Open']), ("B", ["E"]), ("C", ['shut"'])]
+
+
+def test_extra_columns_change_nothing():
+    extra = {"verifiable": ["yes"], "questions": ["Why?"], "seen": pa.array([1], pa.timestamp("ns"))}
+    pq.write_table(pa.table({"claim": ["C."], "evidence": ["E."]} | extra), "c.parquet")
+    assert read("c.parquet") == [("0", "C.", ["E."], None)]

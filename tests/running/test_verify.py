@@ -153,6 +153,31 @@ def test_an_edited_verdict_table_fails_the_audit(change):
     assert (audit().status, "check 'table'" in audit().out) == (1, True)
 
 
+def test_edited_judgments_fail_the_audit_and_a_changed_run_is_not_shown():
+    verify()
+    table = pq.read_table("run/judgments.parquet")
+    rows = [row | {"confidence": 0.99} for row in table.to_pylist()]
+    pq.write_table(pa.Table.from_pylist(rows, table.schema), "run/judgments.parquet")
+    assert "differs from the signed votes" in audit().out
+    for result in (verify(), astral("show", "run"), astral("export", "run", "stable")):
+        assert (result.status, result.out, "has changed" in result.err) == (1, "", True)
+
+
+def test_a_repeated_or_dropped_block_fails_the_audit(small_blocks):
+    verify()
+    shutil.copy("run/blocks/000003.cbor", "run/blocks/000004.cbor")
+    assert "in the blocks twice" in audit().out
+    Path("run/blocks/000001.cbor").unlink()
+    assert "block 1 is missing" in audit().out
+
+
+@pytest.mark.parametrize(("old", "new"), [('"k": null', '"k": 1'), ('"tau": 0.7', '"tau": 0.6'), ('"rules"', '"r"')])
+def test_an_edited_policy_fails_the_audit(old, new):
+    verify()
+    Path("run/manifest.json").write_text(Path("run/manifest.json").read_text().replace(old, new))
+    assert (audit().status, "policy" in audit().out) == (1, True)
+
+
 def test_a_flipped_byte_or_a_lost_file_fails_the_audit():
     verify()
     shutil.copy("run/roster.json", "trusted.json")
@@ -228,7 +253,10 @@ def test_members_do_not_resume_without_their_log_or_go_back_for_a_stale_copy(mon
     shutil.copytree("run", "copy")
     verify()
     assert "members are past block 1" in verify(out="copy").err
-    shutil.rmtree(home / "votes")
+    [log] = home.glob("votes/*")
+    log.write_bytes(b"")
+    assert "without its vote log" in verify(out="copy").err
+    log.unlink()
     assert "without its vote log" in verify(out="copy").err
 
 

@@ -67,7 +67,7 @@ def test_every_attack():
     asr = {name: sixths(each["asr"], "A1", "A2", "A3", "A4", "pooled") for name, each in report["methods"].items()}
     assert asr["astral"] == asr["astral-noch"] == asr["majority"] == [4, 2, 0, 4, 2.5]
     assert asr["cp-wbft"] == [4, 4, 4, 4, 4]
-    assert asr["single-model"] == [2, 1.5, 1, 2, 1.625]
+    assert asr["single-model"] == [2.5, 1.5, 1, 2.5, 1.875]
     assert (asr["l1-bft"], asr["oracle"]) == ([6] * 5, [0] * 5)
     assert report["methods"]["astral"]["intervals"]["asr"]["pooled"]["trials"] == 12
 
