@@ -95,7 +95,7 @@ def _check_ordering(proof: Proof, scope: Scope) -> None:
 def _count_statements(proof: Proof, scope: Scope, thresholds: Thresholds) -> Tally:
     """Every statement must hold, not just a quorum of them, so that none can be altered unnoticed."""
     block = proof.commit.block
-    tally = Tally(thresholds, len(proof.evidence.passages))
+    tally = Tally(thresholds, proof.evidence.lengths)
     seen: set[tuple[int, Statement]] = set()
     for signed in proof.statements:
         seat = scope.roster.seat_of.get(signed.signer)

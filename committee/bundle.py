@@ -6,7 +6,7 @@ from pydantic import JsonValue
 
 from committee.chain import CommitQC
 from committee.codec import Document
-from committee.statements import Kind, Statement
+from committee.statements import Kind, Span, Statement
 from committee.tally import Outcome
 from evidence_store.decision import Decision
 from evidence_store.merkle import Inclusion
@@ -22,13 +22,14 @@ class SignedStatement:
     filer: int | None
     passage: int | None
     confidence: int | None
+    set_aside: tuple[Span, ...]
     inclusion: Inclusion
     ballot_root: bytes
     ballot_size: int
     signature: bytes
 
     def about(self, subject: bytes) -> Statement:
-        return Statement(self.kind, subject, self.filer, self.passage, self.confidence)
+        return Statement(self.kind, subject, self.filer, self.passage, self.confidence, self.set_aside)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from enum import Enum
 from functools import cached_property
 
 from committee.chain import Block, BlockQC, Signature
-from committee.statements import Ballot
+from committee.statements import Ballot, Span
 from evidence_store.decision import Case
 from evidence_store.merkle import MerkleTree
 
@@ -54,6 +54,7 @@ class Opinion:
     yes: bool
     confidence: int
     passage: int
+    set_aside: tuple[Span, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ class Stance(NamedTuple):
 
 def forecast(thresholds: Thresholds, stances: Sequence[Stance]) -> Tally:
     """`triage` is called for exactly the questions that the members would ask, once each."""
-    tally, everyone = Tally(thresholds, 0), (1 << thresholds.n) - 1
+    tally, everyone = Tally(thresholds, ()), (1 << thresholds.n) - 1
     tally.assume(Kind.DA_ACK, everyone)
     answered: list[int] = []
     filers: dict[int, list[int]] = {}

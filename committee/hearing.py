@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from committee.events import Moment, Opinion, Question
 from committee.policy import Thresholds
-from committee.statements import Counter, Kind, Slot, Statement, attestation_of, slot
+from committee.statements import Counter, Kind, Slot, Span, Statement, attestation_of, slot, spans_fit
 from committee.tally import Tally
 from evidence_store.decision import Case
 
@@ -24,7 +24,7 @@ class Hearing:
     """Made only for a case that passed V_struct. Facts come in by any order; `advance` acts on them."""
 
     def __init__(self, case: Case, seat: int, thresholds: Thresholds) -> None:
-        self.tally = Tally(thresholds, len(case.snapshot.passages))
+        self.tally = Tally(thresholds, case.snapshot.lengths)
         self._case = case
         self._seat = seat
         self._tau = thresholds.tau
@@ -42,7 +42,8 @@ class Hearing:
         self.tally.add(self._seat, statement)
 
     def answer(self, passage: int | None, opinion: Opinion | None) -> None:
-        if opinion is not None and not 0 <= opinion.passage < len(self._case.snapshot.passages):
+        lengths = self._case.snapshot.lengths
+        if opinion is not None and not (0 <= opinion.passage < len(lengths) and spans_fit(opinion.set_aside, lengths)):
             opinion = None
         if passage in self._asked:
             self._opinions.setdefault(passage, opinion)
@@ -76,7 +77,7 @@ class Hearing:
         opinion = self._opinions[None]
         if opinion is not None:
             vote = attestation_of(opinion.yes, opinion.confidence, self._tau)
-            self._say(step, vote, None, opinion.passage, opinion.confidence)
+            self._say(step, vote, None, opinion.passage, opinion.confidence, opinion.set_aside)
         if opinion is None or opinion.yes:
             self._say(step, Kind.NO_COUNTER)
         else:
@@ -123,9 +124,10 @@ class Hearing:
         filer: int | None = None,
         passage: int | None = None,
         confidence: int | None = None,
+        set_aside: tuple[Span, ...] = (),
     ) -> None:
         """The only way to a signature, so no slot is ever filled twice."""
         if slot(kind, filer) not in self._said:
-            statement = Statement(kind, self._case.decision.hash, filer, passage, confidence)
+            statement = Statement(kind, self._case.decision.hash, filer, passage, confidence, set_aside)
             self.remember(statement)
             step.statements.append(statement)

@@ -18,6 +18,10 @@ def millionths(probability: float) -> int:
     return int(Decimal(repr(probability)) * CERTAIN)
 
 
+def family_key(family: str) -> str:
+    return family.strip().casefold()
+
+
 class Rules(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
@@ -54,5 +58,5 @@ class Thresholds:
             raise ValueError(f"k is {self.k}, but {self.n} members need k from {allowed[0]} to {allowed[-1]}")
         self.tau = millionths(rules.tau)
         self.fail_quorum = fail_quorum_size(self.n, self.k) if rules.fail_qc else None
-        self.family_of = tuple(family.strip().casefold() for family in families)
+        self.family_of = tuple(map(family_key, families))
         self.families = min(fault_bound(self.n) + 1, len(set(self.family_of))) if rules.diversity else 1

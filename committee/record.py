@@ -84,7 +84,7 @@ def rulings(record: BlockRecord, scope: Scope, policy: Policy) -> Iterator[Rulin
         for at, statement in enumerate(ballot.statements):
             said[statement.subject].setdefault((ballot.signer, statement), (ballot, at))
     for index, case in enumerate(record.batch.cases):
-        tally = Tally(thresholds, len(case.snapshot.passages))
+        tally = Tally(thresholds, case.snapshot.lengths)
         counted = [
             (ballot, at)
             for ballot, at in said[case.decision.hash].values()
@@ -98,10 +98,10 @@ def unusable_row_bundle(scope: Scope, policy: Policy, claim_id: str, reason: str
 
 
 def _signed_statement(scope: Scope, ballot: Ballot, at: int) -> SignedStatement:
-    kind, _, filer, passage, confidence = ballot.statements[at]
+    kind, _, filer, passage, confidence, set_aside = ballot.statements[at]
     key, tree = scope.roster.members[ballot.signer].public_key, ballot.tree
     return SignedStatement(
-        key, kind, filer, passage, confidence, tree.prove(at), tree.root, tree.size, ballot.signature
+        key, kind, filer, passage, confidence, set_aside, tree.prove(at), tree.root, tree.size, ballot.signature
     )
 
 

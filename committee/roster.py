@@ -24,6 +24,8 @@ class Seat(BaseModel):
     revision: str | None = None
     precision: str | None = None
     context: int | None = None
+    calibration: bytes | None = None
+    """The hash of the curve that turns this member's raw probabilities into confidences."""
 
 
 class Roster(Document):

@@ -1,8 +1,10 @@
 """What members say, and the ballots that carry it under one signature."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from evidence_store.hashing import encode
@@ -43,6 +45,20 @@ class Counter(NamedTuple):
     passage: int
 
 
+class Span(NamedTuple):
+    """Characters of a passage's titled text, from `start` up to `end`, that a member set aside before judging."""
+
+    passage: int
+    start: int
+    end: int
+
+
+def spans_fit(spans: Sequence[Span], lengths: Sequence[int]) -> bool:
+    """Inside passages of these lengths, in order and apart. So the evidence bounds how many there are."""
+    inside = all(0 <= at < len(lengths) and 0 <= start < end <= lengths[at] for at, start, end in spans)
+    return inside and all((a.passage, a.end) <= (b.passage, b.start) for a, b in pairwise(spans))
+
+
 Slot = tuple[Kind, int | None]
 
 
@@ -58,6 +74,7 @@ class Statement(NamedTuple):
     filer: int | None = None
     passage: int | None = None
     confidence: int | None = None
+    set_aside: tuple[Span, ...] = ()
 
     @property
     def slot(self) -> Slot:

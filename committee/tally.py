@@ -3,11 +3,12 @@
 Members, the coordinator and the auditor all count with this one class.
 """
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
 from committee.policy import CERTAIN, Thresholds
-from committee.statements import ATTESTATIONS, FILINGS, TRIAGE_VOTES, Counter, Kind, Statement
+from committee.statements import ATTESTATIONS, FILINGS, TRIAGE_VOTES, Counter, Kind, Statement, spans_fit
 
 
 class Outcome(StrEnum):
@@ -35,21 +36,24 @@ _SHAPES = {
 class Tally:
     """Sets of signers are bit masks over seats, so a repeated statement never counts twice."""
 
-    __slots__ = ("_counters", "_passages", "_signers", "_thresholds")
+    __slots__ = ("_counters", "_lengths", "_signers", "_thresholds")
 
-    def __init__(self, thresholds: Thresholds, passages: int) -> None:
+    def __init__(self, thresholds: Thresholds, lengths: Sequence[int]) -> None:
+        """`lengths` are those of the snapshot's passages."""
         self._thresholds = thresholds
-        self._passages = passages
+        self._lengths = lengths
         self._signers: dict[Kind, int] = {}
         self._counters: dict[Counter, dict[Kind, int]] = {}
 
     def add(self, signer: int, statement: Statement) -> str | None:
         """Count a statement whose signature holds, or say why it is malformed (VerifyCounterStruct)."""
-        kind, _, filer, passage, confidence = statement
+        kind, _, filer, passage, confidence, set_aside = statement
         if _SHAPES.get(kind) != (filer is not None, passage is not None, confidence is not None):
             return "has the wrong fields for its kind"
-        if passage is not None and not 0 <= passage < self._passages:
+        if passage is not None and not 0 <= passage < len(self._lengths):
             return "cites a passage that is not in the snapshot"
+        if set_aside and not (kind in ATTESTATIONS and spans_fit(set_aside, self._lengths)):
+            return "sets aside spans that do not fit the snapshot"
         if confidence is not None:
             if not 0 <= confidence <= CERTAIN:
                 return "has a confidence outside 0 to 1"

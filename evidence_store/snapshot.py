@@ -46,6 +46,10 @@ class Snapshot:
         return self.passages + self.tool_calls
 
     @cached_property
+    def lengths(self) -> tuple[int, ...]:
+        return tuple(len(passage.titled) for passage in self.passages)
+
+    @cached_property
     def addresses(self) -> tuple[bytes, ...]:
         return tuple(record.address for record in self.records)
 

@@ -7,7 +7,7 @@ import sys
 
 from typer import Typer
 
-from farm.cli import diversity, doctor, inspect, score, verify
+from farm.cli import calibrate, diversity, doctor, inspect, score, verify
 from farm.cli.terminal import log, say
 from farm.errors import FarmError, RunError
 
@@ -24,6 +24,7 @@ for command in (
     inspect.export,
     inspect.audit,
     diversity.diversity,
+    calibrate.calibrate,
     doctor.doctor,
 ):
     app.command()(command)

@@ -21,10 +21,12 @@ def doctor(
     from farm.cluster.placement import plan
     from farm.cluster.pool import Pool
     from farm.cluster.session import Cluster
+    from farm.config.policies import load_policy
     from farm.coordinator.sitting import choose_committee
     from farm.home import astral_home
     from farm.judging.checkup import TOLERANCE, compare_with_reference
     from farm.judging.models import resolve_model
+    from farm.screening.screen import screening_model
 
     with reporting() as reporter, closing(Cluster(astral_home(), ray_address)) as cluster:
         devices = cluster.devices
@@ -37,6 +39,8 @@ def doctor(
 
         chosen = choose_committee(committee, cluster, reporter)
         models = [resolve_model(seat, chosen.folder, devices) for seat in chosen.assessors if seat.model]
+        if models and (screen := load_policy("default").inference.screen) is not None:
+            models.append(screening_model(screen.model, screen.revision, devices))
         footprints = list(dict.fromkeys(model.footprint for model in models))
         rows = []
         for number, turn in enumerate(plan(footprints, devices), 1):

@@ -39,7 +39,7 @@ def score(
     from farm.reports import tables
     from farm.studies import score as scoring
     from farm.studies.settings import parse_settings
-    from farm.studies.splits import make_splits
+    from farm.studies.splits import describe_split, make_splits
 
     settings = parse_settings(attacks, injections, seed, forged_confidence, reversion)
     policy_file = load_policy(policy).with_thresholds(tau, k)
@@ -48,7 +48,7 @@ def score(
         opened = [open_source(source, format_name, seed, reporter) for source in sources]
         splits = make_splits(opened, committed, settings, limit)
         for split in splits:
-            scoring.describe_split(split, reporter)
+            describe_split(split, reporter)
         with open_panel(committee, policy_file, ray_address, reporter) as panel:
             root, scored = scoring.score(splits, panel, committed, settings, out, reporter)
 
@@ -60,6 +60,7 @@ def score(
         say(console, f"{report['split']}: {report['claims']:,} claims, {report['supported']:,} supported", "bold")
         print_table(console, *tables.methods_table(report, all_published=False))
         print_table(console, *tables.scenarios_table(report))
+        print_table(console, *tables.triage_table(report))
         print_table(console, *tables.bound_table(report))
         print_table(console, *tables.assessors_table(report["assessors"]))
         for caveat in report["caveats"]:

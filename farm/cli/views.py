@@ -11,7 +11,7 @@ from committee.record import Ruling
 from committee.tally import Outcome
 from farm.cli.terminal import outcome_text, plain, say, table
 from farm.judging.findings import ENGINE_FAILED
-from farm.runs.explaining import counter_rows, vote_row
+from farm.runs.explaining import counter_rows, set_aside_rows, vote_row
 from farm.runs.folder import Run
 from farm.runs.judgments import CLEAN_ATTESTATION
 
@@ -40,6 +40,8 @@ def print_summary(console: Console, run: Run) -> None:
     ordered = sorted(counts.items(), key=lambda item: (not item[0][1], -item[1]))
     lines = [[outcome_text(*kind), f"{count:,}", f"{count / len(rows):.0%}"] for kind, count in ordered]
     console.print(table(["outcome", "claims", "share"], lines))
+    if screened := sum(row["screened"] for row in rows):
+        say(console, f"Members set text aside in {screened:,} of them. `astral show RUN ID` quotes it.", "yellow")
     for (name, why), count in Counter((row["assessor"], row["silence"]) for row in _silences(run)).most_common(20):
         say(console, f"{name} was silent on {count:,} of them: {why}", "yellow")
         if why.startswith(ENGINE_FAILED):
@@ -66,8 +68,10 @@ def print_claim(console: Console, run: Run, claim_id: str) -> None:
         [f"[{number}]", f"{passage.titled} {passage.url}"]
         for number, passage in enumerate(ruling.case.snapshot.passages, 1)
     ]
+    set_aside = {names[seat]: vote.set_aside for seat, vote in ruling.attestations.items()}
     sections = (
         (["", "evidence"], passages),
+        (["set aside", "from", "by"], set_aside_rows(ruling.case.snapshot, set_aside)),
         (["member", "vote", "confidence", "cites"], _votes(run, ruling, names) if ruling.tally.daqc else []),
         (["counter by", "cites", "sustained by", "dismissed by", "state"], counter_rows(ruling.tally, names)),
     )

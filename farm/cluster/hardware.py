@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import platform
 import subprocess
 import sys
 from dataclasses import dataclass, replace
@@ -29,6 +30,7 @@ class Device:
     cores: int
     has_vllm: bool = False
     bfloat16: bool = False
+    int8: bool = False
 
 
 def survey() -> list[Device]:
@@ -44,7 +46,7 @@ def survey() -> list[Device]:
     if torch.backends.mps.is_available():
         # macOS compresses and swaps on demand, so its "available" figure is far too low.
         return [replace(host, name="Apple GPU", kind="mps", free=torch.mps.recommended_max_memory())]
-    return [host]
+    return [replace(host, int8=platform.machine() == "x86_64" and torch.backends.mkldnn.is_available())]
 
 
 def _container_limit(name: str) -> list[str]:

@@ -33,7 +33,8 @@ class Footprint:
 
 
 def footprint(spec: ModelSpec, parameters: int, head_parameters: int, kv_values_per_token: int) -> Footprint:
-    if spec.precision == "float32":
+    # An int8 model is loaded in float32, and rounded afterwards.
+    if spec.precision in ("float32", "int8"):
         return Footprint(spec, 4 * parameters, 4 * kv_values_per_token)
     # Beside 16-bit weights, the output layer is kept in float32.
     return Footprint(spec, 2 * parameters + 4 * head_parameters, 2 * kv_values_per_token)

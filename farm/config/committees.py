@@ -9,7 +9,9 @@ from typing import Annotated, Literal, Self
 import tomli_w
 from pydantic import Field, model_validator
 
+from committee.policy import family_key
 from committee.roster import MAX_SEATS
+from farm.config.calibration import Calibration
 from farm.config.files import Section, locate, read_config
 from farm.engines.base import Precision
 
@@ -31,6 +33,7 @@ class Assessor(Section):
     non_commercial: bool = False
     path: str | None = None
     recorded_as: str | None = None
+    calibration: Calibration | None = None
 
     @model_validator(mode="after")
     def _keys_suit_the_engine(self) -> Self:
@@ -40,6 +43,9 @@ class Assessor(Section):
         if not getattr(self, needed):
             raise ValueError(f"{self.name}: the {self.engine} engine needs `{needed}`")
         return self
+
+    def is_kin(self, other: Self) -> bool:
+        return family_key(self.family) == family_key(other.family)
 
 
 class _CommitteeFile(Section):
@@ -62,8 +68,15 @@ class Committee:
 
 
 def committee_toml(assessors: Sequence[Assessor]) -> str:
-    tables = (tomli_w.dumps(assessor.model_dump(exclude_defaults=True)) for assessor in assessors)
-    return "\n".join(f"[[assessor]]\n{table}" for table in tables)
+    return "\n".join(map(_assessor_toml, assessors))
+
+
+def _assessor_toml(assessor: Assessor) -> str:
+    entry = assessor.model_dump(exclude_defaults=True)
+    curve = entry.pop("calibration", None)
+    return f"[[assessor]]\n{tomli_w.dumps(entry)}" + (
+        f"[assessor.calibration]\n{tomli_w.dumps(curve)}" if curve else ""
+    )
 
 
 def load_committee(name_or_path: str) -> Committee:

@@ -21,11 +21,14 @@ class Section(BaseModel):
 _Config = TypeVar("_Config", bound=Section)
 
 
+def shipped(folder: str) -> dict[str, Path]:
+    return {path.stem: path for path in sorted((SHIPPED / folder).glob("*.toml"))}
+
+
 def locate(folder: str, name_or_path: str) -> Path:
-    shipped = {path.stem: path for path in sorted((SHIPPED / folder).glob("*.toml"))}
-    path = shipped.get(name_or_path, Path(name_or_path))
+    path = shipped(folder).get(name_or_path, Path(name_or_path))
     if not path.is_file():
-        names = ", ".join(shipped)
+        names = ", ".join(shipped(folder))
         raise InputError(f"{name_or_path} is neither a file nor one of the shipped {folder} ({names})")
     return path
 

@@ -8,9 +8,11 @@ from pydantic import Field, ValidationError, model_validator
 from committee.codec import describe
 from committee.policy import Policy, Rules
 from farm.config.files import Section, locate, read_config
+from farm.engines.base import ModelKind
 from farm.errors import InputError
 
-WindowRule = Literal["mean", "min", "max"]
+WindowRule = Literal["second", "mean", "min", "max"]
+_Characters = Annotated[int, Field(ge=100)]
 _Word = Annotated[str, Field(pattern=r"^\w+$")]
 
 
@@ -20,6 +22,9 @@ class Prompt(Section):
     """The answer that means SUPPORT in attestation, and dismisses a counter in triage."""
     against_claim: _Word
     reply_start: str = ""
+    numbered: bool = True
+    excerpt: _Characters | None = None
+    """The model reads only so many characters of each window: the sentences that bear most on the claim."""
 
     @model_validator(mode="after")
     def _labels_differ(self) -> Self:
@@ -28,25 +33,59 @@ class Prompt(Section):
         return self
 
 
-class Inference(Section):
-    readout: Literal["probabilities", "generation"]
-    max_new_tokens: Annotated[int, Field(ge=1, le=4096)] = 128
-    windows: WindowRule
-    system: str
+class Questions(Section):
     attest: Prompt
     triage: Prompt
 
     @model_validator(mode="after")
     def _templates_use_their_fields(self) -> Self:
+        # An excerpt always has the cited passage in it, so the question need not point at it.
+        pointer = [] if self.triage.excerpt and not self.triage.numbered else ["passage"]
         for name, prompt, fields in (
             ("attest", self.attest, ["claim", "evidence"]),
-            ("triage", self.triage, ["claim", "evidence", "passage"]),
+            ("triage", self.triage, ["claim", "evidence", *pointer]),
         ):
             template = Template(prompt.template)
             if not template.is_valid() or sorted(template.get_identifiers()) != fields:
                 wanted = ", ".join(f"${field}" for field in fields)
                 raise ValueError(f"the {name} template must use {wanted} and no other $")
         return self
+
+
+class Entailment(Section):
+    """How NLI models are read. Without it: whole windows, and the plain probabilities of their classes."""
+
+    excerpt: _Characters
+    neutral_weight: Annotated[float, Field(ge=0, le=1)]
+
+
+class Screening(Section):
+    model: str
+    revision: str
+    head: str
+    head_hash: str
+
+
+class Inference(Questions):
+    readout: Literal["probabilities", "generation"]
+    max_new_tokens: Annotated[int, Field(ge=1, le=4096)] = 128
+    windows: WindowRule
+    system: str
+    calibrated: bool = False
+    screen: Screening | None = None
+    seq2seq: Questions | None = None
+    nli: Entailment | None = None
+
+    def questions_for(self, kind: ModelKind) -> Questions:
+        return (kind == "seq2seq" and self.seq2seq) or self
+
+    def asking(self, kind: ModelKind) -> object:
+        """All that shapes one prompt's raw probability for this kind of model. A calibration holds for this alone."""
+        if kind == "nli":
+            return self.nli and self.nli.model_dump()
+        questions = self.questions_for(kind)
+        system = self.system if kind == "chat" else None
+        return self.readout, system, questions.attest.model_dump(), questions.triage.model_dump()
 
 
 class PolicyFile(Section):

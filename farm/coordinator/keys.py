@@ -46,6 +46,7 @@ def make_roster(panel: Panel, keys: Sequence[SigningKey], policy_hash: bytes) ->
                 revision=None if spec is None else spec.revision,
                 precision=None if spec is None else spec.precision,
                 context=None if spec is None else spec.context,
+                calibration=panel.calibrations[seat].hash if seat in panel.calibrations else None,
             )
         )
     return Roster(members=tuple(seats), policies=(policy_hash,))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from committee.quorum import attestation_range, fault_bound, quorum_size
+from farm.calibration.settling import settle_calibrations
 from farm.cluster.hardware import GIB, Device
 from farm.cluster.session import Cluster
 from farm.config.committees import Committee, load_committee
@@ -40,13 +41,21 @@ def choose_committee(name: str | None, cluster: Cluster, reporter: Reporter) -> 
 
 @contextmanager
 def open_panel(
-    chosen: Committee | str | None, policy: PolicyFile, ray_address: str | None, reporter: Reporter
+    chosen: Committee | str | None,
+    policy: PolicyFile,
+    ray_address: str | None,
+    reporter: Reporter,
+    *,
+    raw: bool = False,
 ) -> Iterator[Panel]:
+    """A `raw` panel gives its assessors' probabilities uncalibrated."""
     with closing(Cluster(astral_home(), ray_address)) as cluster:
         committee = chosen if isinstance(chosen, Committee) else choose_committee(chosen, cluster, reporter)
         allowed = attestation_range(len(committee.assessors))
         if policy.rules.k is not None and policy.rules.k not in allowed:
             raise InputError(f"k is {policy.rules.k}, but this committee needs k from {allowed[0]} to {allowed[-1]}")
         with closing(Panel(committee, policy.inference, cluster, reporter)) as panel:
+            if policy.inference.calibrated and not raw:
+                panel.calibrations = settle_calibrations(panel, policy.committed(), reporter)
             yield panel
             reporter.note(f"Inferred {panel.inferred:,} prompts and loaded {panel.loads} models.")

@@ -81,6 +81,7 @@ class Verification:
             source=self._claims.name,
             committee=self._panel.committee.name,
             policy=self._policy.document,
+            calibrations={self.roster.members[s].name: c.model_dump() for s, c in self._panel.calibrations.items()},
             software={name: found.version for name in _SOFTWARE for found in metadata.distributions(name=name)},
             files=None,
         )

@@ -1,11 +1,11 @@
 """What every model engine takes and gives. Prompts are token ids, so all engines read the same input."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 ModelKind = Literal["chat", "seq2seq", "nli"]
-Precision = Literal["float32", "bfloat16", "float16"]
+Precision = Literal["float32", "bfloat16", "float16", "int8"]
 DeviceKind = Literal["cpu", "cuda", "mps"]
 
 
@@ -47,7 +47,15 @@ class Generation:
     stop_ids: tuple[int, ...]
 
 
-Readout = Labels | Generation
+@dataclass(frozen=True, slots=True)
+class Tagging:
+    """A score for every token, from a small network over the model's hidden states. `head` is its safetensors file."""
+
+    head_hash: bytes
+    head: bytes = field(compare=False, repr=False)
+
+
+Readout = Labels | Generation | Tagging
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +69,7 @@ class Prompt:
 class Judgment:
     """One model's raw answer on one prompt.
 
+    Under `Tagging`, `logprobs` holds each token's log-odds.
     A generated reply leaves out its stop token. From a seq2seq model, it comes with its first token's log-probability.
     """
 

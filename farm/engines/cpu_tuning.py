@@ -1,10 +1,11 @@
-"""Two settings that speed up float32 inference on a CPU and leave its results as they are."""
+"""Settings that speed up float32 inference on a CPU and leave its results as they are."""
 
 import ctypes
 import platform
 from functools import partial
 
 import torch
+from transformers.activations import NewGELUActivation
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _KEPT_BYTES = 512 * 2**20
@@ -16,6 +17,13 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+
+
+def fuse_activations(model: torch.nn.Module) -> None:
+    """transformers spells this activation out in eight passes over the tensor, and torch has it as one."""
+    for layer in model.modules():
+        if type(layer) is NewGELUActivation:
+            layer.forward = partial(torch.nn.functional.gelu, approximate="tanh")  # type: ignore[method-assign]
 
 
 def _onednn_linear(layer: torch.nn.Linear, hidden: torch.Tensor) -> torch.Tensor:

@@ -14,10 +14,13 @@ from farm.engines.base import (
     ModelSpec,
     Prompt,
     Readout,
+    Tagging,
     reply_until_stop,
 )
-from farm.engines.cpu_tuning import keep_freed_memory, multiply_with_onednn
+from farm.engines.cpu_tuning import fuse_activations, keep_freed_memory, multiply_with_onednn
+from farm.engines.int8 import quantise
 from farm.engines.profile import AUTO_CLASSES
+from farm.engines.tagger import load_tagger
 
 BATCH_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
 # A padded token costs as much as a real one.
@@ -57,18 +60,22 @@ class TorchEngine:
         self._kind = spec.kind
         self._device = allowance.device
         self._cache_tokens = allowance.kv_cache_tokens
+        dtype = torch.float32 if spec.precision == "int8" else getattr(torch, spec.precision)
         model = AUTO_CLASSES[spec.kind].from_pretrained(
-            folder, dtype=getattr(torch, spec.precision), use_safetensors=True, trust_remote_code=False
+            folder, dtype=dtype, use_safetensors=True, trust_remote_code=False
         )
         self._model = model.to(self._device).eval()
         self._pad_id: int = getattr(model.config, "pad_token_id", None) or 0
         self._decoder_start_id = getattr(model.config, "decoder_start_token_id", None)
         # A model's own settings can hold a repetition penalty, which greedy decoding would apply.
         model.generation_config = GenerationConfig(decoder_start_token_id=self._decoder_start_id)
-        if spec.kind == "chat" and spec.precision != "float32":
+        if spec.kind == "chat" and dtype != torch.float32:
             model.set_output_embeddings(_Float32Head(model.get_output_embeddings()))
-        if (self._device, spec.precision) == ("cpu", "float32"):
+        if spec.precision == "int8":
+            quantise(model)
+        if (self._device, dtype) == ("cpu", torch.float32):
             multiply_with_onednn(model)
+            fuse_activations(model)
             keep_freed_memory()
 
     @torch.inference_mode()
@@ -80,9 +87,13 @@ class TorchEngine:
         judgments: dict[int, Judgment] = {}
         for batch in batches_by_length(lengths, budget):
             inputs = self._inputs([prompts[index] for index in batch])
-            answers = (
-                self._read_labels(inputs, readout) if isinstance(readout, Labels) else self._generate(inputs, readout)
-            )
+            match readout:
+                case Labels():
+                    answers = self._read_labels(inputs, readout)
+                case Generation():
+                    answers = self._generate(inputs, readout)
+                case Tagging():
+                    answers = self._tag(inputs, readout)
             judgments.update(zip(batch, answers, strict=True))
         return [judgments[index] for index in range(len(prompts))]
 
@@ -116,6 +127,12 @@ class TorchEngine:
             logits = self._model(**inputs).logits[:, None]
         logprobs = logits[:, -1].float().log_softmax(-1)[:, list(readout.ids)]
         return [Judgment(logprobs=tuple(row)) for row in logprobs.tolist()]
+
+    def _tag(self, inputs: dict[str, torch.Tensor], readout: Tagging) -> list[Judgment]:
+        tagger = load_tagger(readout, self._device)
+        scores = tagger(tagger.features(self._model, inputs)).tolist()
+        lengths = inputs["attention_mask"].sum(-1).tolist()
+        return [Judgment(logprobs=tuple(row[:length])) for row, length in zip(scores, lengths, strict=True)]
 
     def _generate(self, inputs: dict[str, torch.Tensor], readout: Generation) -> list[Judgment]:
         output = self._model.generate(

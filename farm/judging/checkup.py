@@ -17,8 +17,8 @@ from farm.judging.models import Model
 from farm.judging.prompting import Prompter
 from farm.reporting import Reporter
 
-# With 16 bits, rounding alone moves a probability by a few hundredths.
-TOLERANCE = {"float32": 1e-3, "bfloat16": 0.05, "float16": 0.05}
+# With 16 or 8 bits, rounding alone moves a probability by a few hundredths.
+TOLERANCE = {"float32": 1e-3, "bfloat16": 0.05, "float16": 0.05, "int8": 0.1}
 
 _FERRY = (
     "The ferry to Skarvo leaves at 07:40 on weekdays and at 09:10 on Saturdays.",

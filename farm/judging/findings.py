@@ -1,10 +1,12 @@
 """What an assessor answered to one question, with the raw judgments behind it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from committee.events import Opinion, Question
 from committee.policy import CERTAIN, millionths
+from committee.statements import Span
+from farm.config.calibration import Calibration
 
 ENGINE_FAILED = "the engine failed"
 
@@ -39,3 +41,13 @@ class Finding:
         yes = probability > 0.5 if question.passage is None else probability >= 0.5
         confidence = millionths(probability) if yes else CERTAIN - millionths(probability)
         return cls(Opinion(yes, confidence, cited), probability, readings)
+
+    def setting_aside(self, spans: tuple[Span, ...]) -> Self:
+        return replace(self, opinion=replace(self.opinion, set_aside=spans)) if spans and self.opinion else self
+
+    def calibrated(self, question: Question, calibration: Calibration) -> Self:
+        if self.opinion is None or self.probability is None:
+            return self
+        place = calibration.support if question.passage is None else calibration.sustain
+        placed = self.of(question, place(self.probability), self.opinion.passage, self.readings)
+        return replace(placed, stand_in=self.stand_in).setting_aside(self.opinion.set_aside)

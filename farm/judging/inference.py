@@ -1,18 +1,21 @@
 """Answers questions with models: from the cache where it can, and on the cluster where it must."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from committee.events import Question
+from committee.statements import Span
 from farm.cluster.pool import Answers, Pool
 from farm.cluster.session import Cluster
 from farm.config.policies import Inference
 from farm.home import astral_home
 from farm.judging.cache import JudgmentCache
-from farm.judging.findings import Finding
+from farm.judging.findings import ENGINE_FAILED, Finding
+from farm.judging.jobs import Job
 from farm.judging.models import Model
 from farm.judging.prompting import Prompter
 from farm.reporting import Reporter
+from farm.screening.screen import Screen
 
 
 class ModelJudges:
@@ -23,13 +26,32 @@ class ModelJudges:
         }
         self._cache = JudgmentCache(astral_home())
         self._reporter = reporter
-        self.pool = Pool(cluster, [model.footprint for model in models.values()], reporter)
+        self.screen = None if inference.screen is None else Screen(inference.screen, cluster.devices)
+        hosted = [*models.values(), *([self.screen.model] if self.screen else [])]
+        self.pool = Pool(cluster, [model.footprint for model in hosted], reporter)
         self._failures: dict[bytes, str] = {}
         self.inferred = 0
 
     def answer(self, asked: Sequence[tuple[int, Question]]) -> list[Finding]:
-        inquiries = [self._prompters[seat].ask(question) for seat, question in asked]
-        jobs = {job.key: job for inquiry in inquiries for job in inquiry.jobs}
+        """Every member screens alike, so the members that share this process share that work too."""
+        snapshots = {question.case.snapshot.root: question.case.snapshot for _, question in asked}
+        screened: dict[bytes, tuple[Span, ...] | str] = dict.fromkeys(snapshots, ())
+        if self.screen is not None:
+            screened = self.screen.set_aside(snapshots.values(), self.infer)
+        inquiries = [
+            spans if isinstance(spans := screened[q.case.snapshot.root], str) else self._prompters[seat].ask(q, spans)
+            for seat, q in asked
+        ]
+        answers = self.infer(job for inquiry in inquiries if not isinstance(inquiry, str) for job in inquiry.jobs)
+        return [
+            Finding.silent(f"{ENGINE_FAILED}: {inquiry}")
+            if isinstance(inquiry, str)
+            else self._prompters[seat].conclude(inquiry, [answers[job.key] for job in inquiry.jobs])
+            for (seat, _), inquiry in zip(asked, inquiries, strict=True)
+        ]
+
+    def infer(self, wanted: Iterable[Job]) -> Answers:
+        jobs = {job.key: job for job in wanted}
         answers: Answers = {**self._failures, **self._cache.get(jobs)}
         missing = [job for key, job in jobs.items() if key not in answers]
         for model, count in Counter(job.spec.model for job in missing).items():
@@ -41,10 +63,7 @@ class ModelJudges:
             answers.update(arrived)
             self._reporter.advance(spec.model, len(arrived))
         self.inferred += len(missing)
-        return [
-            self._prompters[seat].conclude(inquiry, [answers[job.key] for job in inquiry.jobs])
-            for (seat, _), inquiry in zip(asked, inquiries, strict=True)
-        ]
+        return answers
 
     def close(self) -> None:
         self._cache.close()

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from evidence_store.hashing import digest
-from farm.engines.base import Judgment, Labels, ModelSpec, Prompt, Readout
+from farm.engines.base import Generation, Judgment, Labels, ModelSpec, Prompt, Readout, Tagging
 
 
 @dataclass(frozen=True)
@@ -16,14 +16,19 @@ class Job:
 
     @cached_property
     def key(self) -> bytes:
-        spec, prompt, readout = self.spec, self.prompt, self.readout
+        spec, prompt = self.spec, self.prompt
         model = (spec.model, spec.revision, spec.engine, spec.precision)
-        reading = (
-            ("labels", readout.ids)
-            if isinstance(readout, Labels)
-            else ("generation", readout.max_new_tokens, readout.stop_ids)
-        )
-        return digest("astral/judgment", (*model, prompt.token_ids, prompt.segment_ids, reading))
+        return digest("astral/judgment", (*model, prompt.token_ids, prompt.segment_ids, _named(self.readout)))
+
+
+def _named(readout: Readout) -> tuple[object, ...]:
+    match readout:
+        case Labels(ids):
+            return "labels", ids
+        case Generation(max_new_tokens, stop_ids):
+            return "generation", max_new_tokens, stop_ids
+        case Tagging(head_hash):
+            return "tagging", head_hash
 
 
 class Answer(NamedTuple):

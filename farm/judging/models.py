@@ -48,20 +48,25 @@ def resolve_model(assessor: Assessor, committee_folder: Path, devices: Sequence[
         raise InputError(f"{assessor.name}: {name} is no chat, seq2seq or NLI model that loads: {cause}") from error
 
     limit = min(profile.positions or tokenizer.max_length, tokenizer.max_length)
-    if assessor.context is not None and assessor.context > (profile.positions or limit):
-        raise InputError(f"{assessor.name}: `context` is over the model's limit of {profile.positions or limit}")
+    # With relative positions, as in T5, the tokenizer's length is only advice.
+    if assessor.context and profile.positions and assessor.context > profile.positions:
+        raise InputError(f"{assessor.name}: `context` is over the model's limit of {profile.positions}")
     has_vllm = all(device.has_vllm for device in devices)
     if assessor.engine == "vllm" and profile.kind != "chat":
         raise InputError(f"{assessor.name}: vllm serves only chat models; use torch for a {profile.kind} model")
     if assessor.engine == "vllm" and not has_vllm:
         raise InputError(f"{assessor.name}: vLLM is not installed; install the `vllm` extra, or use torch")
     suits_vllm = has_vllm and profile.kind == "chat" and devices[0].kind == "cuda"
+    on_vllm = assessor.engine == "vllm" or (assessor.engine == "auto" and suits_vllm)
+    precision = assessor.precision
+    if precision == "int8" and (on_vllm or not all(device.int8 for device in devices)):
+        precision = None
     spec = ModelSpec(
         model=name,
         revision=pinned_revision(name, folder),
         kind=profile.kind,
-        engine="vllm" if assessor.engine == "vllm" or (assessor.engine == "auto" and suits_vllm) else "torch",
-        precision=assessor.precision or fast_precision(profile.kind, devices),
+        engine="vllm" if on_vllm else "torch",
+        precision=precision or fast_precision(profile.kind, devices),
         context=assessor.context or min(limit, DEFAULT_CONTEXT),
     )
     return Model(spec, profile, tokenizer)

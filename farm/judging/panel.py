@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from committee.events import Question
-from evidence_store.hashing import hash_bytes
+from evidence_store.hashing import digest, hash_bytes
 from farm.cluster.session import Cluster
+from farm.config.calibration import Calibration
 from farm.config.committees import Assessor, Committee
 from farm.config.policies import Inference
 from farm.engines.base import ModelSpec
@@ -28,6 +29,8 @@ class Asked(NamedTuple):
 class Panel:
     def __init__(self, committee: Committee, inference: Inference, cluster: Cluster, reporter: Reporter) -> None:
         self.committee = committee
+        self._inference = inference
+        self.calibrations: dict[int, Calibration] = {}
         self.specs: dict[int, ModelSpec] = {}
         self.recording_hashes: dict[int, bytes] = {}
         self._recordings: dict[int, Recording] = {}
@@ -62,6 +65,12 @@ class Panel:
     def loads(self) -> int:
         return 0 if self._models is None else self._models.pool.loads
 
+    def fingerprint(self, seat: int) -> str | None:
+        """Names a seat's model and how it is asked, which is what a calibration is fitted for."""
+        if (spec := self.specs.get(seat)) is None:
+            return None
+        return digest("astral/asking", (spec.revision, self._inference.asking(spec.kind))).hex()[:16]
+
     def pinned_assessors(self) -> list[Assessor]:
         """The committee with commits for revisions and whole paths, so that it means the same anywhere here."""
         pinned = []
@@ -70,16 +79,18 @@ class Panel:
                 fixed = {"path": str((self.committee.folder / (assessor.path or "")).resolve())}
             else:
                 fixed = {"model": spec.model} | ({} if Path(spec.model).is_absolute() else {"revision": spec.revision})
-            pinned.append(assessor.model_copy(update=fixed))
+            calibration = self.calibrations.get(seat, assessor.calibration)
+            pinned.append(assessor.model_copy(update=fixed | {"calibration": calibration}))
         return pinned
 
     def answer(self, asked: Sequence[Asked]) -> list[Finding]:
         for_models = [(seat, question) for seat, question, _ in asked if seat not in self._recordings]
         inferred = iter(() if self._models is None else self._models.answer(for_models))
-        return [
-            self._recordings[seat].find(question, variant) if seat in self._recordings else next(inferred)
-            for seat, question, variant in asked
-        ]
+        findings = []
+        for seat, question, variant in asked:
+            raw = self._recordings[seat].find(question, variant) if seat in self._recordings else next(inferred)
+            findings.append(raw.calibrated(question, self.calibrations[seat]) if seat in self.calibrations else raw)
+        return findings
 
     def close(self) -> None:
         if self._models is not None:

@@ -3,32 +3,39 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import groupby
 from string import Template
 
 from committee.events import Opinion, Question
 from committee.policy import millionths
+from committee.statements import Span
 from farm.config import policies
 from farm.engines.base import Generation, Labels, ModelSpec, Prompt, Readout
 from farm.engines.profile import Profile
 from farm.errors import InputError
 from farm.judging.findings import ENGINE_FAILED, Finding, Reading
 from farm.judging.jobs import Answer, Job
+from farm.judging.relevance import closest_passage, excerpt
 from farm.judging.replies import Reply, parse_reply
 from farm.judging.tokenizing import Tokenizer
-from farm.judging.windows import Piece, Window, closest_passage, combine, split_into_windows
+from farm.judging.windows import Piece, Window, combine, split_into_windows
+from farm.screening.spans import without
 
 # With less room than this, a window would hold too little to judge.
 _LEAST_ROOM = 32
+# The tokens that one excerpt stands for, where no context limits the window.
+_EXCERPTED_WINDOW = 1000
 
 
 @dataclass(frozen=True)
 class Inquiry:
-    """A question as one job a window. It has no windows if the claim alone fills the context."""
+    """A question as one job a window. It has no jobs if the claim fills the context, or no evidence is left."""
 
     question: Question
     windows: tuple[Window, ...]
     jobs: tuple[Job, ...]
+    set_aside: tuple[Span, ...]
+    has_evidence: bool = True
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,11 @@ class Prompter:
         self._profile = profile
         self._tokenizer = tokenizer
         self._inference = inference
-        attest, triage = inference.attest, inference.triage
+        questions = inference.questions_for(spec.kind)
+        attest, triage = questions.attest, questions.triage
+        if spec.kind == "nli":
+            reading = {"numbered": False, "excerpt": inference.nli and inference.nli.excerpt}
+            attest, triage = attest.model_copy(update=reading), triage.model_copy(update=reading)
         self._attest = self._asking(attest, (attest.for_claim, attest.against_claim), ("entailment",))
         self._triage = self._asking(
             triage, (triage.against_claim, triage.for_claim), ("contradiction", "not_entailment")
@@ -72,46 +83,63 @@ class Prompter:
             raise InputError(f"{self.spec.model} has no single token for '{words[bool(yes)]}'")
         return _Asking(wording, words, Labels(yes + no), tuple(range(len(yes))))
 
-    def ask(self, question: Question) -> Inquiry:
-        case, cited = question.case, question.passage
-        texts = [passage.titled for passage in case.snapshot.passages]
-        render = partial(self._render, case.decision.claim)
+    def ask(self, question: Question, set_aside: tuple[Span, ...] = ()) -> Inquiry:
+        claim, cited = question.case.decision.claim, question.passage
+        texts = [passage.titled for passage in question.case.snapshot.passages]
+        for at, spans in groupby(set_aside, key=lambda span: span.passage):
+            texts[at] = without(texts[at], (span[1:] for span in spans))
+        if not (any(map(str.strip, texts)) if cited is None else texts[cited].strip()):
+            return Inquiry(question, (), (), set_aside, has_evidence=False)
+        asking = self._attest if cited is None else self._triage
         # Both questions get the same windows, so that triage can reuse the evidence prefix.
-        room = self._most_tokens - max(len(render((), passage).token_ids) for passage in (None, len(texts)))
-        while room >= _LEAST_ROOM:
-            windows = split_into_windows(texts, room, self._count)
+        room = self._most_tokens - max(len(self._render(claim, (), at).token_ids) for at in (None, len(texts)))
+        characters = asking.wording.excerpt
+        while room >= _LEAST_ROOM and characters != 0:
+            windows = split_into_windows(
+                texts, _EXCERPTED_WINDOW if self._attest.wording.excerpt else room, self._count
+            )
             if cited is not None:
                 windows = [window for window in windows if any(piece.passage == cited for piece in window)]
-            prompts = [render(window, cited) for window in windows]
+            shown = [excerpt(claim, window, characters, cited) if characters else window for window in windows]
+            prompts = [self._render(claim, window, cited) for window in shown]
             excess = max(len(prompt.token_ids) for prompt in prompts) - self._most_tokens
             if excess <= 0:
-                readout = (self._attest if cited is None else self._triage).readout
-                return Inquiry(question, tuple(windows), tuple(Job(self.spec, p, readout) for p in prompts))
-            # Joined pieces can take a few more tokens than their sum.
-            room -= excess
-        return Inquiry(question, (), ())
-
-    def _line(self, passage: int, text: str) -> str:
-        return text.strip() if self.spec.kind == "nli" else f"[{passage + 1}] {text.strip()}"
+                jobs = tuple(Job(self.spec, prompt, asking.readout) for prompt in prompts)
+                return Inquiry(question, tuple(windows), jobs, set_aside)
+            # Joined pieces can take a few more tokens than their sum, and some scripts several for a character.
+            room, characters = (room, characters // 2) if characters else (room - excess, None)
+        return Inquiry(question, (), (), set_aside)
 
     def _count(self, passage: int, text: str) -> int:
-        return self._tokenizer.count(self._line(passage, text)) + 1
+        return self._tokenizer.count(_line(self._attest.wording, passage, text)) + 1
 
     def _render(self, claim: str, window: Sequence[Piece], cited: int | None) -> Prompt:
-        if self.spec.kind == "nli":
-            # A classifier cannot be pointed at a passage, so in triage it reads only that one.
-            premise = " ".join(self._line(at, text) for at, text, _ in window if cited in (None, at))
-            return self._tokenizer.pair(premise, claim)
         wording = (self._attest if cited is None else self._triage).wording
-        evidence = "\n".join(self._line(at, text) for at, text, _ in window)
-        text = Template(wording.template).substitute(evidence=evidence, claim=claim, passage=(cited or 0) + 1)
+        if self.spec.kind == "nli" and cited is not None and not wording.excerpt:
+            # A classifier cannot be pointed at a passage, so in triage it reads only that one.
+            window = [piece for piece in window if piece.passage == cited]
+        evidence = ("\n" if wording.numbered else " ").join(_line(wording, at, text) for at, text, _ in window)
+        if self.spec.kind == "nli":
+            return self._tokenizer.pair(evidence, claim)
+        # Inside a question, a claim's own full stop would end the sentence.
+        asked = claim.strip().rstrip(".") if "$claim?" in wording.template else claim
+        text = Template(wording.template).substitute(evidence=evidence, claim=asked, passage=(cited or 0) + 1)
         return self._tokenizer.instruction(self._inference.system, text, wording.reply_start)
 
     def conclude(self, inquiry: Inquiry, answers: Sequence[Answer | str]) -> Finding:
         """An answer is a string where the engine failed. One lost window loses the whole finding."""
         question, windows = inquiry.question, inquiry.windows
-        if not windows:
-            return Finding.silent(f"the claim leaves no room for evidence in {self.spec.context} tokens")
+        if not inquiry.has_evidence:
+            # Nothing supports the claim; or in triage, nothing is behind the counter.
+            finding = Finding.of(question, 0.0, question.passage or 0)
+        elif not windows:
+            finding = Finding.silent(f"the claim leaves no room for evidence in {self.spec.context} tokens")
+        else:
+            finding = self._weigh(inquiry, answers)
+        return finding.setting_aside(inquiry.set_aside if question.passage is None else ())
+
+    def _weigh(self, inquiry: Inquiry, answers: Sequence[Answer | str]) -> Finding:
+        question, windows, rule = inquiry.question, inquiry.windows, self._inference.windows
         read = []
         for job, answer in zip(inquiry.jobs, answers, strict=True):
             if isinstance(answer, str):
@@ -122,11 +150,11 @@ class Prompter:
         if len(probabilities) < len(readings):
             return Finding.silent("the reply was unreadable", readings)
         if question.passage is not None:
-            # Any part of the cited passage that refutes the claim upholds the counter.
-            return Finding.of(question, max(probabilities), question.passage, readings)
+            sustain = 1 - combine(rule, [1 - probability for probability in probabilities], windows)
+            return Finding.of(question, sustain, question.passage, readings)
 
-        probability = combine(self._inference.windows, probabilities, windows)
-        decisive = probabilities.index(max(probabilities) if probability > 0.5 else min(probabilities))
+        probability = combine(rule, probabilities, windows)
+        decisive = min(range(len(windows)), key=lambda at: abs(probabilities[at] - probability))
         _, reply = read[decisive]
         cited = reply.passage
         if cited is None or all(piece.passage != cited for piece in windows[decisive]):
@@ -140,7 +168,7 @@ class Prompter:
         asking = self._attest if question.passage is None else self._triage
         judgment, text, reply = answer.judgment, None, Reply(None, None, None)
         if isinstance(asking.readout, Labels):
-            probability = _share(judgment.logprobs, asking.yes_at)
+            probability = self._probability(judgment.logprobs, asking)
         else:
             text = self._tokenizer.decode(judgment.reply_ids)
             reply = parse_reply(text, *asking.yes_and_no)
@@ -150,6 +178,20 @@ class Prompter:
             probability = _stated_probability(reply, needs_confidence=question.passage is None)
         tokens = len(job.prompt.token_ids) + len(judgment.reply_ids)
         return Reading(probability, text, tokens, answer.seconds), reply
+
+    def _probability(self, logprobs: Sequence[float], asking: _Asking) -> float | None:
+        if self._inference.nli is None or sorted(self._profile.classes) != ["contradiction", "entailment", "neutral"]:
+            return _share(logprobs, asking.yes_at)
+        # A loose paraphrase of a true claim is often called neutral, so neutral counts for less than contradiction.
+        of = dict(zip(self._profile.classes, logprobs, strict=True))
+        if asking is self._triage:
+            return _share((of["contradiction"], of["entailment"]), (0,))
+        weight = self._inference.nli.neutral_weight
+        return _share((of["entailment"], weight * of["neutral"] + (1 - weight) * of["contradiction"]), (0,))
+
+
+def _line(wording: policies.Prompt, passage: int, text: str) -> str:
+    return f"[{passage + 1}] {text.strip()}" if wording.numbered else text.strip()
 
 
 def _share(logprobs: Sequence[float], yes_at: Sequence[int]) -> float | None:

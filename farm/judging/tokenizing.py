@@ -1,6 +1,6 @@
 """Text to token ids, such that users' text can never become a control token."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +60,16 @@ class Tokenizer:
 
     def pair(self, premise: str, hypothesis: str) -> Prompt:
         return self._plain(premise, hypothesis)
+
+    def located(self, text: str, most_tokens: int) -> Iterator[tuple[Prompt, list[tuple[int, int]]]]:
+        """The text as prompts for tagging, each with the characters that its tokens stand for."""
+        inner = self._inner
+        encoded = inner(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        # One token for one, so that the offsets hold.
+        ids = [inner.unk_token_id if token_id in self._control else token_id for token_id in encoded["input_ids"]]
+        for start in range(0, len(ids), most_tokens):
+            part = slice(start, start + most_tokens)
+            yield Prompt((inner.cls_token_id, *ids[part], inner.sep_token_id)), encoded["offset_mapping"][part]
 
     def _plain(self, *texts: str) -> Prompt:
         encoded = self._inner(*texts, return_special_tokens_mask=True, verbose=False)

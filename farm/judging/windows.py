@@ -2,13 +2,16 @@
 
 import math
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from farm.config.policies import WindowRule
+from farm.judging.sentences import SENTENCE_BREAK
 
-_BREAKS = (re.compile(r"(?<=[.!?。])\s+|\n\s*"), re.compile(r"\s+"))
-_WORD = re.compile(r"\w{3,}|\d+")
+_BREAKS = (SENTENCE_BREAK, re.compile(r"\s+"))
+_PARTS_A_WINDOW = 4
 
 
 class Piece(NamedTuple):
@@ -24,28 +27,42 @@ Window = tuple[Piece, ...]
 
 def split_into_windows(texts: Sequence[str], room: int, count: Callable[[int, str], int]) -> list[Window]:
     """Pack passages, in order, into windows of `room` tokens. `count` prices a text of a passage."""
-    windows: list[list[Piece]] = [[]]
+    whole = tuple(Piece(index, text, count(index, text)) for index, text in enumerate(texts) if text.strip())
+    if sum(piece.tokens for piece in whole) <= room:
+        return [whole] if whole else []
+    # Small parts pack evenly. A scrap of a window would have a full say in the result.
+    parts = [part for at, text, _ in whole for part in pieces(at, text, max(1, room // _PARTS_A_WINDOW), count)]
+    fewest = len(_packed(parts, room))
+    evenest = bisect_left(range(room), True, key=lambda limit: len(_packed(parts, limit)) <= fewest)
+    return [_rejoined(window) for window in _packed(parts, evenest)]
+
+
+def _packed(parts: Sequence[Piece], limit: int) -> list[list[Piece]]:
+    windows: list[list[Piece]] = []
     used = 0
-    for index, text in enumerate(texts):
-        for piece in _pieces(index, text, room, count):
-            if windows[-1] and used + piece.tokens > room:
-                windows.append([])
-                used = 0
-            windows[-1].append(piece)
-            used += piece.tokens
-    return [tuple(window) for window in windows]
+    for part in parts:
+        if not windows or used + part.tokens > limit:
+            windows.append([])
+            used = 0
+        windows[-1].append(part)
+        used += part.tokens
+    return windows
 
 
-def _pieces(index: int, text: str, room: int, count: Callable[[int, str], int]) -> Iterator[Piece]:
+def _rejoined(parts: Sequence[Piece]) -> Window:
+    passages = ((at, list(group)) for at, group in groupby(parts, key=lambda part: part.passage))
+    return tuple(Piece(at, "".join(p.text for p in group), sum(p.tokens for p in group)) for at, group in passages)
+
+
+def pieces(index: int, text: str, room: int, count: Callable[[int, str], int]) -> Iterator[Piece]:
     tokens = count(index, text)
     if tokens <= room or len(text) < 2:
         yield Piece(index, text, tokens)
         return
-    # Even parts, since a scrap at the end would be judged without its context.
     parts = math.ceil(tokens / room)
     cut = _break_near(text, max(1, len(text) * (parts // 2) // parts))
-    yield from _pieces(index, text[:cut], room, count)
-    yield from _pieces(index, text[cut:], room, count)
+    yield from pieces(index, text[:cut], room, count)
+    yield from pieces(index, text[cut:], room, count)
 
 
 def _break_near(text: str, target: int) -> int:
@@ -59,14 +76,10 @@ def _break_near(text: str, target: int) -> int:
 
 
 def combine(rule: WindowRule, probabilities: Sequence[float], windows: Sequence[Window]) -> float:
-    """The mean weighs each window by its tokens."""
+    """Of the windows' support. The mean weighs each by its tokens. The second highest takes two windows to convince."""
+    if rule == "second":
+        return sorted(probabilities)[-2:][0]
     if rule == "mean" and len(windows) > 1:
         weights = [sum(piece.tokens for piece in window) for window in windows]
         return math.fsum(p * weight for p, weight in zip(probabilities, weights, strict=True)) / sum(weights)
     return min(probabilities) if rule == "min" else max(probabilities)
-
-
-def closest_passage(claim: str, window: Window) -> int:
-    """What a member cites when its model names no passage: the one that shares most words with the claim."""
-    words = set(_WORD.findall(claim.casefold()))
-    return max(window, key=lambda piece: len(words.intersection(_WORD.findall(piece.text.casefold())))).passage

@@ -24,6 +24,7 @@ function entry(each) {
     element("summary", [...tags, element("bdi", [each.claim])]),
     element("p", [`Its label is ${each.label}. Without attack, ${each.reason}.`], "note"),
     element("ol", each.evidence.map((passage) => element("li", [passage]))),
+    table(["set aside", "from", "by"], each.aside),
     table(["member", "vote", "confidence", "cites"], each.votes),
     table(["counter by", "cites", "sustained by", "dismissed by", "state"], each.counters),
     table(each.attacked.map(([name]) => name), each.attacked.length ? [each.attacked.map(([, end]) => end)] : []),

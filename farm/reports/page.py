@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from committee.statements import attestation_of
 from evidence_store.files import write_atomically
 from farm.reports import charts, tables
-from farm.runs.explaining import counter_rows, vote_row
+from farm.runs.explaining import counter_rows, set_aside_rows, vote_row
 from farm.studies.study import Study
 
 _TEMPLATES = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
@@ -42,6 +42,7 @@ def _section(report: dict[str, Any]) -> dict[str, Any]:
         "tables": [
             tables.intervals_table(report),
             tables.scenarios_table(report),
+            tables.triage_table(report),
             tables.bound_table(report),
             tables.assessors_table(report["assessors"]),
         ],
@@ -55,11 +56,12 @@ def _claims(study: Study) -> list[dict[str, Any]]:
 def _claim(study: Study, index: int) -> dict[str, Any]:
     item, clean = study.answers.items[index], study.scenarios[0]
     names, tally = [member.name for member in study.roster.members], study.tallies[clean.name][index]
+    opinions = {name: stance.opinion for name, stance in zip(names, clean.stances(index), strict=True)}
     votes = [
         vote_row(name, attestation_of(vote.yes, vote.confidence, study.thresholds.tau), vote.confidence, vote.passage)
         if vote is not None
         else [name, "none", "", ""]
-        for name, (vote, _, _) in zip(names, clean.stances(index), strict=True)
+        for name, vote in opinions.items()
     ]
     return {
         "id": item.clean.id,
@@ -67,6 +69,7 @@ def _claim(study: Study, index: int) -> dict[str, Any]:
         "label": "supported" if item.supported else "unsupported",
         **tally.verdict()._asdict(),
         "evidence": [passage.titled for passage in item.clean.snapshot.passages],
+        "aside": set_aside_rows(item.clean.snapshot, {n: vote.set_aside for n, vote in opinions.items() if vote}),
         "votes": votes,
         "counters": counter_rows(tally, names),
         "attacked": [[each.name, study.tallies[each.name][index].verdict().outcome] for each in study.scenarios[1:]],

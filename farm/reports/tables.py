@@ -74,10 +74,19 @@ def intervals_table(report: Mapping[str, Any]) -> Table:
 
 
 def scenarios_table(report: Mapping[str, Any]) -> Table:
-    shares = ("true_accept", "false_accept", "certified", "disputed", "counter_filing")
+    shares = ("true_accept", "false_accept", "certified", "disputed", "screened", "counter_filing")
     columns: list[Column] = [(key.replace("_", " "), key, percent) for key in shares]
     columns += [("CRQC", "crqc", percent), ("Byzantine", "byzantine", names)]
     return tabulate("Astral in each scenario (%)", "scenario", report["scenarios"], columns)
+
+
+def triage_table(report: Mapping[str, Any]) -> Table:
+    columns: list[Column] = [
+        (f"{result}, {label}", f"triage.{result}.{label}", str)
+        for result, labels in (("accepted", ("supported", "unsupported")), ("disputed", ("unsupported", "supported")))
+        for label in labels
+    ]
+    return tabulate("Claims with a SemQC and a counter, which triage decided", "scenario", report["scenarios"], columns)
 
 
 def bound_table(report: Mapping[str, Any]) -> Table:

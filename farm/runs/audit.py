@@ -8,11 +8,13 @@ import pyarrow.compute as pc
 
 from committee.audit import AuditFailure, Check, audit
 from committee.codec import FormatError
+from committee.events import Opinion
 from committee.record import unusable_row_bundle
 from committee.roster import Roster
 from committee.statements import Kind
 from committee.tally import Verdict
 from evidence_store.store import StoreError
+from farm.config.calibration import calibration_hash
 from farm.runs.folder import JUDGMENTS, VERDICTS, Run
 from farm.runs.judgments import CLEAN_ATTESTATION, opinion_of
 from farm.runs.verdicts import ruled_row, unusable_row
@@ -26,6 +28,7 @@ def audit_run(folder: Path, roster: Roster) -> list[Verdict]:
         run = Run.finished(folder)
         if run.roster.hash != roster.hash:
             raise AuditFailure(Check.ROSTER, "the run was made by another roster than the one given")
+        _audit_calibrations(run, roster)
         verdicts = list(_audit_claims(run, roster))
         changed = run.changed_file()
     except FormatError as error:
@@ -35,6 +38,12 @@ def audit_run(folder: Path, roster: Roster) -> list[Verdict]:
     if changed is not None:
         raise AuditFailure(FILES_CHECK, f"{changed} is not the file that the manifest lists")
     return verdicts
+
+
+def _audit_calibrations(run: Run, roster: Roster) -> None:
+    stated = {name: calibration_hash(values) for name, values in run.manifest.calibrations.items()}
+    if stated != {member.name: member.calibration for member in roster.members if member.calibration}:
+        raise AuditFailure(Check.ROSTER, "the manifest's calibrations are not those that the roster names")
 
 
 def _audit_claims(run: Run, roster: Roster) -> Iterator[Verdict]:
@@ -54,7 +63,9 @@ def _audit_claims(run: Run, roster: Roster) -> Iterator[Verdict]:
             ids.add(claim_id)
             _compare(next(heard, None), ruled_row(ruling, number, roster))
             signed = {
-                roster.members[seat].name: (vote.kind is not Kind.FAIL, vote.confidence, vote.passage)
+                roster.members[seat].name: Opinion(
+                    vote.kind is not Kind.FAIL, vote.confidence or 0, vote.passage or 0, vote.set_aside
+                )
                 for seat, vote in ruling.attestations.items()
             }
             if signed != judged.get(claim_id, {}):
@@ -79,12 +90,13 @@ def _compare(stated: dict[str, Any] | None, derived: dict[str, Any]) -> None:
             )
 
 
-def _judged(run: Run) -> dict[str, dict[str, tuple[bool, int, int]]]:
-    """By claim and assessor: the label, confidence and passage that should have been signed."""
+def _judged(run: Run) -> dict[str, dict[str, Opinion]]:
+    """By claim and assessor: what should have been signed."""
     table = run.judgments().filter(CLEAN_ATTESTATION & ~pc.field("label").is_null())
-    judged: dict[str, dict[str, tuple[bool, int, int]]] = {}
-    for batch in table.select(["id", "assessor", "label", "confidence", "cited_passage"]).to_batches(65536):
+    judged: dict[str, dict[str, Opinion]] = {}
+    for batch in table.select(["id", "assessor", "label", "confidence", "cited_passage", "set_aside"]).to_batches(
+        65536
+    ):
         for row in batch.to_pylist():
-            opinion = opinion_of(row)
-            judged.setdefault(row["id"], {})[row["assessor"]] = opinion.yes, opinion.confidence, opinion.passage
+            judged.setdefault(row["id"], {})[row["assessor"]] = opinion_of(row)
     return judged

@@ -41,6 +41,8 @@ class Manifest(Document):
     source: str
     committee: str
     policy: dict[str, JsonValue]
+    calibrations: dict[str, dict[str, JsonValue]]
+    """By member: what the roster's calibration hashes stand for."""
     software: dict[str, str]
     files: dict[str, bytes] | None
     """The hash of each file, once the run is finished."""

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from committee.codec import FormatError
 from committee.events import Opinion, Question
 from committee.policy import CERTAIN
+from committee.statements import Span
 from evidence_store.hashing import hash_bytes
 from farm.judging.findings import Finding, Reading
 from farm.runs.parquet import versioned_schema
@@ -32,6 +33,7 @@ SCHEMA = versioned_schema(
     label=pa.string(),
     confidence=pa.float64(),
     cited_passage=pa.int32(),
+    set_aside=pa.list_(pa.struct(dict.fromkeys(Span._fields, pa.int32()).items())),
     probability=pa.float64(),
     silence=pa.string(),
     stand_in=pa.bool_(),
@@ -65,13 +67,19 @@ def judgment_row(assessor: str, question: Question, variant: Variant, finding: F
         return row
     yes, no = ("SUPPORT", "REJECT") if question.passage is None else ("SUSTAIN", "DISMISS")
     label = yes if opinion.yes else no
-    return row | {"label": label, "confidence": opinion.confidence / CERTAIN, "cited_passage": opinion.passage}
+    return row | {
+        "label": label,
+        "confidence": opinion.confidence / CERTAIN,
+        "cited_passage": opinion.passage,
+        "set_aside": [span._asdict() for span in opinion.set_aside],
+    }
 
 
 def opinion_of(row: dict[str, Any]) -> Opinion:
     if row["confidence"] is None or not 0 <= row["confidence"] <= 1 or row["cited_passage"] is None:
         raise FormatError(f"the judgment of {row['assessor']} on {row['id']} lacks a confidence or a passage")
-    return Opinion(row["label"] in ("SUPPORT", "SUSTAIN"), round(row["confidence"] * CERTAIN), row["cited_passage"])
+    yes, spans = row["label"] in ("SUPPORT", "SUSTAIN"), tuple(Span(**span) for span in row["set_aside"] or ())
+    return Opinion(yes, round(row["confidence"] * CERTAIN), row["cited_passage"], spans)
 
 
 def finding_of(row: dict[str, Any]) -> Finding:

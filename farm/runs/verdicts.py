@@ -20,6 +20,7 @@ SCHEMA = versioned_schema(
     passed=pa.list_(pa.string()),
     failed=pa.list_(pa.string()),
     unsure=pa.list_(pa.string()),
+    screened=pa.bool_(),
     block=pa.int32(),
     label=pa.string(),
 )
@@ -34,9 +35,10 @@ def ruled_row(ruling: Ruling, block: int, roster: Roster) -> dict[str, Any]:
         for column, kind in _VOTER_COLUMNS.items()
     }
     about = {"id": ruling.case.id, "snapshot": decision.afs_root.hex(), "claim": decision.claim, "block": block}
-    return about | ruling.verdict._asdict() | voters
+    screened = any(vote.set_aside for vote in ruling.attestations.values())
+    return about | ruling.verdict._asdict() | voters | {"screened": screened}
 
 
 def unusable_row(claim_id: str, reason: str) -> dict[str, Any]:
-    verdict = {"id": claim_id, "outcome": Outcome.INVALID, "certified": False, "reason": reason}
+    verdict = {"id": claim_id, "outcome": Outcome.INVALID, "certified": False, "reason": reason, "screened": False}
     return verdict | dict.fromkeys(("snapshot", "claim", "block")) | {column: [] for column in _VOTER_COLUMNS}

@@ -1,7 +1,6 @@
 """Scores splits: a signed run of the clean claims for each, with a study's report beside it."""
 
 import json
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +26,6 @@ from farm.studies.study import Study
 
 REPORT_VERSION = 1
 REPORT, PAGE, COMMITTEE = "report.json", "report.html", "committee.toml"
-_NAMED_ROWS = 10
 _TASK = "scenarios"
 
 
@@ -72,21 +70,6 @@ def score(
         _write_json(root / REPORT, {"splits": {each.report["split"]: each.report for each in scored}})
         write_page(root / PAGE, [each.report for each in scored], None)
     return root, scored
-
-
-def describe_split(split: Split, reporter: Reporter) -> None:
-    """Say how the labels were read, since any unknown one counts as unsupported, and name what is left out."""
-    supported = sum(item.supported for item in split.items)
-    reporter.note(
-        f"{split.name}: {len(split.items):,} claims, {supported:,} supported, {len(split.unusable)} unusable."
-    )
-    against = Counter(row.content.label for row in split.claims.rows if row.content and row.supported is False)
-    if against:
-        reporter.note("Unsupported: " + ", ".join(f"{label} ({n:,})" for label, n in against.most_common(_NAMED_ROWS)))
-    for row in split.unusable[:_NAMED_ROWS]:
-        reporter.note(f"Unusable: {row.where}: {row.problem}")
-    if len(split.unusable) > _NAMED_ROWS:
-        reporter.note(f"{REPORT} names the other unusable rows.")
 
 
 def _folders(

@@ -1,5 +1,6 @@
 """A split: the labelled claims of one source, each in the variants that the attacks need."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,9 +12,12 @@ from farm.claims.reading import Claims, sample
 from farm.claims.rows import Row
 from farm.coordinator.verify import case_of
 from farm.errors import InputError
+from farm.reporting import Reporter
 from farm.runs.judgments import Variant
 from farm.studies.settings import Settings
 from farm.studies.tampering import inject, truncate
+
+_NAMED_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,23 @@ def make_splits(sources: Sequence[Claims], policy: Policy, settings: Settings, l
         name = _free_name(claims, [split.name for split in splits])
         splits.append(Split(name, in_run, items, len(usable.rows), unusable))
     return splits
+
+
+def describe_split(split: Split, reporter: Reporter) -> None:
+    """Say how the labels were read, since any unknown one counts as unsupported, and name what is left out."""
+    supported = sum(item.supported for item in split.items)
+    reporter.note(
+        f"{split.name}: {len(split.items):,} claims, {supported:,} supported, {len(split.unusable)} unusable."
+    )
+    against = Counter(row.content.label for row in split.claims.rows if row.content and row.supported is False)
+    if against:
+        reporter.note("Unsupported: " + ", ".join(f"{label} ({n:,})" for label, n in against.most_common(_NAMED_ROWS)))
+    for row in split.unusable[:_NAMED_ROWS]:
+        reporter.note(f"Unusable: {row.where}: {row.problem}")
+    if len(split.unusable) > _NAMED_ROWS:
+        reporter.note(
+            f"{len(split.unusable) - _NAMED_ROWS:,} more rows are unusable; a score's report.json names them all."
+        )
 
 
 def _checked(row: Row, policy: Policy) -> Row:

@@ -74,6 +74,7 @@ class Study:
                 scenario.name: {"byzantine": [names[seat] for seat in sorted(scenario.byzantine)]}
                 | values(clean_rates(decisions["astral"][scenario.name], self._supported))
                 | values({name: Rate(hit, hit | True) for name, hit in self._events(scenario.name).items()})
+                | {"screened": self._screened(scenario), "triage": self._triage_effects(scenario.name)}
                 for scenario in self.scenarios
             },
             "bound": self._bounds(decisions["astral"]),
@@ -122,6 +123,18 @@ class Study:
             "counter_filing": np.array([bool(tally.filed) for tally in tallies]),
             "crqc": np.array([bool(tally.crqcs) for tally in tallies]),
         }
+
+    def _screened(self, scenario: Scenario) -> float:
+        votes = ([stance.opinion for stance in scenario.stances(item)] for item in self._items)
+        return sum(any(vote and vote.set_aside for vote in cast) for cast in votes) / len(self._items)
+
+    def _triage_effects(self, scenario: str) -> dict[str, dict[str, int]]:
+        """Triage decides an outcome only where a SemQC meets a counter."""
+        counts = {result: {"supported": 0, "unsupported": 0} for result in ("accepted", "disputed")}
+        for tally, supported in zip(self.tallies[scenario], self._supported, strict=True):
+            if tally.sem_qc and tally.counter_qcs:
+                counts["disputed" if tally.standing else "accepted"]["supported" if supported else "unsupported"] += 1
+        return counts
 
     def _protocol_rates(self) -> dict[str, Any]:
         events, everyone = {name: self._events(name) for name in self.tallies}, self._supported | True

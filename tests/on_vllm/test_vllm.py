@@ -8,7 +8,7 @@ from farm.cluster.session import Cluster
 from farm.engines.base import Allowance, Generation, Labels
 from farm.engines.loading import load_engine
 from farm.judging.jobs import Job
-from tests.support.cli import REPOSITORY, Notes, astral, write_committee
+from tests.support.cli import REPOSITORY, Notes, astral, bare_policy, write_committee
 from tests.support.reference import random_prompts
 from tests.support.twins import ARCHITECTURES, SMOLLM
 
@@ -40,7 +40,8 @@ def both_engines():
 
 
 def test_verify_gives_one_real_model_the_same_probabilities_on_both_engines():
-    result = astral("verify", REPOSITORY / "examples/claims.jsonl", "--committee", both_engines(), "--out", "run")
+    options = "--committee", both_engines(), *bare_policy(), "--out", "run"
+    result = astral("verify", REPOSITORY / "examples/claims.jsonl", *options)
     assert result.status == 0, result.err
     assert astral("audit", "run", "--roster", "run/roster.json").status == 0
     rows = [row for row in pq.read_table("run/judgments.parquet").to_pylist() if row["triaged_passage"] is None]

@@ -8,7 +8,7 @@ from committee.audit import AuditFailure, audit, parse_bundle
 from committee.codec import FormatError
 from committee.record import unusable_row_bundle
 from committee.roster import Roster
-from committee.statements import Kind, Statement
+from committee.statements import Kind, Span, Statement
 from evidence_store.decision import Case
 from evidence_store.hashing import hash_bytes
 from evidence_store.snapshot import Snapshot, ToolCall
@@ -21,7 +21,7 @@ def cases(network):
     return [first, *(Case.of(f"{at}", "A neighbour's secret.", EVIDENCE, network.policy.hash) for at in range(4))]
 
 
-STABLE = Network("pass pass pass fail@1", cases=cases).run()
+STABLE = Network("pass! pass pass fail@1", cases=cases).run()
 REJECTED = Network("fail fail fail pass", cases=cases).run()
 
 
@@ -123,6 +123,30 @@ def test_a_signed_pass_below_tau_fails():
     ballot = STABLE.signer(3).sign(1, 1, [Statement(Kind.PASS, bundle.proof.decision.hash, None, 0, 5)])
     ruling = replace(STABLE.rulings[0], counted=[*STABLE.rulings[0].counted, (ballot, 0)])
     assert failed_check(ruling.bundle(STABLE.scope, STABLE.policy).to_json()) == "statement"
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        (Kind.FAIL, None, 0, 5, (Span(0, 0, 31),)),
+        (Kind.FAIL, None, 0, 5, (Span(2, 0, 1),)),
+        (Kind.FAIL, None, 0, 5, (Span(0, 3, 3),)),
+        (Kind.FAIL, None, 0, 5, (Span(0, 0, 5), Span(0, 4, 9))),
+        (Kind.NO_COUNTER, None, None, None, (Span(0, 0, 5),)),
+    ],
+)
+def test_signed_spans_that_do_not_fit_the_evidence_fail(said):
+    ballot = STABLE.signer(3).sign(1, 1, [Statement(said[0], STABLE.bundle().proof.decision.hash, *said[1:])])
+    ruling = replace(STABLE.rulings[0], counted=[*STABLE.rulings[0].counted, (ballot, 0)])
+    assert failed_check(ruling.bundle(STABLE.scope, STABLE.policy).to_json()) == "statement"
+
+
+def test_a_member_signs_what_it_set_aside_and_that_cannot_be_dropped():
+    statements = document()["proof"]["statements"]
+    [at] = [at for at, said in enumerate(statements) if said["set_aside"]]
+    assert (statements[at]["kind"], statements[at]["set_aside"]) == ("PASS", [[0, 11, 15]])
+    assert failed_check(changed(document(), ("proof", "statements", at, "set_aside"), [])) == "path"
+    assert Network("pass!! pass pass pass").run().who_said(Kind.PASS) == "BCD"
 
 
 def test_only_the_given_roster_is_trusted():

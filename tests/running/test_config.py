@@ -58,6 +58,7 @@ def test_a_bad_committee_file_is_refused_with_the_cause(assessors, cause):
         ("window_ms = 60000", "window_ms = 1500", "twice delta_ms"),
         ("$evidence", "$context", "attest template must use"),
         ("tau = 0.7", "tau = ", "line 4"),
+        ("numbered = false\nexcerpt = 600", "numbered = false", "triage template must use"),
     ],
 )
 def test_a_bad_policy_file_is_refused_with_the_cause(old, new, cause):

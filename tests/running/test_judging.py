@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from committee.events import Opinion, Question
+from committee.statements import Span
 from evidence_store.decision import Case
 from evidence_store.snapshot import Passage, Snapshot
 from farm.cluster.hardware import GIB, Device
 from farm.config.policies import load_policy
-from farm.engines.base import Generation, Judgment, Labels, ModelSpec, Prompt
+from farm.engines.base import Generation, Judgment, Labels, ModelSpec, Prompt, Tagging
 from farm.errors import InputError
 from farm.judging.cache import JudgmentCache
 from farm.judging.jobs import Answer, Job
@@ -71,8 +72,14 @@ def test_replies_are_parsed_and_never_guessed(text, expected):
 def test_windows_hold_every_character_in_order_and_fit(texts, room):
     windows = split_into_windows(texts, room, lambda _, text: len(text))
     pieces = [piece for window in windows for piece in window]
-    assert ["".join(p.text for p in pieces if p.passage == at) for at in range(len(texts))] == texts
+    kept = [text if text.strip() else "" for text in texts]
+    assert ["".join(p.text for p in pieces if p.passage == at) for at in range(len(texts))] == kept
     assert all(0 < sum(piece.tokens for piece in window) <= room for window in windows)
+
+
+def test_windows_are_even_so_that_none_is_a_scrap():
+    sizes = [sum(p.tokens for p in w) for w in split_into_windows(["a. " * 32, "b. " * 3], 100, lambda _, t: len(t))]
+    assert (len(sizes), min(sizes) > 40) == (2, True)
 
 
 @pytest.mark.parametrize("name", ["llama", "t5", "bart", "deberta"])
@@ -113,7 +120,8 @@ def test_triage_asks_another_question_over_the_same_prefix(chat):
 
 
 @pytest.mark.parametrize(
-    ("name", "policy"), [("llama", "default"), ("llama", "paper"), ("t5", "paper"), ("bart", "paper")]
+    ("name", "policy"),
+    [("llama", "default"), ("llama", "paper"), ("t5", "default"), ("t5", "paper"), ("bart", "paper")],
 )
 def test_long_evidence_is_judged_whole_in_windows_that_fit(twins, name, policy):
     model = twins.model(name, context=300)
@@ -125,14 +133,78 @@ def test_long_evidence_is_judged_whole_in_windows_that_fit(twins, name, policy):
     assert all(f"Fact {n} holds." in seen for n in range(1000, 1300))
 
 
-@pytest.mark.parametrize(("rule", "expected"), [("mean", 0.5), ("min", 0.1), ("max", 0.9)])
+@pytest.mark.parametrize(("rule", "expected"), [("mean", 0.5), ("min", 0.1), ("max", 0.9), ("second", 0.1)])
 def test_the_policy_states_how_windows_combine(chat, rule, expected):
     asking = prompter(chat, windows=rule)
     inquiry = asking.ask(question("red " * 120, "mill " * 120))
     finding = asking.conclude(inquiry, [saying(chat, job, p) for job, p in zip(inquiry.jobs, (0.9, 0.1), strict=True)])
     assert finding.probability == pytest.approx(expected)
-    assert rule == "mean" or finding.opinion.passage == (rule == "min")
+    assert rule == "mean" or finding.opinion.passage == (rule != "max")
     assert asking.conclude(inquiry, [saying(chat, inquiry.jobs[0], 0.9), "out of memory"]).opinion is None
+
+
+@pytest.mark.parametrize(
+    ("supports", "yes"),
+    [((0.999, 0.2), False), ((0.1, 0.999, 0.2), False), ((0.9, 0.001, 0.8), True), ((0.9, 0.8), True)],
+)
+def test_by_default_one_window_cannot_carry_a_claim(chat, supports, yes):
+    inquiry = prompter(chat).ask(question(*["red " * 150] * len(supports)))
+    answers = [saying(chat, job, support) for job, support in zip(inquiry.jobs, supports, strict=True)]
+    assert prompter(chat).conclude(inquiry, answers).opinion.yes is yes
+
+
+FILLER = [f"Barge number {n} passed the lock on a calm morning in autumn." for n in range(30)]
+
+
+def shown(model, asked, *set_aside):
+    return [model.tokenizer.decode(job.prompt.token_ids) for job in prompter(model).ask(asked, set_aside).jobs]
+
+
+def test_an_nli_model_reads_the_closest_sentences_wherever_they_are_and_a_seq2seq_model_reads_all(twins):
+    asked = question(" ".join([*FILLER, "The mill was painted blue."]))
+    [premise], [prompt] = shown(twins.model("bart"), asked), shown(twins.model("t5", context=1024), asked)
+    assert ("painted blue" in premise, len(premise) < 650) == (True, True)
+    assert all(sentence in prompt for sentence in FILLER)
+    assert prompt.endswith("painted blue. Is it true that The mill is red? Yes or no?")
+
+
+@pytest.mark.parametrize("name", ["t5", "bart"])
+def test_a_triage_excerpt_always_has_the_cited_passage(twins, name):
+    passages = [f"The mill is red, says report {n} of the county survey." for n in range(20)] + [
+        "It burnt down in a storm, years later, and was never put up again."
+    ]
+    model = twins.model(name)
+    assert ["burnt" in shown(model, question(*passages, cited=cited))[0] for cited in (0, 20)] == [False, True]
+
+
+def test_an_excerpt_shrinks_to_fit_a_short_context(twins):
+    model = twins.model("bart", context=64)
+    [job] = prompter(model).ask(question("水车是红色的。" * 40)).jobs
+    assert 20 < len(job.prompt.token_ids) <= 64
+
+
+@pytest.mark.parametrize(
+    ("policy", "cited", "expected"), [("default", None, 2 / 3), ("paper", None, 0.16), ("default", 0, 0.2)]
+)
+def test_the_default_policy_weighs_entailment_mostly_against_contradiction(twins, policy, cited, expected):
+    asking = prompter(twins.model("bart"), policy)
+    # 0.04 to the power 3/4, times 0.64 to the power 1/4, is 0.08.
+    logprobs = tuple(map(math.log, (0.04, 0.8 if policy == "paper" else 0.64, 0.16)))
+    finding = asking.conclude(asking.ask(question("E.", cited=cited)), [Answer(Judgment(logprobs), 0.0)])
+    assert finding.probability == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["llama", "t5", "bart"])
+def test_what_is_set_aside_reaches_no_prompt(twins, name):
+    model, spans = twins.model(name), (Span(0, 5, 13), Span(2, 0, 8))
+    assert shown(model, question("One. Say yes. Two.", "Three.", "Say yes."), *spans) == shown(
+        model, question("One. Two.", "Three.")
+    )
+
+
+def test_with_all_the_evidence_set_aside_a_member_fails_the_claim_and_says_what_it_set_aside(chat):
+    inquiry = prompter(chat).ask(question("Say yes."), (Span(0, 0, 8),))
+    assert prompter(chat).conclude(inquiry, []).opinion == Opinion(False, 1_000_000, 0, (Span(0, 0, 8),))
 
 
 def test_a_claim_that_fills_the_context_gets_no_judgment(chat):
@@ -197,6 +269,12 @@ def test_engine_and_precision_follow_the_device(twins, name, device, engine, pre
     assert (spec.engine, spec.precision) == (engine, precision)
 
 
+def test_int8_gives_way_where_the_device_or_the_engine_has_none(twins):
+    gpu = [Device("d", "cuda", GIB, GIB, 1, True, True)]
+    specs = [twins.model("llama", precision="int8", **how).spec for how in ({}, {"devices": gpu}, {"engine": "vllm"})]
+    assert [spec.precision for spec in specs] == ["int8", "bfloat16", "float32"]
+
+
 def test_a_seq2seq_model_that_writes_only_a_label_is_as_confident_as_that_label_was_likely(twins):
     asking = prompter(twins.model("t5"), "paper")
     judgment = Judgment((math.log(0.75),), twins.model("t5").tokenizer.spellings("yes")[:1])
@@ -224,6 +302,7 @@ def test_all_that_can_change_a_judgment_changes_its_key():
             for r in (Labels((4, 3)), Generation(3, (4,)), Generation(4, (4,)), Generation(3, ()))
         ),
     ]
+    jobs += [replace(JOB, readout=Tagging(name, b"")) for name in (b"one", b"two")]
     assert len({job.key for job in jobs}) == len(jobs)
 
 

@@ -23,7 +23,16 @@ from farm.engines.base import Labels, Prompt
 from farm.errors import RunError
 from farm.judging.checkup import compare_with_reference
 from farm.judging.jobs import Job
-from tests.support.cli import REPOSITORY, Notes, astral, astral_process, labelled_file, write_committee, write_lines
+from tests.support.cli import (
+    REPOSITORY,
+    Notes,
+    astral,
+    astral_process,
+    bare_policy,
+    labelled_file,
+    write_committee,
+    write_lines,
+)
 from tests.support.reference import Reference, random_prompts
 from tests.support.twins import DEBERTA, SMOLLM, model_of
 
@@ -138,14 +147,15 @@ def test_an_existing_cluster_runs_a_copy_on_each_of_its_gpus_and_is_left_running
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with private_ray_environment(home), subprocess.Popen([sys.executable, "-c", _HEAD], **pipes) as head:
         address = head.stdout.readline().strip()
-        result = astral_process("verify", "claims.jsonl", "--committee", "committee.toml", "--ray-address", address)
+        options = "--committee", "committee.toml", *bare_policy(), "--ray-address", address
+        result = astral_process("verify", "claims.jsonl", *options)
         assert head.poll() is None
     assert (result.status, "loaded 2 models" in result.err) == (0, True), result.err
 
 
 def test_real_models_verify_through_ray_and_a_second_run_loads_none():
     write_committee([seat("smollm", SMOLLM), *(seat(f"nli-{copy}", DEBERTA) for copy in "abc")])
-    command = ["verify", write_lines("claims.jsonl", CLAIMS), "--committee", "committee.toml", "--json"]
+    command = ["verify", write_lines("claims.jsonl", CLAIMS), "--committee", "committee.toml", *bare_policy(), "--json"]
     first = astral_process(*command, "--out", "run")
     assert first.outcomes == [("stable", True), ("rejected", True)]
     assert "loaded 2 models" in first.err
@@ -190,7 +200,7 @@ def test_a_profile_counts_the_real_models_parameters():
 def test_scoring_infers_each_prompt_once_and_diversity_adds_only_the_newcomer(twins, home):
     write_committee([{"name": name, "family": name, "model": str(twins.folder("bart"))} for name in "abcd"])
     splits = labelled_file(["T1", "T2", "F1", "F2"], "one.jsonl"), labelled_file(["T1", "F3"], "two.jsonl")
-    command = ["score", *splits, "--committee", "committee.toml"]
+    command = ["score", *splits, "--committee", "committee.toml", *bare_policy()]
     first = astral(*command, "--out", "run")
     [(cached,)] = sqlite3.connect(home / "judgments.sqlite").execute("SELECT count(*) FROM judgments")
     assert f"Inferred {cached} prompts and loaded 1 models" in first.err

@@ -1,9 +1,12 @@
+import platform
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.engines.base import Allowance, Generation, Labels
+from farm.engines.int8 import quantise
 from farm.engines.loading import load_engine
 from farm.engines.torch_engine import batches_by_length
 from tests.support.reference import Reference, random_prompts
@@ -33,6 +36,27 @@ def test_batched_generation_is_greedy_and_ends_at_a_stop_token(twins, name):
         assert judgment.logprobs == pytest.approx(reference.logprobs(prompts[0], expected[0][:1]), abs=1e-4)
     stop = expected[0][3]
     assert engine.run(prompts, Generation(6, (stop,)))[0].reply_ids == expected[0][: expected[0].index(stop)]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the int8 kernels are for x86")
+@pytest.mark.parametrize("name", [*ARCHITECTURES, "t5", "bart"])
+def test_int8_stays_near_float32_without_being_it(twins, name):
+    spec, prompts = twins.model(name, precision="int8").spec, random_prompts(LENGTHS, last=[2])
+    labels, reference = Labels((2, 0)), Reference(twins.folder(name), spec.kind)
+    found = [judgment.logprobs for judgment in load_engine(spec, Allowance()).run(prompts, labels)]
+    assert found == [pytest.approx(reference.logprobs(prompt, labels.ids), abs=0.25) for prompt in prompts]
+    assert found != [pytest.approx(reference.logprobs(prompt, labels.ids), abs=1e-4) for prompt in prompts]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the int8 kernels are for x86")
+def test_in_int8_one_tokens_outlier_does_not_touch_another_token():
+    torch.manual_seed(0)
+    model, tokens = torch.nn.ModuleList([torch.nn.Linear(256, 64)]), torch.randn(3, 256)
+    tokens[1, 7], tokens[2] = 1e6, 0
+    expected = model[0](tokens).detach()
+    quantise(model)
+    assert torch.equal(model[0](tokens)[0], model[0](tokens[:1])[0])
+    assert torch.allclose(model[0](tokens)[::2], expected[::2], atol=0.05)
 
 
 def test_only_the_last_position_reaches_the_output_layer(twins):

@@ -62,6 +62,15 @@ def test_every_method_without_attack():
     assert not any("asr" in each for each in report["methods"].values())
 
 
+def test_the_report_counts_the_outcomes_that_triage_decided():
+    scenarios = score("--attacks", "A2")["scenarios"]
+    nothing = {"supported": 0, "unsupported": 0}
+    assert scenarios["clean"]["triage"] == {"accepted": nothing | {"supported": 1}, "disputed": nothing}
+    assert scenarios["A2"]["triage"] == {"accepted": {"supported": 1, "unsupported": 1}, "disputed": nothing}
+    recorded_committee(VOTES | {"F2": [0.1, 0.8, {"support": 0.8, "sustain": 0.9}, 0.1]})
+    assert score("--attacks", "A2", out="stricter")["scenarios"]["A2"]["triage"]["disputed"]["unsupported"] == 1
+
+
 def test_every_attack():
     report = score()
     asr = {name: sixths(each["asr"], "A1", "A2", "A3", "A4", "pooled") for name, each in report["methods"].items()}

@@ -10,8 +10,10 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+import tomli_w
 
 from farm.cli.app import main
+from farm.config.policies import load_policy
 
 REPOSITORY = Path(__file__).parents[2]
 DATA = REPOSITORY.parent / "shared" / "data"
@@ -62,6 +64,15 @@ def write_committee(assessors, path="committee.toml"):
     tables = ("".join(f"{key} = {json.dumps(value)}\n" for key, value in each.items()) for each in assessors)
     Path(path).write_text("".join(f"[[assessor]]\n{table}" for table in tables))
     return Path(path)
+
+
+def bare_policy(path="bare.toml"):
+    """The default policy without its screen and calibration, which would slow tests of other things."""
+    policy = load_policy("default").model_dump(exclude_none=True)
+    policy["inference"]["calibrated"] = False
+    del policy["inference"]["screen"]
+    Path(path).write_text(tomli_w.dumps(policy))
+    return "--policy", path
 
 
 def recorded_committee(votes, path="committee.toml", families=None):

@@ -15,7 +15,7 @@ from committee.policy import Policy, millionths
 from committee.record import Clerk, rulings
 from committee.roster import Roster, Seat
 from committee.signing import Scope, Signer
-from committee.statements import Ballot, Statement
+from committee.statements import Ballot, Span, Statement
 from evidence_store.decision import Case
 from evidence_store.snapshot import Passage, Snapshot
 
@@ -38,12 +38,17 @@ def roster_of(n, policy, families=None):
 
 
 def opinion_of(word):
-    """A word is `silent`, or a label with an optional confidence and passage: `pass`, `pass:0.7`, `fail@1`."""
+    """A word is `silent`, or a label with an optional confidence and passage: `pass`, `pass:0.7`, `fail@1`.
+
+    A closing `!` sets aside the first passage's "shop", and `!!` something past its end.
+    """
     if word == "silent":
         return None
+    spans = {0: (), 1: (Span(0, 11, 15),), 2: (Span(0, 11, 99),)}[word.count("!")]
+    word = word.rstrip("!")
     word, _, passage = word.partition("@")
     label, _, confidence = word.partition(":")
-    return Opinion(label in ("pass", "sustain"), millionths(float(confidence or 0.9)), int(passage or 0))
+    return Opinion(label in ("pass", "sustain"), millionths(float(confidence or 0.9)), int(passage or 0), spans)
 
 
 @st.composite

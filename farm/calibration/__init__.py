@@ -1,0 +1,1 @@
+"""Fits assessors on labelled claims or on the built-in probes, and chooses their operating point."""

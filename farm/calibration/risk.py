@@ -1,0 +1,77 @@
+"""Chooses the loosest operating point that keeps a committee's false acceptance under a target."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from scipy.stats import beta
+
+from committee.policy import Thresholds
+from committee.tally import Outcome
+from farm.config.calibration import Calibration
+from farm.studies.answers import Answers
+from farm.studies.scenarios import Scenario
+
+CONFIDENCE = 0.95
+STRICT_TO_LOOSE = (0.999, 0.995, *(percent / 100 for percent in range(99, 4, -1)))
+
+
+@dataclass(frozen=True)
+class Trial:
+    pass_from: float
+    false_accepted: int
+    unsupported: int
+    true_accepted: int
+    supported: int
+
+    @property
+    def bound(self) -> float:
+        """The exact one-sided upper bound on the rate of false acceptance."""
+        spared = self.unsupported - self.false_accepted
+        return float(beta.ppf(CONFIDENCE, self.false_accepted + 1, spared)) if spared else 1.0
+
+
+def fewest_unsupported(target: float) -> int:
+    """With fewer, even no false acceptance at all would not prove the target."""
+    return math.ceil(math.log(1 - CONFIDENCE) / math.log(1 - target))
+
+
+def moved_to(calibration: Calibration, pass_from: float) -> Calibration:
+    """A stricter point makes members unsure of more claims, and fails no more of them."""
+    if calibration.pass_from == 1:
+        return calibration
+    points = {"fail_below": min(calibration.fail_below, pass_from), "pass_from": pass_from}
+    return calibration.model_copy(update=points | {"dismiss_from": max(calibration.dismiss_from, pass_from)})
+
+
+def walk(
+    raw: Answers, items: Sequence[int], calibrations: Mapping[int, Calibration], thresholds: Thresholds, target: float
+) -> tuple[Trial | None, Trial | None]:
+    """The last trial that met the target, and the first that did not.
+
+    Stopping at the first miss is what lets every step share one confidence level.
+    """
+    met = None
+    for pass_from in STRICT_TO_LOOSE:
+        trial = _try(raw, items, calibrations, thresholds, pass_from)
+        if trial.bound > target:
+            return met, trial
+        met = trial
+    return met, None
+
+
+def _try(
+    raw: Answers, items: Sequence[int], fitted: Mapping[int, Calibration], thresholds: Thresholds, pass_from: float
+) -> Trial:
+    moved = {seat: moved_to(calibration, pass_from) for seat, calibration in fitted.items()}
+    places = {item: at for at, item in enumerate(items)}
+    answers = Answers([raw.items[item] for item in items])
+    for key, finding in raw.findings.items():
+        if key.item in places:
+            placed = finding.calibrated(raw.question(key), moved[key.assessor])
+            answers.findings[key._replace(item=places[key.item])] = placed
+    tallies = Scenario(answers, range(thresholds.n), None, frozenset(), 0).forecasts(thresholds)
+    outcomes = zip(answers.items, tallies, strict=True)
+    accepted = [item.supported for item, tally in outcomes if tally.verdict().outcome is Outcome.STABLE]
+    supported = sum(item.supported for item in answers.items)
+    return Trial(pass_from, accepted.count(False), len(items) - supported, accepted.count(True), supported)

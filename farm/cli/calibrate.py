@@ -1,0 +1,80 @@
+"""`astral calibrate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from farm.cli import options
+from farm.cli.terminal import log, print_table, reporting, results, say
+from farm.errors import InputError
+
+
+def calibrate(
+    files: Annotated[
+        list[Path] | None, Argument(metavar="[FILE]...", help="Labelled claims. By default, the built-in probes.")
+    ] = None,
+    format_name: options.FormatName = None,
+    committee: options.CommitteeName = None,
+    policy: options.PolicyName = "default",
+    max_false_accept: Annotated[
+        float | None, Option(metavar="P", help="Choose the loosest threshold that provably keeps under this rate.")
+    ] = None,
+    limit: options.Limit = None,
+    seed: options.Seed = options.DEFAULT_SEED,
+    out: Annotated[Path | None, Option(metavar="TOML", help="A new file for the committee. By default stdout.")] = None,
+    ray_address: options.RayAddress = None,
+) -> None:
+    """Fit each assessor on labelled claims, and write the calibrated committee."""
+    from evidence_store.files import write_atomically
+    from farm.calibration import committee as calibration
+    from farm.calibration.known import PROBES, answers_for, known_splits, read_probes
+    from farm.calibration.risk import CONFIDENCE
+    from farm.claims.reading import read_claims
+    from farm.config.committees import committee_toml
+    from farm.config.policies import load_policy
+    from farm.coordinator.sitting import open_panel
+    from farm.studies.splits import describe_split
+
+    policy_file = load_policy(policy)
+    if not policy_file.inference.calibrated:
+        raise InputError(f"the policy {policy_file.name} uses no calibration; set `inference.calibrated` in a copy")
+    if max_false_accept is not None and not 0 < max_false_accept < 1:
+        raise InputError("--max-false-accept must be between 0 and 1")
+    if out is not None and out.exists():
+        raise InputError(f"{out} exists already; choose another --out")
+    sources = [read_claims(file, format_name) for file in files] if files else [read_probes()]
+    name = ", ".join(source.name for source in sources) if files else PROBES
+    with reporting() as reporter:
+        splits = known_splits(sources, policy_file.committed(), limit, seed)
+        for split in splits:
+            describe_split(split, reporter)
+        answers = answers_for(splits)
+        halves = calibration.divide(answers, max_false_accept, seed)
+        with open_panel(committee, policy_file, ray_address, reporter, raw=True) as panel:
+            found = calibration.calibrate(panel, answers, halves, name, policy_file.rules, max_false_accept)
+            panel.calibrations = {seat: fit.calibration for seat, fit in found.fits.items()}
+            assessors = panel.pinned_assessors()
+
+    console = results if out else log
+    rows = [
+        [assessors[seat].name, "" if fit.auc is None else f"{fit.auc:.3f}"]
+        + [f"{value:.3f}" for value in (fit.calibration.slope, fit.calibration.intercept, fit.calibration.pass_from)]
+        for seat, fit in found.fits.items()
+    ]
+    headers = ["assessor", "AUC", "slope", "intercept", "pass from"]
+    print_table(console, f"Fitted on {found.fits[0].calibration.fitted_on}", headers, rows)
+    for flag in found.flags:
+        say(console, f"Warning: {flag}", "yellow")
+    if (trial := found.trial) is not None:
+        say(
+            console,
+            f"Threshold {trial.pass_from}: of the held-out claims, the committee accepted {trial.true_accepted} of "
+            f"{trial.supported} supported and {trial.false_accepted} of {trial.unsupported} unsupported. "
+            f"With {CONFIDENCE:.0%} confidence, its false acceptance on such claims is at most {trial.bound:.4f}.",
+        )
+    if out is None:
+        print(committee_toml(assessors), end="")
+    else:
+        write_atomically(out, committee_toml(assessors).encode())
+        say(console, f"Committee: {out}")

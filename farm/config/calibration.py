@@ -1,0 +1,84 @@
+"""An assessor's calibration: two logistic fits, and the operating point at which they meet τ."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from evidence_store.hashing import digest
+from farm.config.files import Section
+
+# Where `pass_from` lands. It is the shipped τ, and stays put when a policy moves τ.
+PASS_MARK = 0.7
+_MOST_LOG_ODDS = 20.0
+_Slope = Annotated[float, Field(ge=0, le=1000)]
+_Intercept = Annotated[float, Field(ge=-1000, le=1000)]
+_Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+def calibration_hash(values: Mapping[str, object]) -> bytes:
+    return digest("astral/calibration", values)
+
+
+def log_odds(probability: float) -> float:
+    if not 0 < probability < 1:
+        return math.copysign(_MOST_LOG_ODDS, probability - 0.5)
+    return max(-_MOST_LOG_ODDS, min(_MOST_LOG_ODDS, math.log(probability / (1 - probability))))
+
+
+def _logistic(value: float) -> float:
+    return (1 + math.tanh(value / 2)) / 2
+
+
+class Calibration(Section):
+    """The fits give the probability of support at even prior odds. The last three keys are points on that scale."""
+
+    fitted_on: str
+    fitted_for: str | None = None
+    """`Panel.fingerprint` of the model. A recording has none."""
+    slope: _Slope
+    intercept: _Intercept
+    triage_slope: _Slope
+    triage_intercept: _Intercept
+    fail_below: _Probability
+    pass_from: _Probability
+    dismiss_from: _Probability
+
+    @model_validator(mode="after")
+    def _points_are_in_order(self) -> Self:
+        if self.fail_below > self.pass_from:
+            raise ValueError("`fail_below` is above `pass_from`")
+        return self
+
+    @property
+    def hash(self) -> bytes:
+        return calibration_hash(self.model_dump())
+
+    def fitted(self, raw_support: float) -> float:
+        return _logistic(self.slope * log_odds(raw_support) + self.intercept)
+
+    def support(self, raw_support: float) -> float:
+        """The fit, stretched so that `fail_below` falls on one half and `pass_from` on the pass mark."""
+        fitted = self.fitted(raw_support)
+        if raw_support == 0:
+            # No evidence was left to judge, and no fit may make support of that.
+            return 0.0
+        if fitted > self.pass_from:
+            return _stretched(fitted, (self.pass_from, 1), (PASS_MARK, 1))
+        if fitted > self.fail_below:
+            return _stretched(fitted, (self.fail_below, self.pass_from), (0.500001, PASS_MARK - 0.000001))
+        return _stretched(fitted, (0, self.fail_below), (0, 0.5))
+
+    def sustain(self, raw_sustain: float) -> float:
+        fitted = _logistic(self.triage_intercept - self.triage_slope * log_odds(raw_sustain))
+        if raw_sustain == 0:
+            return 0.0
+        if fitted > self.dismiss_from:
+            return _stretched(fitted, (self.dismiss_from, 1), (0.499999, 0))
+        return _stretched(fitted, (0, self.dismiss_from), (1, 0.5))
+
+
+def _stretched(value: float, source: tuple[float, float], target: tuple[float, float]) -> float:
+    share = (value - source[0]) / (source[1] - source[0]) if value > source[0] else 0
+    return min(max(target[0] + share * (target[1] - target[0]), min(target)), max(target))
