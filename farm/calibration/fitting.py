@@ -18,7 +18,7 @@ from farm.studies.errors import supported_flags
 Numbers = NDArray[np.float64]
 FEWEST_OF_A_CLASS = 5
 # The operating point, chosen on the training samples. docs/calibration.md gives the reasons.
-FAIL_BELOW, PASS_FROM, DISMISS_FROM = 0.52, 0.53, 0.65
+FAIL_BELOW, PASS_FROM, DISMISS_FROM = 0.49, 0.49, 0.68
 _SIGNIFICANCE = 0.05
 _DIGITS = 4
 
