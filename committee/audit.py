@@ -5,7 +5,8 @@ from enum import StrEnum
 from pydantic import ValidationError
 
 from committee.bundle import Bundle, Proof
-from committee.codec import FormatError, describe
+from committee.codec import FormatError, describe, parse_document
+from committee.misbehaviour import MisbehaviourProof
 from committee.policy import Policy, Thresholds
 from committee.roster import Roster
 from committee.signing import Scope
@@ -28,6 +29,7 @@ class Check(StrEnum):
     SIGNATURE = "signature"
     STATEMENT = "statement"
     OUTCOME = "outcome"
+    OFFENCE = "offence"
 
 
 class AuditFailure(Exception):
@@ -37,11 +39,12 @@ class AuditFailure(Exception):
         self.cause = cause
 
 
-def parse_bundle(data: bytes | str) -> Bundle:
+def parse(data: bytes | str) -> Bundle | MisbehaviourProof:
     try:
-        return Bundle.from_json(data)
+        document: Bundle | MisbehaviourProof = parse_document(data, Bundle, MisbehaviourProof)
     except FormatError as error:
         raise AuditFailure(Check.FORMAT, str(error)) from error
+    return document
 
 
 def audit(bundle: Bundle, roster: Roster) -> Verdict:
@@ -62,12 +65,22 @@ def audit(bundle: Bundle, roster: Roster) -> Verdict:
             raise AuditFailure(Check.EVIDENCE, case.substitution)
         _check_ordering(proof, scope)
         tally = _count_statements(proof, scope, thresholds)
-        verdict, certificates = tally.verdict(case.defect(policy.hash)), tally.certificates()
+        # This replays every recorded tool call, whatever outcome is stated.
+        verdict, certificates = tally.verdict(case.defect(policy.hash), case.forged), tally.certificates(case.forged)
     derived = {**verdict._asdict(), "certificates": certificates}
     for name, value in derived.items():
         if (stated := getattr(bundle, name)) != value:
             raise AuditFailure(Check.OUTCOME, f"{name} is stated as '{stated}', but the proof gives '{value}'")
     return verdict
+
+
+def audit_misbehaviour(proof: MisbehaviourProof, roster: Roster) -> None:
+    if proof.roster != roster.hash:
+        raise AuditFailure(Check.ROSTER, "the proof was made under another roster than the one given")
+    if (defect := proof.accusation.defect(Scope(roster, proof.instance))) is not None:
+        raise AuditFailure(Check.OFFENCE, defect)
+    if proof.culprit != roster.members[proof.accusation.culprit].name:
+        raise AuditFailure(Check.OFFENCE, "it names another member than the one that signed")
 
 
 def _check_policy(bundle: Bundle, roster: Roster) -> tuple[Policy, Thresholds]:

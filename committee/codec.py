@@ -2,12 +2,14 @@
 
 import json
 from collections import Counter
-from typing import Any, Generic, Self, TypeVar
+from dataclasses import fields
+from types import GenericAlias
+from typing import Any, Generic, Self, TypeVar, get_args
 
 import cbor2
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from evidence_store.hashing import encode
+from committee.statements import Ballot
 
 T = TypeVar("T")
 
@@ -26,12 +28,29 @@ def describe(error: ValidationError) -> str:
     return "; ".join(faults)
 
 
+_CBOR_ARRAY, _CBOR_MAP = 4, 5
+
+
+def _write_fields(encoder: cbor2.CBOREncoder, value: Any) -> None:
+    """A dataclass is a map of its fields."""
+    names = [field.name for field in fields(value)]
+    encoder.encode_length(_CBOR_MAP, len(names))
+    for name in names:
+        encoder.encode(name)
+        if name == "statements" and isinstance(value, Ballot):
+            # They were encoded for signing already, and are most of what is ever written.
+            encoder.encode_length(_CBOR_ARRAY, len(value.leaves))
+            encoder.write(b"".join(value.leaves))
+        else:
+            encoder.encode(getattr(value, name))
+
+
 class Cbor(Generic[T]):
     def __init__(self, adapter: TypeAdapter[T]) -> None:
         self._adapter = adapter
 
     def dumps(self, value: T) -> bytes:
-        return encode(self._adapter.dump_python(value))
+        return cbor2.dumps(value, default=_write_fields)
 
     def loads(self, data: bytes) -> T:
         try:
@@ -40,6 +59,25 @@ class Cbor(Generic[T]):
             raise FormatError(f"not CBOR: {error}") from error
         except ValidationError as error:
             raise FormatError(describe(error)) from error
+
+
+class Tagged(Generic[T]):
+    """One of several dataclasses, as `[name, fields]`."""
+
+    def __init__(self, union: Any) -> None:
+        self._codecs: dict[str, Cbor[tuple[str, T]]] = {
+            kind.__name__: Cbor(TypeAdapter(GenericAlias(tuple, (str, kind)))) for kind in get_args(union)
+        }
+
+    def dumps(self, value: T) -> bytes:
+        name = type(value).__name__
+        return self._codecs[name].dumps((name, value))
+
+    def loads(self, data: bytes) -> T:
+        for name, codec in self._codecs.items():
+            if data.startswith(cbor2.dumps(name), 1):
+                return codec.loads(data)[1]
+        raise FormatError("not a message of any known kind")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -64,19 +102,26 @@ class Document(BaseModel):
 
     @classmethod
     def from_json(cls, data: bytes | str) -> Self:
-        name, version = cls.model_fields["format"].default, cls.model_fields["version"].default
-        try:
-            raw = json.loads(data, object_pairs_hook=_without_repeats)
-        except (ValueError, RecursionError) as error:
-            raise FormatError(f"not usable JSON: {error}") from error
-        if not isinstance(raw, dict) or raw.get("format") != name:
-            raise FormatError(f'not an {name}: it lacks "format": "{name}"')
-        if raw.get("version") != version:
-            raise FormatError(f"{name} version {raw.get('version')}; this release reads version {version}")
-        try:
-            document = cls.model_validate_json(json.dumps(raw))
-        except ValidationError as error:
-            raise FormatError(describe(error)) from error
-        if document.model_dump(mode="json") != raw:
-            raise FormatError("a key is missing or unknown, or hex digits are not in lower case")
+        document: Self = parse_document(data, cls)
         return document
+
+
+def parse_document(data: bytes | str, *kinds: type[Document]) -> Any:
+    """As whichever of these kinds it says that it is."""
+    try:
+        raw = json.loads(data, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"not usable JSON: {error}") from error
+    names = [kind.model_fields["format"].default for kind in kinds]
+    if not isinstance(raw, dict) or raw.get("format") not in names:
+        raise FormatError(f'not an {names[0]}: it lacks "format": "{names[0]}"')
+    kind = kinds[names.index(raw["format"])]
+    if raw.get("version") != (version := kind.model_fields["version"].default):
+        raise FormatError(f"{raw['format']} version {raw.get('version')}; this release reads version {version}")
+    try:
+        document = kind.model_validate_json(json.dumps(raw))
+    except ValidationError as error:
+        raise FormatError(describe(error)) from error
+    if document.model_dump(mode="json") != raw:
+        raise FormatError("a key is missing or unknown, or hex digits are not in lower case")
+    return document

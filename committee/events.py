@@ -1,10 +1,11 @@
 """All that reaches a member (events), and all that it can ask of its driver (effects)."""
 
 from dataclasses import dataclass
-from enum import Enum
+from enum import IntEnum
 from functools import cached_property
 
-from committee.chain import Block, BlockQC, Signature
+from committee.chain import BlockQC
+from committee.messages import Message, Proposal
 from committee.statements import Ballot, Span
 from evidence_store.decision import Case
 from evidence_store.merkle import MerkleTree
@@ -24,19 +25,11 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Proposal:
-    block: Block
-    justify: BlockQC
-    leader: Signature
+class Order:
+    """Asks for a batch to be ordered, ahead of its evidence. A `Batch` asks the same by itself."""
 
-
-@dataclass(frozen=True)
-class Vote:
-    block: Block
-    voter: Signature
-
-
-Message = Proposal | Vote | BlockQC | Ballot
+    payload: bytes
+    size: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,9 +58,17 @@ class Judged:
     answers: tuple[tuple[Question, Opinion | None], ...]
 
 
-class Moment(Enum):
-    CUT_OFF = "cut-off"
-    WINDOW_END = "window end"
+class Moment(IntEnum):
+    """Of a claim's challenge window."""
+
+    OPEN = 0
+    CUT_OFF = 1
+    """W − Δ"""
+    WINDOW_END = 2
+    GRACE_END = 3
+    """W + Δ"""
+    ARBITRATION_END = 4
+    """W + T_arb"""
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,13 @@ class Deadline:
 
 
 @dataclass(frozen=True)
-class Start:
-    """The member is connected, for the first time or after a restart."""
+class ViewDeadline:
+    view: int
+
+
+@dataclass(frozen=True)
+class Tick:
+    """Messages may have been lost. A driver gives one at the start, and on a real network every so often."""
 
 
 @dataclass(frozen=True)
@@ -89,8 +95,9 @@ class Retire:
     up_to: int
 
 
-Event = Start | Batch | Message | Judged | Deadline | Retire
-LogEntry = Proposal | Ballot | Retire
+Timer = Deadline | ViewDeadline
+Event = Tick | Order | Batch | Message | Judged | Timer | Retire
+LogEntry = Proposal | BlockQC | Ballot | Retire
 
 
 @dataclass(frozen=True)
@@ -117,7 +124,7 @@ class Judge:
 @dataclass(frozen=True)
 class SetTimer:
     after_ms: int
-    deadline: Deadline
+    deadline: Timer
 
 
 Effect = Persist | Send | Judge | SetTimer

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from committee.events import Moment, Opinion, Question
 from committee.policy import Thresholds
 from committee.statements import Counter, Kind, Slot, Span, Statement, attestation_of, slot, spans_fit
-from committee.tally import Tally
+from committee.tally import Outcome, Tally, Verdict
 from evidence_store.decision import Case
 
-_ATTESTATION, _FILING = slot(Kind.PASS), slot(Kind.COUNTER)
+_ATTESTATION, _FILING, _CLOSING = slot(Kind.PASS), slot(Kind.COUNTER), slot(Kind.NO_CHALLENGE)
 
 
 @dataclass
@@ -17,29 +17,35 @@ class Step:
 
     statements: list[Statement] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
-    opened: list[bytes] = field(default_factory=list)
+    timed: list[bytes] = field(default_factory=list)
+    """The subjects whose windows begin to run."""
 
 
 class Hearing:
     """Made only for a case that passed V_struct. Facts come in by any order; `advance` acts on them."""
 
-    def __init__(self, case: Case, seat: int, thresholds: Thresholds) -> None:
-        self.tally = Tally(thresholds, case.snapshot.lengths)
+    def __init__(self, case: Case, tally: Tally, seat: int, thresholds: Thresholds) -> None:
+        self.tally = tally
+        self.moment = Moment.OPEN
+        self.is_fraud = bool(case.forged)
         self._case = case
         self._seat = seat
-        self._tau = thresholds.tau
-        self._said: dict[Slot, Statement] = {}
-        self._opened = False
-        self._admitting = True
-        self._closed = False
+        self._thresholds = thresholds
+        self._said: set[Slot] = set()
+        self._admitted: set[Counter] = set()
+        self._is_open = False
+        self._is_timed = False
         # Both are keyed by the cited passage, and by None for attestation.
         self._asked: set[int | None] = set()
         self._opinions: dict[int | None, Opinion | None] = {}
 
     def remember(self, statement: Statement) -> None:
-        """Take in a statement of this member's own."""
-        self._said[statement.slot] = statement
-        self.tally.add(self._seat, statement)
+        """Take in what this member said before a restart."""
+        self._said.add(statement.slot)
+        if statement.kind in (Kind.COUNTER, Kind.CWIT) and statement.counter is not None:
+            self._admitted.add(statement.counter)
+        if statement.kind is Kind.NO_CHALLENGE:
+            self.reach(Moment.WINDOW_END)
 
     def answer(self, passage: int | None, opinion: Opinion | None) -> None:
         lengths = self._case.snapshot.lengths
@@ -49,67 +55,81 @@ class Hearing:
             self._opinions.setdefault(passage, opinion)
 
     def reach(self, moment: Moment) -> None:
-        self._admitting = False
-        self._closed |= moment is Moment.WINDOW_END
+        self.moment = max(self.moment, moment)
 
-    def advance(self, step: Step) -> None:
-        if not self._opened:
+    def verdict(self) -> Verdict:
+        """Lines 8 to 10. An outcome without a certificate waits for its deadline, and a later one replaces it."""
+        verdict = self.tally.verdict(None, self._case.forged)
+        due = Moment.GRACE_END
+        if verdict.outcome is Outcome.DISPUTED:
+            is_settled = any(map(self.tally.is_sustained, self.tally.standing))
+            due = Moment.WINDOW_END if is_settled else Moment.ARBITRATION_END
+        if verdict.certified or verdict.outcome is Outcome.TENTATIVE or self.moment >= due:
+            return verdict
+        return Verdict(Outcome.TENTATIVE, False, "it is still being heard")
+
+    def advance(self, step: Step, *, may_acknowledge: bool) -> None:
+        tally = self.tally
+        if not self._is_open:
             # Algorithm 1, line 5. Nothing of L3 happens before DAQC (Invariant 3).
-            self._say(step, Kind.DA_ACK)
-            if not self.tally.daqc:
+            if may_acknowledge:
+                self._say(step, Kind.DA_ACK)
+            if not tally.daqc:
                 return
-            self._opened = True
-            step.opened.append(self._case.decision.hash)
-        self._attest(step)
-        if self._admitting:
+            self._is_open = True
+        if _FILING not in self._said:
+            self._attest(step)
+        if self.is_fraud or tally.fail_qc:
+            return
+        filings = tally.filings
+        # The window's time runs once a quorum has judged, so it need only cover the slower models.
+        if not self._is_timed and filings >= self._thresholds.q:
+            self._is_timed = True
+            step.timed.append(self._case.decision.hash)
+        if self.moment is Moment.OPEN:
             self._witness(step)
-            if self.tally.everyone_is_done:
-                self.reach(Moment.WINDOW_END)
+        if filings == self._thresholds.n:
+            self.reach(Moment.WINDOW_END)
         # Triage waits for the window, since a FailQC may yet make it needless.
-        if self._closed and _ATTESTATION in self._said and not self.tally.fail_qc:
-            self._triage(step)
-            self._close(step)
+        if self.moment >= Moment.WINDOW_END and _ATTESTATION in self._said:
+            certified = tally.counter_qcs
+            self._triage(step, certified)
+            # Lines 6 and 7. Only a CRQC takes a counter out of the unresolved set (Definition 3.1).
+            if _CLOSING not in self._said and self._admitted.union(certified).issubset(tally.crqcs):
+                self._say(step, Kind.NO_CHALLENGE)
 
     def _attest(self, step: Step) -> None:
-        """Line 1. The filing tells the others that this member is done, even with no vote."""
-        if _FILING in self._said or not self._has_answer(step, None):
-            return
-        opinion = self._opinions[None]
-        if opinion is not None:
-            vote = attestation_of(opinion.yes, opinion.confidence, self._tau)
-            self._say(step, vote, None, opinion.passage, opinion.confidence, opinion.set_aside)
-        if opinion is None or opinion.yes:
+        """Lines 1 and 4. The filing tells the others that this member is done, even with no vote."""
+        if forged := self._case.forged:
+            self._say(step, Kind.FRAUD, None, forged[0])
             self._say(step, Kind.NO_COUNTER)
-        else:
-            self._say(step, Kind.COUNTER, self._seat, opinion.passage)
-            self._say(step, Kind.CWIT, self._seat, opinion.passage)
+        elif self._has_answer(step, None):
+            opinion = self._opinions[None]
+            if opinion is not None:
+                vote = attestation_of(opinion.yes, opinion.confidence, self._thresholds.tau)
+                self._say(step, vote, None, opinion.passage, opinion.confidence, opinion.set_aside)
+            if opinion is None or opinion.yes:
+                self._say(step, Kind.NO_COUNTER)
+            else:
+                self._say(step, Kind.COUNTER, self._seat, opinion.passage)
+                self._admitted.add(Counter(self._seat, opinion.passage))
 
     def _witness(self, step: Step) -> None:
         """A CWIT admits a counter. Its slot is the filer's, which allows one counter a member."""
         for counter in self.tally.filed:
-            self._say(step, Kind.CWIT, *counter)
+            if (Kind.CWIT, counter.filer) not in self._said:
+                self._say(step, Kind.CWIT, *counter)
+                self._admitted.add(counter)
 
-    def _triage(self, step: Step) -> None:
+    def _triage(self, step: Step, certified: list[Counter]) -> None:
         """Lines 3 and 5."""
-        for counter in self.tally.counter_qcs:
+        for counter in certified:
+            if (Kind.COUNTER_SUSTAIN, counter.filer) in self._said:
+                continue
             if counter.filer == self._seat:
                 self._say(step, Kind.COUNTER_SUSTAIN, *counter)
-            elif (
-                slot(Kind.COUNTER_SUSTAIN, counter.filer) not in self._said
-                and self._has_answer(step, counter.passage)
-                and (opinion := self._opinions[counter.passage]) is not None
-            ):
+            elif self._has_answer(step, counter.passage) and (opinion := self._opinions[counter.passage]) is not None:
                 self._say(step, Kind.COUNTER_SUSTAIN if opinion.yes else Kind.COUNTER_REJECT, *counter)
-
-    def _close(self, step: Step) -> None:
-        """Lines 6 and 7. Only a CRQC takes a counter out of the unresolved set (Definition 3.1)."""
-        admitted = {
-            Counter(said.filer, said.passage)
-            for said in self._said.values()
-            if said.kind is Kind.CWIT and said.filer is not None and said.passage is not None
-        }
-        if admitted.union(self.tally.counter_qcs).issubset(self.tally.crqcs):
-            self._say(step, Kind.NO_CHALLENGE)
 
     def _has_answer(self, step: Step, passage: int | None) -> bool:
         if passage not in self._asked:
@@ -127,7 +147,8 @@ class Hearing:
         set_aside: tuple[Span, ...] = (),
     ) -> None:
         """The only way to a signature, so no slot is ever filled twice."""
-        if slot(kind, filer) not in self._said:
+        if (place := slot(kind, filer)) not in self._said:
+            self._said.add(place)
             statement = Statement(kind, self._case.decision.hash, filer, passage, confidence, set_aside)
-            self.remember(statement)
+            self.tally.assume(kind, 1 << self._seat, statement.counter)
             step.statements.append(statement)

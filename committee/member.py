@@ -2,190 +2,203 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
-from committee.chain import Block, BlockQC
+from committee.chain import Block, BlockQC, CounterRef
+from committee.docket import Docket
 from committee.events import (
     MAX_BATCH,
     Batch,
     Deadline,
     Effect,
     Event,
-    Judge,
     Judged,
     LogEntry,
-    Moment,
+    Order,
     Persist,
-    Proposal,
     Retire,
     Send,
-    SetTimer,
-    Start,
-    Vote,
+    Tick,
+    ViewDeadline,
 )
-from committee.hearing import Hearing, Step
-from committee.ordering import Orderer
+from committee.inclusion import PROMISE_HEIGHT, Promises
+from committee.messages import CLERK, CatchUp, Proposal, Relay, Status, Timeout, Vote
+from committee.misbehaviour import Accusation, Charges
+from committee.ordering import MAX_CATCH_UP, ExternalValidity, Orderer
 from committee.policy import Policy, Thresholds
+from committee.record import status_of
+from committee.session import Session
 from committee.signing import Signer
-from committee.statements import Ballot
+from committee.statements import Ballot, Signed
 from committee.tally import Verdict
-
-# Ballots may overtake their block by this many heights before they are dropped.
-HORIZON = 64
-
-
-@dataclass
-class _Docket:
-    """A committed block, with a hearing for each of its cases that passed V_struct."""
-
-    block: Block
-    hearings: dict[bytes, Hearing]
 
 
 class Member:
-    def __init__(self, signer: Signer, policy: Policy, log: Sequence[LogEntry] = ()) -> None:
-        """`log` is what this member persisted in this instance before a restart."""
+    def __init__(
+        self, signer: Signer, policy: Policy, log: Sequence[LogEntry] = (), is_valid: ExternalValidity = lambda _: True
+    ) -> None:
+        """`log` is what this member persisted in this instance before a restart. `is_valid` is appendix D's P_ext."""
         roster = signer.scope.roster
         if policy.hash not in roster.policies:
             raise ValueError("the roster does not allow this policy")
         self.seat = signer.seat
+        self.charges = Charges(signer.scope)
+        self.sessions: dict[int, Session] = {}
         self._signer = signer
         self._policy = policy
         self._thresholds = Thresholds(roster.families, policy.rules)
-        self._orderer = Orderer(signer, (entry for entry in log if isinstance(entry, Proposal)))
         self._retired = max((entry.up_to for entry in log if isinstance(entry, Retire)), default=0)
+        self._logged: defaultdict[int, list[Ballot]] = defaultdict(list)
+        for entry in log:
+            if isinstance(entry, Ballot):
+                self._logged[entry.height].append(entry)
+        self._promises = Promises(signer, self.charges, self._logged.pop(PROMISE_HEIGHT, ()))
+        self.orderer = Orderer(signer, policy.rules.delta_ms, self.charges, log, self._counters_for, is_valid)
         self._batches: dict[bytes, Batch] = {}
-        self._awaiting_batch: dict[int, Block] = {}
-        self._dockets: dict[int, _Docket] = {}
-        # Ballots for blocks that have no docket yet, by height and signer.
-        self._early: defaultdict[int, defaultdict[int, list[Ballot]]] = defaultdict(lambda: defaultdict(list))
-        self._to_resend = [entry for entry in log if isinstance(entry, Ballot) and entry.height > self._retired]
-        for ballot in self._to_resend:
-            self._early[ballot.height][self.seat].append(ballot)
+        self._awaiting_batch: dict[bytes, Block] = {}
+        # Ballots that come before their block are not kept. They are asked for again, up to this height.
+        self._missed_height = 0
+        self._asked_at = (0, 0)
+        self._take_news()
 
     def handle(self, event: Event) -> list[Effect]:
-        match event:
-            case Start():
-                ballots, self._to_resend = self._to_resend, []
-                return [*self._orderer.start(), *map(Send, ballots), *self._open_dockets()]
-            case Batch():
-                return self._on_batch(event) + self._open_dockets()
-            case Proposal() | Vote() | BlockQC():
-                return self._orderer.receive(event) + self._open_dockets()
-            case Ballot():
-                return self._on_ballot(event)
-            case Judged():
-                return self._on_judged(event)
-            case Deadline():
-                return self._on_deadline(event)
-            case Retire():
-                return self._on_retire(event)
+        effects = self._react(event)
+        # Most relays bring nothing new.
+        if effects or not isinstance(event, Relay):
+            effects += self._promise()
+            effects += self.orderer.proceed()
+            self._take_news()
+            effects += self._open_sessions() + self._retry_acknowledgements() + self._catch_up()
+        return effects + [Send(accusation, CLERK) for accusation in self.charges.take_new()]
+
+    @property
+    def retired_height(self) -> int:
+        return self._retired
 
     def verdict(self, height: int, subject: bytes) -> Verdict | None:
         """Where a decision stands by what this member has seen, if it is hearing it."""
-        hearing = self._hearing(height, subject)
-        return None if hearing is None else hearing.tally.verdict()
+        hearing = self.sessions[height].hearings.get(subject) if height in self.sessions else None
+        return None if hearing is None else hearing.verdict()
 
-    def _hearing(self, height: int, subject: bytes) -> Hearing | None:
-        docket = self._dockets.get(height)
-        return None if docket is None else docket.hearings.get(subject)
-
-    def _on_batch(self, batch: Batch) -> list[Effect]:
-        if not 0 < len(batch.cases) <= MAX_BATCH:
-            return []
-        self._batches[batch.tree.root] = batch
-        return self._orderer.submit(batch.tree.root, batch.tree.size)
-
-    def _open_dockets(self) -> list[Effect]:
-        """Algorithm 1, line 5: V_struct runs once a block is committed and its evidence is here."""
-        for commit in self._orderer.take_commits():
-            if commit.block.size and commit.block.height > self._retired:
-                self._awaiting_batch[commit.block.height] = commit.block
-        effects: list[Effect] = []
-        for block in list(self._awaiting_batch.values()):
-            batch = self._batches.pop(block.payload, None)
-            if batch is not None and batch.tree.size == block.size:
-                del self._awaiting_batch[block.height]
-                effects += self._open_docket(block, batch)
-        return effects
-
-    def _open_docket(self, block: Block, batch: Batch) -> list[Effect]:
-        hearings = {
-            case.decision.hash: Hearing(case, self.seat, self._thresholds)
-            for case in batch.cases
-            if case.defect(self._policy.hash) is None
-        }
-        docket = self._dockets[block.height] = _Docket(block, hearings)
-        for ballots in self._early.pop(block.height, defaultdict()).values():
-            for ballot in ballots:
-                self._count(docket, ballot)
-        return self._advance(block.height, hearings)
-
-    def _on_ballot(self, ballot: Ballot) -> list[Effect]:
-        # An honest member says at most four things on a claim, and two on each member's counter.
-        most_statements = MAX_BATCH * (4 + 2 * self._thresholds.n)
-        if not (
-            self._retired < ballot.height <= self._orderer.committed_height + HORIZON
-            and 0 < len(ballot.statements) <= most_statements
-            and self._signer.scope.accepts(ballot)
-        ):
-            return []
-        if ballot.height in self._dockets:
-            return self._advance(ballot.height, self._count(self._dockets[ballot.height], ballot))
-        early = self._early[ballot.height][ballot.signer]
-        if ballot not in early and sum(len(held.statements) for held in early) < most_statements:
-            early.append(ballot)
+    def _react(self, event: Event) -> list[Effect]:
+        match event:
+            case Relay(items):
+                return self._hear(items)
+            case Ballot(height=height) if height == PROMISE_HEIGHT:
+                self._promises.hear(event, self.orderer.view)
+            case Ballot():
+                return self._hear([event])
+            case Proposal() | Vote() | BlockQC() | Timeout() | CatchUp():
+                return self.orderer.receive(event)
+            case Judged(height) if height in self.sessions:
+                return self.sessions[height].judged(event)
+            case Deadline(_, height) if height in self.sessions:
+                return self.sessions[height].reach(event)
+            case ViewDeadline(view):
+                return self.orderer.expire(view)
+            case Order(payload, size):
+                self.orderer.submit(payload, size)
+            case Batch(cases) if 0 < len(cases) <= MAX_BATCH:
+                root = event.tree.root
+                self.orderer.submit(root, len(cases))
+                if root in self._awaiting_batch or not self.orderer.has_ordered(root):
+                    self._batches[root] = event
+            case Tick():
+                promises = map(Send, self._promises.own(self.orderer.view))
+                return [*promises, *self.orderer.repeat(), Send(self._status())]
+            case Status():
+                return self._help(event)
+            case Retire(up_to) if up_to > self._retired:
+                self._retire(up_to)
+                return [Persist(event)]
+            case Accusation():
+                pass
         return []
 
-    def _count(self, docket: _Docket, ballot: Ballot) -> list[bytes]:
-        """Tally a verified ballot, and return the subjects that it touched."""
-        if ballot.view != docket.block.view:
-            return []
-        for statement in ballot.statements:
-            if (hearing := docket.hearings.get(statement.subject)) is None:
-                continue
-            if ballot.signer == self.seat:
-                hearing.remember(statement)
+    def _hear(self, items: Iterable[Signed]) -> list[Effect]:
+        by_height: defaultdict[int, list[Signed]] = defaultdict(list)
+        for item in items:
+            if item.height in self.sessions:
+                by_height[item.height].append(item)
             else:
-                hearing.tally.add(ballot.signer, statement)
-        return [statement.subject for statement in ballot.statements]
+                self._missed_height = max(self._missed_height, item.height)
+        return [effect for height, its in by_height.items() for effect in self.sessions[height].hear(its)]
 
-    def _on_judged(self, judged: Judged) -> list[Effect]:
-        for question, opinion in judged.answers:
-            if hearing := self._hearing(judged.height, question.case.decision.hash):
-                hearing.answer(question.passage, opinion)
-        return self._advance(judged.height, (question.case.decision.hash for question, _ in judged.answers))
+    def _take_news(self) -> None:
+        proposals, commits = self.orderer.take_news()
+        for proposal in proposals:
+            self._promises.see(proposal)
+        for block in (commit.block for commit in commits):
+            if named := set(self._promises.named_by(block) or ()):
+                for session in self.sessions.values():
+                    session.included.update(named.intersection(session.unresolved()))
+            if block.size and block.height > self._retired:
+                self._awaiting_batch[block.payload] = block
+            else:
+                self._batches.pop(block.payload, None)
 
-    def _on_deadline(self, deadline: Deadline) -> list[Effect]:
-        for subject in deadline.subjects:
-            if hearing := self._hearing(deadline.height, subject):
-                hearing.reach(deadline.moment)
-        return self._advance(deadline.height, deadline.subjects)
-
-    def _on_retire(self, retire: Retire) -> list[Effect]:
-        if retire.up_to <= self._retired:
-            return []
-        self._retired = retire.up_to
-        for by_height in (self._dockets, self._early, self._awaiting_batch):
-            for height in [height for height in by_height if height <= retire.up_to]:
-                del by_height[height]
-        return [Persist(retire)]
-
-    def _advance(self, height: int, subjects: Iterable[bytes]) -> list[Effect]:
-        step = Step()
-        for subject in dict.fromkeys(subjects):
-            if hearing := self._hearing(height, subject):
-                hearing.advance(step)
+    def _open_sessions(self) -> list[Effect]:
+        """Algorithm 1, line 5: V_struct runs once a block is committed and its evidence is here."""
         effects: list[Effect] = []
-        if step.statements:
-            ballot = self._signer.sign(height, self._dockets[height].block.view, step.statements)
-            effects += [Persist(ballot), Send(ballot)]
-        if step.questions:
-            effects.append(Judge(height, tuple(step.questions)))
-        if opened := tuple(step.opened):
-            rules = self._policy.rules
-            effects += [
-                SetTimer(rules.window_ms - rules.delta_ms, Deadline(Moment.CUT_OFF, height, opened)),
-                SetTimer(rules.window_ms, Deadline(Moment.WINDOW_END, height, opened)),
-            ]
+        has_missed = False
+        for payload in [payload for payload in self._batches if payload in self._awaiting_batch]:
+            block, batch = self._awaiting_batch.pop(payload), self._batches.pop(payload)
+            docket = Docket(block, batch, self._thresholds, self.charges)
+            omitted = self._still_owed(self._promises.omitted_by(block))
+            self.sessions[block.height] = Session(docket, self._signer, self._policy, self._thresholds, omitted)
+            effects += self.sessions[block.height].open(self._logged.pop(block.height, ()))
+            has_missed |= block.height <= self._missed_height
+        return [*effects, Send(self._status())] if has_missed else effects
+
+    def _unresolved(self) -> list[CounterRef]:
+        return [ref for session in self.sessions.values() for ref in session.unresolved()]
+
+    def _still_owed(self, refs: Sequence[CounterRef]) -> list[CounterRef]:
+        return sorted(set(refs).intersection(self._unresolved())) if refs else []
+
+    def _counters_for(self, view: int) -> tuple[CounterRef, ...]:
+        return self._promises.owed(view, self._unresolved())
+
+    def _promise(self) -> list[Effect]:
+        """With no work there is no next block, and nothing to promise."""
+        ballot = (
+            self._promises.promise(self.orderer.next_own_view, self._unresolved()) if self.orderer.has_work else None
+        )
+        return [] if ballot is None else [Persist(ballot), Send(ballot)]
+
+    def _retry_acknowledgements(self) -> list[Effect]:
+        effects: list[Effect] = []
+        for session in [session for session in self.sessions.values() if session.omitted]:
+            session.omitted = self._still_owed(session.omitted)
+            effects += [] if session.omitted else session.advance(session.hearings)
         return effects
+
+    def _status(self) -> Status:
+        return status_of(self.seat, self.orderer.chain, (session.docket for session in self.sessions.values()))
+
+    def _catch_up(self) -> list[Effect]:
+        chain = self.orderer.chain
+        position = chain.highest.block.view, chain.committed.height
+        if position == self._asked_at or not chain.is_behind:
+            return []
+        self._asked_at = position
+        return [Send(self._status())]
+
+    def _help(self, status: Status) -> list[Effect]:
+        if not CLERK <= status.seat < self._thresholds.n or status.seat == self.seat or status.committed_height < 0:
+            return []
+        replies: list[CatchUp | Relay | Accusation] = []
+        chain = self.orderer.chain
+        # The QC that completes a commit can be on a side branch, below the highest.
+        if chain.highest.block.view > status.certified_view or chain.committed.height > status.committed_height:
+            replies.append(CatchUp(chain.after(status.committed_height, MAX_CATCH_UP)))
+        for height in sorted(self.sessions.keys() & status.held.keys()):
+            held, theirs = self.sessions[height].docket.held, set(status.held[height])
+            if missing := tuple(item for key, item in held.items() if key not in theirs):
+                replies.append(Relay(missing))
+        replies += self.charges.proven if status.seat == CLERK else ()
+        return [Send(reply, status.seat) for reply in replies]
+
+    def _retire(self, up_to: int) -> None:
+        self._retired = up_to
+        self.sessions = {height: session for height, session in self.sessions.items() if height > up_to}
+        self._awaiting_batch = {key: block for key, block in self._awaiting_batch.items() if block.height > up_to}

@@ -30,13 +30,23 @@ class Rules(BaseModel):
     fail_qc: bool
     diversity: bool
     delta_ms: _Milliseconds
-    window_ms: _Milliseconds
+    processing_ms: _Milliseconds
+    window_step_ms: _Milliseconds
+    window_cap_ms: _Milliseconds
+    arbitration_ms: _Milliseconds
 
     @model_validator(mode="after")
-    def _window_fits_a_round_trip(self) -> Self:
-        if self.window_ms < 2 * self.delta_ms:
-            raise ValueError("window_ms must be at least twice delta_ms")
+    def _cap_leaves_a_round_trip(self) -> Self:
+        if self.window_cap_ms < 2 * self.delta_ms + self.processing_ms:
+            raise ValueError("window_cap_ms must be at least twice delta_ms, plus processing_ms")
         return self
+
+    def window_ms(self, view: int) -> int:
+        """W(v) = max(2Δ + ε, W0 · v), capped at Wmax."""
+        return min(max(2 * self.delta_ms + self.processing_ms, self.window_step_ms * view), self.window_cap_ms)
+
+    def cut_off_ms(self, view: int) -> int:
+        return self.window_ms(view) - self.delta_ms
 
 
 class Policy:

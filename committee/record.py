@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 from committee.bundle import Bundle, Proof, SignedStatement
 from committee.chain import BlockQC, Chain, CommitQC
-from committee.events import Batch, Message, Proposal
+from committee.docket import Docket
+from committee.events import Batch
+from committee.messages import CLERK, CatchUp, Message, Proposal, Relay, Status, Timeout
+from committee.misbehaviour import Accusation, Charges
 from committee.policy import Policy, Thresholds
 from committee.signing import Scope
-from committee.statements import ATTESTATIONS, Ballot, Statement
+from committee.statements import ATTESTATIONS, Ballot, Excerpt, Signed, Statement
 from committee.tally import Outcome, Tally, Verdict
 from evidence_store.decision import Case
 
@@ -18,35 +21,72 @@ from evidence_store.decision import Case
 class BlockRecord:
     batch: Batch
     commit: CommitQC
-    ballots: tuple[Ballot, ...]
+    ballots: tuple[Signed, ...]
+
+
+def status_of(seat: int, chain: Chain, dockets: Iterable[Docket]) -> Status:
+    held = {docket.block.height: tuple(docket.held) for docket in dockets}
+    return Status(seat, chain.committed.height, 0 if chain.is_behind else chain.highest.block.view, held)
 
 
 class Clerk:
     """Listens to what members broadcast, and keeps what verifies. It holds no key."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, policy: Policy) -> None:
+        self.charges = Charges(scope)
         self._scope = scope
+        self._thresholds = Thresholds(scope.roster.families, policy.rules)
         self._chain = Chain()
         self._commits: dict[bytes, CommitQC] = {}
-        self._ballots: defaultdict[int, dict[bytes, Ballot]] = defaultdict(dict)
+        self._expected: dict[bytes, Batch] = {}
+        self._dockets: dict[int, Docket] = {}
+
+    @property
+    def status(self) -> Status:
+        """Members answer it with whatever the clerk has missed."""
+        return status_of(CLERK, self._chain, self._dockets.values())
+
+    def expect(self, batch: Batch) -> None:
+        self._expected[batch.tree.root] = batch
+        self._open_dockets()
 
     def hear(self, message: Message) -> None:
         match message:
-            case Proposal():
-                self.hear(message.justify)
-            case BlockQC() if message.defect(self._scope) is None:
-                for commit in self._chain.add(message):
-                    self._commits.setdefault(commit.block.payload, commit)
-            case Ballot() if self._scope.accepts(message):
-                self._ballots[message.height][message.signature] = message
+            case Proposal(justify=qc) | Timeout(highest=qc):
+                self._learn([qc])
+            case BlockQC():
+                self._learn([message])
+            case CatchUp(certified):
+                self._learn(certified)
+            case Ballot() | Relay():
+                for item in message.items if isinstance(message, Relay) else [message]:
+                    if item.height in self._dockets:
+                        self._dockets[item.height].hear(item, self._scope)
+            case Accusation():
+                self.charges.add(message)
+
+    def docket(self, batch: Batch) -> Docket | None:
+        """None if the batch is not committed."""
+        commit = self._commits.get(batch.tree.root)
+        return None if commit is None else self._dockets.get(commit.block.height)
 
     def take(self, batch: Batch) -> BlockRecord | None:
-        """Hand over the record of a batch and forget it. None if the batch is not committed."""
-        commit = self._commits.pop(batch.tree.root, None)
-        if commit is None:
+        """Hand over the record of a batch and forget it."""
+        if (docket := self.docket(batch)) is None:
             return None
-        ballots = self._ballots.pop(commit.block.height, {}).values()
-        return BlockRecord(batch, commit, tuple(b for b in ballots if b.view == commit.block.view))
+        del self._dockets[docket.block.height]
+        return BlockRecord(batch, self._commits.pop(batch.tree.root), tuple(docket.held.values()))
+
+    def _learn(self, certified: Iterable[BlockQC]) -> None:
+        for qc in certified:
+            if self._chain.lacks(qc) and qc.defect(self._scope) is None:
+                self._commits |= {commit.block.payload: commit for commit in self._chain.add(qc) if commit.block.size}
+        self._open_dockets()
+
+    def _open_dockets(self) -> None:
+        for root in [root for root in self._expected if root in self._commits]:
+            block = self._commits[root].block
+            self._dockets[block.height] = Docket(block, self._expected.pop(root), self._thresholds, self.charges)
 
 
 @dataclass(frozen=True)
@@ -57,7 +97,7 @@ class Ruling:
     index: int
     tally: Tally
     verdict: Verdict
-    counted: Iterable[tuple[Ballot, int]]
+    counted: Iterable[tuple[Signed, int]]
 
     @property
     def case(self) -> Case:
@@ -66,43 +106,45 @@ class Ruling:
     @property
     def attestations(self) -> dict[int, Statement]:
         """Each seat's PASS, FAIL or UNSURE."""
-        said = ((ballot.signer, ballot.statements[at]) for ballot, at in self.counted)
-        return {seat: statement for seat, statement in said if statement.kind in ATTESTATIONS}
+        return {seat: statement for seat, statement in self.statements if statement.kind in ATTESTATIONS}
+
+    @property
+    def statements(self) -> list[tuple[int, Statement]]:
+        return [(ballot.signer, ballot.statements[at]) for ballot, at in self.counted]
+
+    @property
+    def certificates(self) -> tuple[str, ...]:
+        return self.tally.certificates(self.case.forged)
 
     def bundle(self, scope: Scope, policy: Policy) -> Bundle:
-        statements = tuple(_signed_statement(scope, ballot, at) for ballot, at in self.counted)
+        statements = tuple(_signed_statement(scope, ballot.excerpt(at)) for ballot, at in self.counted)
         inclusion = self.record.batch.tree.prove(self.index)
         proof = Proof(self.case.decision, self.case.snapshot, self.record.commit, inclusion, statements)
-        return _bundle(scope, policy, self.case.id, self.verdict, self.tally.certificates(), proof)
+        return _bundle(scope, policy, self.case.id, self.verdict, self.certificates, proof)
 
 
 def rulings(record: BlockRecord, scope: Scope, policy: Policy) -> Iterator[Ruling]:
     """Count each case of a block, in order. Malformed and repeated statements are left out."""
-    thresholds = Thresholds(scope.roster.families, policy.rules)
-    said: defaultdict[bytes, dict[object, tuple[Ballot, int]]] = defaultdict(dict)
+    docket = Docket(record.commit.block, record.batch, Thresholds(scope.roster.families, policy.rules))
+    said: defaultdict[bytes, list[tuple[Signed, int]]] = defaultdict(list)
     for ballot in record.ballots:
-        for at, statement in enumerate(ballot.statements):
-            said[statement.subject].setdefault((ballot.signer, statement), (ballot, at))
+        for kept in docket.add(ballot):
+            for at, statement in enumerate(kept.statements):
+                said[statement.subject].append((kept, at))
     for index, case in enumerate(record.batch.cases):
-        tally = Tally(thresholds, case.snapshot.lengths)
-        counted = [
-            (ballot, at)
-            for ballot, at in said[case.decision.hash].values()
-            if tally.add(ballot.signer, ballot.statements[at]) is None
-        ]
-        yield Ruling(record, index, tally, tally.verdict(case.defect(policy.hash)), counted)
+        tally = docket.tallies[case.decision.hash]
+        verdict = tally.verdict(case.defect(policy.hash), case.forged)
+        yield Ruling(record, index, tally, verdict, said[case.decision.hash])
 
 
 def unusable_row_bundle(scope: Scope, policy: Policy, claim_id: str, reason: str) -> Bundle:
     return _bundle(scope, policy, claim_id, Verdict(Outcome.INVALID, False, reason), (), None)
 
 
-def _signed_statement(scope: Scope, ballot: Ballot, at: int) -> SignedStatement:
-    kind, _, filer, passage, confidence, set_aside = ballot.statements[at]
-    key, tree = scope.roster.members[ballot.signer].public_key, ballot.tree
-    return SignedStatement(
-        key, kind, filer, passage, confidence, set_aside, tree.prove(at), tree.root, tree.size, ballot.signature
-    )
+def _signed_statement(scope: Scope, excerpt: Excerpt) -> SignedStatement:
+    kind, _, filer, passage, confidence, set_aside = excerpt.statement
+    key, path = scope.roster.members[excerpt.signer].public_key, (excerpt.inclusion, excerpt.root, excerpt.size)
+    return SignedStatement(key, kind, filer, passage, confidence, set_aside, *path, excerpt.signature)
 
 
 def _bundle(

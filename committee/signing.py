@@ -1,16 +1,15 @@
 """Ed25519 signatures, bound to one protocol, roster and instance (the paper's Assumption 2)."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from nacl.exceptions import CryptoError
 from nacl.signing import SigningKey, VerifyKey
 
 from committee.roster import Roster
-from committee.statements import Ballot, Statement
+from committee.statements import Ballot, Signed, Statement
 from evidence_store.hashing import encode
-from evidence_store.merkle import MerkleTree
 
 DOMAIN = "astral/ballot"
 PROTOCOL = "astral/1"
@@ -40,9 +39,14 @@ class Scope:
         members = self.roster.members
         return 0 <= signer < len(members) and _is_signature(members[signer].public_key, message, signature)
 
-    def accepts(self, ballot: Ballot) -> bool:
-        message = self.signed_bytes(ballot.height, ballot.view, ballot.tree.size, ballot.tree.root)
-        return self.verifies(ballot.signer, message, ballot.signature)
+    def accepts(self, signed: Signed) -> bool:
+        if isinstance(signed, Ballot):
+            size, root = signed.tree.size, signed.tree.root
+        elif signed.inclusion.proves(signed.statement.leaf, signed.root, signed.size):
+            size, root = signed.size, signed.root
+        else:
+            return False
+        return self.verifies(signed.signer, self.signed_bytes(signed.height, signed.view, size, root), signed.signature)
 
 
 class Signer:
@@ -54,7 +58,9 @@ class Signer:
         self.seat = scope.roster.seat_of[bytes(key.verify_key)]
 
     def sign(self, height: int, view: int, statements: Iterable[Statement]) -> Ballot:
-        said = tuple(statements)
-        tree = MerkleTree(statement.leaf for statement in said)
-        message = self.scope.signed_bytes(height, view, tree.size, tree.root)
-        return Ballot(self.seat, height, view, said, self._key.sign(message).signature)
+        draft = Ballot(self.seat, height, view, tuple(statements), b"")
+        message = self.scope.signed_bytes(height, view, draft.tree.size, draft.tree.root)
+        ballot = replace(draft, signature=self._key.sign(message).signature)
+        # Hashing is most of the cost of a ballot, so it is not done twice.
+        vars(ballot).update(leaves=draft.leaves, tree=draft.tree)
+        return ballot

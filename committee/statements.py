@@ -5,21 +5,26 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from evidence_store.hashing import encode
-from evidence_store.merkle import MerkleTree
+from evidence_store.hashing import encode, hash_bytes
+from evidence_store.merkle import Inclusion, MerkleTree
+
+_ID_BYTES = 16
 
 
 class Kind(StrEnum):
     PROPOSE = "PROPOSE"
     VOTE = "VOTE"
+    TIMEOUT = "TIMEOUT"
+    WILL_INCLUDE = "WILL_INCLUDE"
     DA_ACK = "DA_ACK"
     PASS = "PASS"
     FAIL = "FAIL"
     UNSURE = "UNSURE"
     COUNTER = "COUNTER"
     NO_COUNTER = "NO_COUNTER"
+    FRAUD = "FRAUD"
     CWIT = "CWIT"
     COUNTER_SUSTAIN = "COUNTER_SUSTAIN"
     COUNTER_REJECT = "COUNTER_REJECT"
@@ -70,7 +75,7 @@ def slot(kind: Kind, filer: int | None = None) -> Slot:
 class Statement(NamedTuple):
     kind: Kind
     subject: bytes
-    """The hash of a decision object; for PROPOSE and VOTE, of a block."""
+    """The hash of a decision object; for PROPOSE and VOTE, of a block; for TIMEOUT, empty."""
     filer: int | None = None
     passage: int | None = None
     confidence: int | None = None
@@ -81,8 +86,37 @@ class Statement(NamedTuple):
         return slot(self.kind, self.filer)
 
     @property
+    def counter(self) -> Counter | None:
+        return None if self.filer is None or self.passage is None else Counter(self.filer, self.passage)
+
+    @property
     def leaf(self) -> bytes:
-        return encode((self.kind.value, *self[1:]))
+        return encode((str(self.kind), *self[1:]))
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """One statement of a ballot, with all that it takes to check it without the others."""
+
+    signer: int
+    height: int
+    view: int
+    statement: Statement
+    inclusion: Inclusion
+    root: bytes
+    size: int
+    signature: bytes
+
+    @property
+    def statements(self) -> tuple[Statement, ...]:
+        return (self.statement,)
+
+    @property
+    def id(self) -> bytes:
+        return hash_bytes(self.signature + self.statement.leaf)[:_ID_BYTES]
+
+    def excerpt(self, _: int) -> "Excerpt":
+        return self
 
 
 @dataclass(frozen=True)
@@ -96,5 +130,25 @@ class Ballot:
     signature: bytes
 
     @cached_property
+    def leaves(self) -> list[bytes]:
+        return [statement.leaf for statement in self.statements]
+
+    @cached_property
     def tree(self) -> MerkleTree:
-        return MerkleTree(statement.leaf for statement in self.statements)
+        return MerkleTree(self.leaves)
+
+    @cached_property
+    def id(self) -> bytes:
+        return hash_bytes(self.signature)[:_ID_BYTES]
+
+    @cached_property
+    def readings(self) -> dict[object, Any]:
+        """What a docket made of this ballot, kept so that members in one process read it once between them."""
+        return {}
+
+    def excerpt(self, at: int) -> Excerpt:
+        path = self.tree.prove(at), self.tree.root, self.tree.size
+        return Excerpt(self.signer, self.height, self.view, self.statements[at], *path, self.signature)
+
+
+Signed = Ballot | Excerpt

@@ -8,11 +8,12 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from committee.policy import CERTAIN, Thresholds
-from committee.statements import ATTESTATIONS, FILINGS, TRIAGE_VOTES, Counter, Kind, Statement, spans_fit
+from committee.statements import ATTESTATIONS, TRIAGE_VOTES, Counter, Kind, Statement, spans_fit
 
 
 class Outcome(StrEnum):
     INVALID = "invalid"
+    FRAUD = "fraud"
     STABLE = "stable"
     REJECTED = "rejected"
     DISPUTED = "disputed"
@@ -29,8 +30,12 @@ class Verdict(NamedTuple):
 _SHAPES = {
     **dict.fromkeys((Kind.DA_ACK, Kind.NO_COUNTER, Kind.NO_CHALLENGE), (False, False, False)),
     **dict.fromkeys(ATTESTATIONS, (False, True, True)),
+    Kind.FRAUD: (False, True, False),
     **dict.fromkeys((Kind.COUNTER, Kind.CWIT, *TRIAGE_VOTES), (True, True, False)),
 }
+
+
+CLAIM_KINDS = frozenset(_SHAPES)
 
 
 class Tally:
@@ -46,7 +51,13 @@ class Tally:
         self._counters: dict[Counter, dict[Kind, int]] = {}
 
     def add(self, signer: int, statement: Statement) -> str | None:
-        """Count a statement whose signature holds, or say why it is malformed (VerifyCounterStruct)."""
+        """Count a statement whose signature holds, or say why it is malformed."""
+        if (defect := self.defect(signer, statement)) is None:
+            self.assume(statement.kind, 1 << signer, statement.counter)
+        return defect
+
+    def defect(self, signer: int, statement: Statement) -> str | None:
+        """VerifyCounterStruct, and its like for the other kinds."""
         kind, _, filer, passage, confidence, set_aside = statement
         if _SHAPES.get(kind) != (filer is not None, passage is not None, confidence is not None):
             return "has the wrong fields for its kind"
@@ -59,13 +70,14 @@ class Tally:
                 return "has a confidence outside 0 to 1"
             if kind is not Kind.FAIL and (kind is Kind.PASS) != (confidence >= self._thresholds.tau):
                 return "has a confidence on the wrong side of tau"
-        counter = None
-        if filer is not None and passage is not None:
-            if not 0 <= filer < self._thresholds.n or (kind is Kind.COUNTER and filer != signer):
-                return "names the wrong filer"
-            counter = Counter(filer, passage)
-        self.assume(kind, 1 << signer, counter)
+        if filer is not None and (not 0 <= filer < self._thresholds.n or (kind is Kind.COUNTER and filer != signer)):
+            return "names the wrong filer"
         return None
+
+    def has(self, signer: int, statement: Statement) -> bool:
+        counter = statement.counter
+        signers = self._signers if counter is None else self._counters.get(counter, {})
+        return bool(signers.get(statement.kind, 0) >> signer & 1)
 
     def assume(self, kind: Kind, signers: int, counter: Counter | None = None) -> None:
         """Count a mask of signers without any check."""
@@ -101,16 +113,30 @@ class Tally:
 
     @property
     def standing(self) -> list[Counter]:
-        return sorted(set(self.counter_qcs) - set(self.crqcs))
+        """A counter that too few witnessed still keeps those few from closing, so it stands until an NCC forms."""
+        return sorted(set(self.counter_qcs).union(() if self.ncc else self.filed) - set(self.crqcs))
+
+    def is_sustained(self, counter: Counter) -> bool:
+        """So many sustain it that no CRQC can form without an equivocation."""
+        return len(self.seats(Kind.COUNTER_SUSTAIN, counter)) > self._thresholds.n - self._thresholds.q
+
+    @property
+    def unresolved(self) -> list[Counter]:
+        """The certified counters that Mandatory Inclusion covers."""
+        open_ = () if self.fail_qc else set(self.counter_qcs) - set(self.crqcs)
+        return sorted(counter for counter in open_ if not self.is_sustained(counter))
 
     def state_of(self, counter: Counter) -> str:
         if counter in self.crqcs:
             return "dismissed"
-        return "needs no triage" if self.fail_qc else "stands"
+        if self.fail_qc:
+            return "needs no triage"
+        return "stands" if counter in self.standing else "came too late"
 
     @property
-    def everyone_is_done(self) -> bool:
-        return self.count(*FILINGS) == self._thresholds.n
+    def filings(self) -> int:
+        """How many members have filed their counter, or said that they have none."""
+        return (self._signers.get(Kind.COUNTER, 0) | self._signers.get(Kind.NO_COUNTER, 0)).bit_count()
 
     @property
     def enough_answered(self) -> bool:
@@ -142,26 +168,34 @@ class Tally:
     def stable_qc(self) -> bool:
         return self.daqc and self.sem_qc and self.ncc
 
-    def certificates(self) -> tuple[str, ...]:
+    def certificates(self, forged: Sequence[int] = ()) -> tuple[str, ...]:
         """The certificates of a committed claim, by the paper's names."""
+        if forged:
+            return ("CommitQC", *["DAQC"] * self.daqc, "FraudProof")
+        # Members that see a FailQC in time witness nothing, so beside one, counters are left out.
         formed = {
             "CommitQC": True,
             "DAQC": self.daqc,
             "SemQC": self.sem_qc,
             "FailQC": self.fail_qc,
-            "CounterQC": bool(self.counter_qcs),
-            "CRQC": bool(self.crqcs),
+            "CounterQC": bool(self.counter_qcs) and not self.fail_qc,
+            "CRQC": bool(self.crqcs) and not self.fail_qc,
             "NCC": self.ncc,
             "StableQC": self.stable_qc,
         }
         return tuple(name for name, holds in formed.items() if holds)
 
-    def verdict(self, defect: str | None = None) -> Verdict:
-        """The outcome of a committed claim, given what V_struct said of it. The first match wins."""
+    def verdict(self, defect: str | None = None, forged: Sequence[int] = ()) -> Verdict:
+        """The outcome of a committed claim, given what V_struct and the replay found. The first match wins."""
         n, q, k = self._thresholds.n, self._thresholds.q, self._thresholds.k
         passes = f"{self.count(Kind.PASS)} of {n} passed it"
         if defect is not None:
             return Verdict(Outcome.INVALID, False, defect)
+        if forged:
+            accusers = f"{self.count(Kind.FRAUD)} of {n} demanded it"
+            return Verdict(
+                Outcome.FRAUD, True, f"its tool, run again, does not give passage {forged[0] + 1}; {accusers}"
+            )
         if not self.daqc:
             held = self.count(Kind.DA_ACK)
             return Verdict(Outcome.TENTATIVE, False, f"{held} of {n} hold the evidence; it takes {q}")

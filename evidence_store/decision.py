@@ -5,6 +5,8 @@ from functools import cached_property
 from typing import Self
 
 from evidence_store.hashing import digest, hash_bytes
+from evidence_store.merkle import MerkleTree
+from evidence_store.replay import Replay, replay
 from evidence_store.snapshot import Snapshot
 
 
@@ -21,6 +23,11 @@ class Decision:
     def hash(self) -> bytes:
         pointers = (self.evidence_pointers, self.lineage_pointers)
         return digest("astral/decision", (self.claim, *pointers, self.policy_hash, self.afs_root, self.context_hash))
+
+    @property
+    def resolves(self) -> bool:
+        """Whether the pointers are what the root stands for. This takes no evidence."""
+        return MerkleTree(self.evidence_pointers + self.lineage_pointers).root == self.afs_root
 
 
 def _context_hash(claim_id: str, claim: str, pointers: tuple[bytes, ...]) -> bytes:
@@ -47,7 +54,16 @@ class Case:
         """V_struct: why this case cannot be admitted under that policy, or None if it can."""
         if self.decision.policy_hash != policy_hash:
             return "the decision names another policy"
-        return self.substitution or self._content_defect
+        return self.substitution or self._content_defect or self._replay.failure
+
+    @property
+    def forged(self) -> tuple[int, ...]:
+        """The passages that their recorded tool calls, run again, do not give. A defective case has none."""
+        return () if self.substitution or self._content_defect else self._replay.forged
+
+    @cached_property
+    def _replay(self) -> Replay:
+        return replay(self.snapshot) if self.snapshot.tool_calls else Replay()
 
     @cached_property
     def substitution(self) -> str | None:

@@ -3,17 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from blake3 import blake3
+
 from evidence_store.hashing import hash_bytes
 
 EMPTY_ROOT = hash_bytes(b"")
 
 
 def _leaf(data: bytes) -> bytes:
-    return hash_bytes(b"\x00" + data)
+    return blake3(b"\x00" + data).digest()
 
 
 def _node(left: bytes, right: bytes) -> bytes:
-    return hash_bytes(b"\x01" + left + right)
+    return blake3(b"\x01" + left + right).digest()
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,6 +23,25 @@ class Passage:
 
 
 @dataclass(frozen=True, slots=True)
+class Page:
+    """A document as it was fetched, and the text that was extracted from it."""
+
+    text: str
+    title: str = ""
+    url: str = ""
+    fetched: str = ""
+    media_type: str = ""
+    etag: str = ""
+    last_modified: str = ""
+    raw: bytes = b""
+
+    @property
+    def address(self) -> bytes:
+        version = (self.fetched, self.media_type, self.etag, self.last_modified)
+        return digest("astral/page", (self.text, self.title, self.url, *version, self.raw))
+
+
+@dataclass(frozen=True, slots=True)
 class ToolCall:
     """The record that a tool produced the text of the snapshot's passage at index `passage`."""
 
@@ -30,20 +49,25 @@ class ToolCall:
     input: str
     passage: int
     output_hash: bytes
+    page: int | None = None
+    """The snapshot's page whose text the tool was given, beside its input."""
 
     @property
     def address(self) -> bytes:
-        return digest("astral/tool-call", (self.module, self.input, self.passage, self.output_hash))
+        return digest("astral/tool-call", (self.module, self.input, self.passage, self.output_hash, self.page))
+
+
+def module_address(module: bytes) -> bytes:
+    return digest("astral/module", module)
 
 
 @dataclass(frozen=True)
 class Snapshot:
     passages: tuple[Passage, ...]
     tool_calls: tuple[ToolCall, ...] = ()
-
-    @property
-    def records(self) -> tuple[Passage | ToolCall, ...]:
-        return self.passages + self.tool_calls
+    pages: tuple[Page, ...] = ()
+    modules: tuple[bytes, ...] = ()
+    """The tools themselves, so that a bundle can be replayed with nothing else at hand."""
 
     @cached_property
     def lengths(self) -> tuple[int, ...]:
@@ -51,7 +75,8 @@ class Snapshot:
 
     @cached_property
     def addresses(self) -> tuple[bytes, ...]:
-        return tuple(record.address for record in self.records)
+        records: tuple[Passage | ToolCall | Page, ...] = self.passages + self.tool_calls + self.pages
+        return (*(record.address for record in records), *map(module_address, self.modules))
 
     @cached_property
     def root(self) -> bytes:

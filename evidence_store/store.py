@@ -1,7 +1,7 @@
 """The append-only store: a folder of Arrow segments, each named by the hash of its bytes."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from evidence_store.files import write_atomically
 from evidence_store.hashing import HASH_SIZE, hash_bytes
-from evidence_store.snapshot import Passage, Snapshot, ToolCall
+from evidence_store.snapshot import Page, Passage, Snapshot, ToolCall
 
 VERSION = 1
 _VERSION_KEY = b"astral-evidence-version"
 _HASH = pa.binary(HASH_SIZE)
-# A row is a passage, a tool call, or a snapshot that lists the addresses of both.
+# A row is a passage, a tool call, a page, a module, or a snapshot that lists the addresses of such rows.
 _COLUMNS: dict[str, pa.DataType] = {
     "address": _HASH,
     "text": pa.large_string(),
@@ -24,15 +24,21 @@ _COLUMNS: dict[str, pa.DataType] = {
     "input": pa.large_string(),
     "passage": pa.int64(),
     "output_hash": pa.binary(),
-    "passages": pa.list_(_HASH),
-    "tool_calls": pa.list_(_HASH),
+    "page": pa.int64(),
+    **dict.fromkeys(("fetched", "media_type", "etag", "last_modified"), pa.string()),
+    "raw": pa.large_binary(),
+    **{field.name: pa.list_(_HASH) for field in fields(Snapshot)},
 }
 _SCHEMA = pa.schema(_COLUMNS, metadata={_VERSION_KEY: str(VERSION)})
-_Record = TypeVar("_Record", Passage, ToolCall)
+_Record = TypeVar("_Record", Passage, ToolCall, Page)
 
 
 class StoreError(Exception):
     """The store is damaged, too new, or lacks what was asked for."""
+
+
+def _columns(record: Passage | ToolCall | Page | bytes) -> dict[str, Any]:
+    return {"raw": record} if isinstance(record, bytes) else {name: getattr(record, name) for name in record.__slots__}
 
 
 class EvidenceStore:
@@ -46,12 +52,12 @@ class EvidenceStore:
         """Append, as one segment, whatever the store does not hold yet."""
         rows: dict[bytes, dict[str, Any]] = {}
         for snapshot in snapshots:
-            rows.update(zip(snapshot.addresses, map(asdict, snapshot.records), strict=True))
-            passages = len(snapshot.passages)
-            rows[snapshot.root] = {
-                "passages": snapshot.addresses[:passages],
-                "tool_calls": snapshot.addresses[passages:],
-            }
+            addresses, lists = iter(snapshot.addresses), {}
+            for part in ("passages", "tool_calls", "pages", "modules"):
+                if records := list(zip(getattr(snapshot, part), addresses, strict=False)):
+                    rows.update((address, _columns(record)) for record, address in records)
+                    lists[part] = [address for _, address in records]
+            rows[snapshot.root] = lists
         new = [{"address": address, **row} for address, row in rows.items() if address not in self._rows]
         if not new:
             return
@@ -68,6 +74,8 @@ class EvidenceStore:
         snapshot = Snapshot(
             tuple(self._record(Passage, address) for address in row["passages"] or ()),
             tuple(self._record(ToolCall, address) for address in row["tool_calls"] or ()),
+            tuple(self._record(Page, address) for address in row["pages"] or ()),
+            tuple(self._row(address)["raw"] for address in row["modules"] or ()),
         )
         if snapshot.root != root:
             raise StoreError(f"the evidence stored under {root.hex()} does not hash to that root")

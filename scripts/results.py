@@ -10,7 +10,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import pyarrow as pa
 import split_samples
 from experiments import EXPERIMENTS, RESULTS
 
@@ -18,7 +17,7 @@ from farm.config.committees import Assessor, committee_toml
 from farm.reports.tables import MISSING, percent, span
 from farm.runs import judgments
 from farm.runs.folder import JUDGMENTS, Run
-from farm.runs.parquet import write_parquet
+from farm.runs.parquet import tables_of, write_parquet
 
 SETS = {
     "averitec": "AVeriTeC",
@@ -47,7 +46,7 @@ def keep(folder: Path, run: Run) -> None:
         # A reply can quote the data set. An empty one still counts towards the parse-failure rate.
         if window["reply"] is not None:
             window["reply"] = ""
-    write_parquet(folder / JUDGMENTS, pa.Table.from_pylist(rows, schema=judgments.SCHEMA))
+    write_parquet(folder / JUDGMENTS, judgments.SCHEMA, tables_of(rows, judgments.SCHEMA))
     members = run.roster.members
     origins = "".join(f"# {m.name}: {m.model} at {m.revision}, {m.engine}, {m.precision}\n" for m in members)
     assessors = [Assessor(name=m.name, family=m.family, engine="recorded", path=JUDGMENTS) for m in members]

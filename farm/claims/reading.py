@@ -8,14 +8,15 @@ from pathlib import Path
 
 from farm.claims import averitec, native, pubhealth, scifact, wikipedia
 from farm.claims.formats import Format
-from farm.claims.rows import Content, Fields, Row, Unusable, scalar_of
+from farm.claims.rows import MAX_PASSAGES, Content, Fields, Row, Unusable, scalar_of
+from farm.claims.sources import Sources
 from farm.claims.tables import RawRow, read_table, read_text
 from farm.errors import InputError
 
 MAX_ID_CHARACTERS = 200
 MAX_CLAIM_CHARACTERS = 10_000
 MAX_EVIDENCE_CHARACTERS = 1_000_000
-MAX_PASSAGES = 1_000
+MAX_PAGE_CHARACTERS = 20_000_000
 
 # Beside `claim`, the column that each format cannot do without. Those that others share come last.
 _TELLING_COLUMN = {
@@ -35,7 +36,10 @@ class Claims:
     rows: tuple[Row, ...]
 
 
-def read_claims(path: Path, given: Format | None = None) -> Claims:
+def read_claims(
+    path: Path, given: Format | None = None, sources: Sources | None = None, limit: int | None = None, seed: int = 0
+) -> Claims:
+    """With `limit` it takes the same rows as `sample`, and fetches nothing for the others."""
     if path.suffix.lower() == ".tsv" and pubhealth.is_pubhealth(text := read_text(path)):
         raw = list(pubhealth.split_rows(text))
     else:
@@ -47,12 +51,12 @@ def read_claims(path: Path, given: Format | None = None) -> Claims:
     if missing := [name for name in ("claim", _TELLING_COLUMN[chosen]) if name not in columns]:
         found = ", ".join(sorted(columns)[:20]) or f"none ({raw[0].where}: {raw[0].problem})"
         raise InputError(f"{path} has no `{missing[0]}` field, which the {chosen} format needs. Found: {found}")
-    read_row = _row_reader(chosen, path)
+    read_row = _row_reader(chosen, path, sources or Sources())
     id_column = "claim_id" if chosen in (Format.CLIMATE_FEVER, Format.PUBHEALTH) else "id"
     first_use: dict[str, str] = {}
     rows = []
-    for position, entry in enumerate(raw):
-        row = _read(entry, str(position), id_column, read_row)
+    for position in _sampled(len(raw), limit, seed):
+        row = _read(raw[position], str(position), id_column, read_row)
         if row.content is not None and first_use.setdefault(row.id, row.where) != row.where:
             row = replace(row, content=None, problem=f"the id {row.id} is already used by {first_use[row.id]}")
         rows.append(row)
@@ -61,9 +65,13 @@ def read_claims(path: Path, given: Format | None = None) -> Claims:
 
 def sample(claims: Claims, limit: int | None, seed: int) -> Claims:
     """A random sample in file order. With one seed, a smaller sample lies within a larger one."""
-    positions = list(range(len(claims.rows)))
+    return replace(claims, rows=tuple(claims.rows[at] for at in _sampled(len(claims.rows), limit, seed)))
+
+
+def _sampled(count: int, limit: int | None, seed: int) -> list[int]:
+    positions = list(range(count))
     random.Random(seed).shuffle(positions)
-    return replace(claims, rows=tuple(claims.rows[at] for at in sorted(positions[:limit])))
+    return sorted(positions[:limit])
 
 
 def _detect(columns: set[str], raw: Sequence[RawRow]) -> Format:
@@ -84,11 +92,11 @@ def _is_feverlite(raw: Sequence[RawRow]) -> bool:
     return labelled and any("-LRB-" in str(evidence) for evidence in lists)
 
 
-def _row_reader(chosen: Format, path: Path) -> Callable[[Fields], Content]:
+def _row_reader(chosen: Format, path: Path, sources: Sources) -> Callable[[Fields], Content]:
     if chosen is Format.SCIFACT:
         return partial(scifact.read_row, corpus=scifact.read_corpus(path))
     readers: dict[Format, Callable[[Fields], Content]] = {
-        Format.CLAIMS: partial(native.read_row, cells=path.suffix.lower() in (".csv", ".tsv")),
+        Format.CLAIMS: partial(native.read_row, cells=path.suffix.lower() in (".csv", ".tsv"), sources=sources),
         Format.AVERITEC: averitec.read_row,
         Format.CLIMATE_FEVER: wikipedia.read_climate_fever_row,
         Format.FEVER: wikipedia.read_fever_row,
@@ -119,6 +127,8 @@ def _check_limits(content: Content) -> None:
     _check_text("the claim", [content.claim], MAX_CLAIM_CHARACTERS)
     _check_text("the label", [content.label or ""], MAX_ID_CHARACTERS)
     _check_text("the evidence", evidence + [call.input for call in snapshot.tool_calls], MAX_EVIDENCE_CHARACTERS)
+    pages = [text for page in snapshot.pages for text in (page.text, page.title, page.url)]
+    _check_text("the text of the pages", pages, MAX_PAGE_CHARACTERS)
 
 
 def _check_text(what: str, texts: Sequence[str], limit: int) -> None:

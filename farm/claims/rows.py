@@ -7,6 +7,7 @@ from unicodedata import normalize
 from evidence_store.snapshot import Snapshot
 
 Fields = dict[str, Any]
+MAX_PASSAGES = 1_000
 _SUPPORTED = {"supported", "supports", "support", "true", "yes", "1", "1.0"}
 
 

@@ -7,7 +7,7 @@ import sys
 
 from typer import Typer
 
-from farm.cli import calibrate, diversity, doctor, inspect, score, verify
+from farm.cli import bench, calibrate, diversity, doctor, inspect, pin, score, verify
 from farm.cli.terminal import log, say
 from farm.errors import FarmError, RunError
 
@@ -25,6 +25,8 @@ for command in (
     inspect.audit,
     diversity.diversity,
     calibrate.calibrate,
+    pin.pin,
+    bench.bench,
     doctor.doctor,
 ):
     app.command()(command)

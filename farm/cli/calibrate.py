@@ -23,6 +23,7 @@ def calibrate(
     limit: options.Limit = None,
     seed: options.Seed = options.DEFAULT_SEED,
     out: Annotated[Path | None, Option(metavar="TOML", help="A new file for the committee. By default stdout.")] = None,
+    allow_host: options.AllowedHosts = None,
     ray_address: options.RayAddress = None,
 ) -> None:
     """Fit each assessor on labelled claims, and write the calibrated committee."""
@@ -34,7 +35,9 @@ def calibrate(
     from farm.config.committees import committee_toml
     from farm.config.policies import load_policy
     from farm.coordinator.sitting import open_panel
+    from farm.home import astral_home
     from farm.studies.splits import describe_split
+    from farm.web.pins import Pins
 
     policy_file = load_policy(policy)
     if not policy_file.inference.calibrated:
@@ -43,9 +46,10 @@ def calibrate(
         raise InputError("--max-false-accept must be between 0 and 1")
     if out is not None and out.exists():
         raise InputError(f"{out} exists already; choose another --out")
-    sources = [read_claims(file, format_name) for file in files] if files else [read_probes()]
-    name = ", ".join(source.name for source in sources) if files else PROBES
     with reporting() as reporter:
+        pins = Pins(astral_home(), allow_host or (), reporter)
+        sources = [read_claims(file, format_name, pins) for file in files] if files else [read_probes()]
+        name = ", ".join(source.name for source in sources) if files else PROBES
         splits = known_splits(sources, policy_file.committed(), limit, seed)
         for split in splits:
             describe_split(split, reporter)

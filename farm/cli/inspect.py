@@ -11,15 +11,28 @@ from farm.cli.terminal import results, say
 from farm.errors import InputError
 
 
-def show(folder: RunFolder, claim_id: Annotated[str | None, Argument(metavar="[ID]")] = None) -> None:
-    """Show a run's summary, or why one claim ended as it did."""
-    from farm.cli.views import print_claim, print_summary, print_verdicts
+def show(
+    folder: RunFolder,
+    claim_id: Annotated[str | None, Argument(metavar="[ID]")] = None,
+    outcome: Annotated[
+        str | None,
+        Option("--outcome", metavar="OUTCOME", help="List every claim that ended so, with the objections to it."),
+    ] = None,
+) -> None:
+    """Show a run's summary, why one claim ended as it did, or what a person must look at."""
+    from committee.tally import Outcome
+    from farm.cli.views import print_claim, print_queue, print_summary, print_suspicions, print_verdicts
     from farm.runs.folder import Run
 
+    if outcome is not None and (claim_id is not None or outcome not in list(Outcome)):
+        raise InputError(f"--outcome takes one of {', '.join(Outcome)}, and no ID")
     run = Run.intact(folder)
-    if claim_id is None:
+    if outcome is not None:
+        print_queue(results, run, outcome)
+    elif claim_id is None:
         print_verdicts(results, run.verdicts)
         print_summary(results, run)
+        print_suspicions(results, run)
     else:
         print_claim(results, run, claim_id)
 
@@ -32,7 +45,7 @@ def export(folder: RunFolder, claim_id: Annotated[str, Argument(metavar="ID")]) 
 
 
 def audit(
-    target: Annotated[Path, Argument(metavar="BUNDLE|RUN", help="An exported bundle, or a run folder.")],
+    target: Annotated[Path, Argument(metavar="BUNDLE|RUN", help="A bundle, a run folder, or a proof of misbehaviour.")],
     roster_file: Annotated[
         Path, Option("--roster", metavar="ROSTER.json", help="The committee's roster, from a source you trust.")
     ],
@@ -40,6 +53,7 @@ def audit(
     """Check verdicts offline against a roster, and name the check that fails."""
     from committee import audit as auditor
     from committee.codec import FormatError
+    from committee.misbehaviour import MisbehaviourProof
     from committee.roster import Roster
 
     try:
@@ -53,8 +67,10 @@ def audit(
             verdicts = audit_run(target, roster)
             certified = sum(verdict.certified for verdict in verdicts)
             found = f"{certified:,} certified; {len(verdicts) - certified:,} consistent, not certified"
+        elif isinstance(bundle := auditor.parse(_read(target)), MisbehaviourProof):
+            auditor.audit_misbehaviour(bundle, roster)
+            found = f"it proves {bundle.accusation.offence} by {bundle.culprit}"
         else:
-            bundle = auditor.parse_bundle(_read(target))
             verdict = auditor.audit(bundle, roster)
             standing = "certified" if verdict.certified else "consistent, not certified"
             unsigned = " (nothing in it is signed)" if bundle.proof is None else ""

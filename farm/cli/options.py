@@ -20,4 +20,7 @@ Limit = Annotated[int | None, Option(min=1, metavar="N", help="Take a seeded ran
 Seed = Annotated[int, Option(metavar="N", help="The seed of every random choice.")]
 Out = Annotated[Path | None, Option(metavar="RUN", help="The run folder. By default, one under ./runs.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON line for each claim.")]
+AllowedHosts = Annotated[
+    list[str] | None, Option(metavar="HOST", help="Fetch evidence from this host even if it is not public.")
+]
 RayAddress = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Ray cluster, not a private one.")]

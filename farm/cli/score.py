@@ -9,7 +9,8 @@ from farm.cli import options
 from farm.cli.terminal import log, print_table, reporting, results, say
 
 _SOURCES = (
-    "Labelled claims; or averitec, climate-fever, fever, pubhealth, scifact, multi-source, code-patches or log-audits."
+    "Labelled claims; or averitec, climate-fever, fever, pubhealth, scifact, cve, multi-source, code-patches or "
+    "log-audits."
 )
 
 
@@ -30,22 +31,26 @@ def score(
     seed: options.Seed = options.DEFAULT_SEED,
     out: options.Out = None,
     as_json: options.AsJson = False,
+    allow_host: options.AllowedHosts = None,
     ray_address: options.RayAddress = None,
 ) -> None:
     """Score a committee on labelled claims, under attack and beside the paper's baselines."""
     from farm.config.policies import load_policy
     from farm.coordinator.sitting import open_panel
     from farm.datasets.catalogue import open_source
+    from farm.home import astral_home
     from farm.reports import tables
     from farm.studies import score as scoring
     from farm.studies.settings import parse_settings
     from farm.studies.splits import describe_split, make_splits
+    from farm.web.pins import Pins
 
     settings = parse_settings(attacks, injections, seed, forged_confidence, reversion)
     policy_file = load_policy(policy).with_thresholds(tau, k)
     committed = policy_file.committed()
     with reporting() as reporter:
-        opened = [open_source(source, format_name, seed, reporter) for source in sources]
+        pins = Pins(astral_home(), allow_host or (), reporter)
+        opened = [open_source(source, format_name, seed, pins, reporter) for source in sources]
         splits = make_splits(opened, committed, settings, limit)
         for split in splits:
             describe_split(split, reporter)

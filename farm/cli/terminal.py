@@ -15,7 +15,13 @@ log = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 # Control codes, and the characters that reorder the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_OUTCOME_STYLES = {"stable": "green", "rejected": "red", "disputed": "yellow", "invalid": "magenta"}
+_OUTCOME_STYLES = {
+    "stable": "green",
+    "rejected": "red",
+    "disputed": "yellow",
+    "invalid": "magenta",
+    "fraud": "bold red",
+}
 _LOGGED_STEPS = 10
 _HEADER_WIDTH = 8
 

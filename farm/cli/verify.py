@@ -20,22 +20,28 @@ def verify(
     seed: options.Seed = options.DEFAULT_SEED,
     out: options.Out = None,
     as_json: options.AsJson = False,
+    allow_host: options.AllowedHosts = None,
     ray_address: options.RayAddress = None,
 ) -> None:
     """Check claims against their evidence, and write signed verdicts."""
-    from farm.claims.reading import read_claims, sample
+    from farm.claims.reading import read_claims
     from farm.cli.views import print_summary, print_verdicts
     from farm.config.policies import load_policy
     from farm.coordinator.sitting import open_panel
     from farm.coordinator.verify import Verification
+    from farm.home import astral_home
     from farm.runs.folder import ROSTER
     from farm.runs.writing import default_folder
+    from farm.web.pins import Pins
 
-    claims = sample(read_claims(file, format_name), limit, seed)
     policy_file = load_policy(policy)
-    with reporting() as reporter, open_panel(committee, policy_file, ray_address, reporter) as panel:
-        verification = Verification(claims, panel, policy_file.committed())
-        run = verification.run(out or default_folder(file.stem, verification.fingerprint), reporter)
+    with reporting() as reporter:
+        claims = read_claims(file, format_name, Pins(astral_home(), allow_host or (), reporter), limit, seed)
+        with open_panel(committee, policy_file, ray_address, reporter) as panel:
+            verification = Verification(claims, panel, policy_file.committed())
+            run = verification.run(out or default_folder(file.stem, verification.fingerprint), reporter)
+    # The verdicts are read back from the run, and a large file's claims need not be held beside them.
+    del claims, panel, verification
     if as_json:
         for row in run.verdicts:
             print(json.dumps(row))

@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import pyarrow.compute as pc
 from rich.console import Console
 
 from committee.record import Ruling
+from committee.statements import Kind
 from committee.tally import Outcome
 from farm.cli.terminal import outcome_text, plain, say, table
 from farm.judging.findings import ENGINE_FAILED
 from farm.runs.explaining import counter_rows, set_aside_rows, vote_row
 from farm.runs.folder import Run
 from farm.runs.judgments import CLEAN_ATTESTATION
+from farm.runs.suppression import hidden_refutations, thinner_evidence
 
 _LISTED_CLAIMS = 100
 _CLAIM_WIDTH = 100
@@ -42,6 +45,8 @@ def print_summary(console: Console, run: Run) -> None:
     console.print(table(["outcome", "claims", "share"], lines))
     if screened := sum(row["screened"] for row in rows):
         say(console, f"Members set text aside in {screened:,} of them. `astral show RUN ID` quotes it.", "yellow")
+    for path, proof in run.proofs().items():
+        say(console, f"{proof.culprit} is proven to have committed {proof.accusation.offence}: {path}", "red")
     for (name, why), count in Counter((row["assessor"], row["silence"]) for row in _silences(run)).most_common(20):
         say(console, f"{name} was silent on {count:,} of them: {why}", "yellow")
         if why.startswith(ENGINE_FAILED):
@@ -50,7 +55,38 @@ def print_summary(console: Console, run: Run) -> None:
 
 def _silences(run: Run) -> list[dict[str, Any]]:
     unanswered = CLEAN_ATTESTATION & ~pc.field("silence").is_null()
-    return run.judgments().filter(unanswered).select(["assessor", "id", "silence"]).to_pylist()
+    columns = "assessor", "id", "silence"
+    return run.judgments(*columns, "variant", "triaged_passage").filter(unanswered).select(columns).to_pylist()
+
+
+def print_suspicions(console: Console, run: Run) -> None:
+    flags = list(thinner_evidence(run))
+    names, blocks = [member.name for member in run.roster.members], {r["block"] for r in run.verdicts if r["screened"]}
+    for ruling in (ruling for block in sorted(blocks) for ruling in run.rulings(block)):
+        flags += ((ruling.case.id, flag) for flag in hidden_refutations(ruling, names))
+    for claim_id, flag in flags:
+        say(console, f"Evidence may have been suppressed in {claim_id}: {flag}", "yellow")
+
+
+def print_queue(console: Console, run: Run, outcome: str) -> None:
+    """Every claim with this outcome, with who objected and the passage that they cited."""
+    rows, names = [row for row in run.verdicts if row["outcome"] == outcome], [m.name for m in run.roster.members]
+    for block, alike in groupby(rows, key=lambda row: row["block"]):
+        rulings = {} if block is None else {ruling.case.id: ruling for ruling in run.rulings(block)}
+        for row in alike:
+            console.print(plain(f"{row['id']}: {row['claim'] or ''}", "bold"))
+            console.print(plain(row["reason"]))
+            if (ruling := rulings.get(row["id"])) is not None:
+                objectors: dict[int, list[str]] = {passage: ["The replay"] for passage in ruling.case.forged}
+                for filer, passage in ruling.tally.standing:
+                    objectors.setdefault(passage, []).append(names[filer])
+                for passage, who in objectors.items():
+                    cited = ruling.case.snapshot.passages[passage]
+                    console.print(
+                        plain(f"{', '.join(who)} objected, citing [{passage + 1}] {cited.titled} {cited.url}")
+                    )
+            console.print()
+    say(console, f"{len(rows):,} of {len(run.verdicts):,} claims are {outcome}.")
 
 
 def print_claim(console: Console, run: Run, claim_id: str) -> None:
@@ -62,17 +98,28 @@ def print_claim(console: Console, run: Run, claim_id: str) -> None:
     if row["block"] is None:
         return
     ruling, names = run.ruling(row), [member.name for member in run.roster.members]
-    say(console, f"Certificates: {', '.join(ruling.tally.certificates())}")
+    say(console, f"Certificates: {', '.join(ruling.certificates)}")
     say(console, f"Snapshot: {row['snapshot']}")
     passages = [
         [f"[{number}]", f"{passage.titled} {passage.url}"]
         for number, passage in enumerate(ruling.case.snapshot.passages, 1)
     ]
     set_aside = {names[seat]: vote.set_aside for seat, vote in ruling.attestations.items()}
+    is_judged = ruling.tally.daqc and not ruling.case.forged
+    accusations = [
+        [names[seat], f"[{(said.passage or 0) + 1}]", "upheld" if said.passage in ruling.case.forged else "dismissed"]
+        for seat, said in ruling.statements
+        if said.kind is Kind.FRAUD
+    ]
+    pages = [
+        [page.url or page.title, page.fetched, page.etag, page.last_modified] for page in ruling.case.snapshot.pages
+    ]
     sections = (
         (["", "evidence"], passages),
+        (["pinned page", "fetched", "etag", "last modified"], pages),
+        (["fraud alleged by", "in", "replay"], accusations),
         (["set aside", "from", "by"], set_aside_rows(ruling.case.snapshot, set_aside)),
-        (["member", "vote", "confidence", "cites"], _votes(run, ruling, names) if ruling.tally.daqc else []),
+        (["member", "vote", "confidence", "cites"], _votes(run, ruling, names) if is_judged else []),
         (["counter by", "cites", "sustained by", "dismissed by", "state"], counter_rows(ruling.tally, names)),
     )
     for headers, rows in sections:

@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from farm.cluster.actor import Host
 from farm.cluster.placement import Footprint, Slot, Turn, plan
 from farm.cluster.session import Cluster
-from farm.engines.base import ModelSpec, Readout
-from farm.engines.hub import fetch
+from farm.engines.base import Labels, ModelSpec, Readout
+from farm.engines.hub import fetch, model_files
 from farm.errors import RunError
 from farm.judging.jobs import Answer, Job
 from farm.reporting import Reporter
@@ -19,8 +20,14 @@ _CHUNK_TOKENS = {"cpu": 4096, "mps": 16384, "cuda": 131072}
 # So many lone prompts failing in a row mean that the engine is broken, not the prompts.
 _MOST_FAILURES = 3
 _EXIT_SECONDS = 30
+_NODE_CHECK_SECONDS = 2
+_PIECE_BYTES = 16 * 2**20
 
 Answers = dict[bytes, Answer | str]
+
+
+class _NodeLost(Exception):
+    pass
 
 
 class Pool:
@@ -33,17 +40,33 @@ class Pool:
         self._fetched: set[ModelSpec] = set()
         self.loads = 0
 
+    @property
+    def takes_turns(self) -> bool:
+        """Known without starting Ray."""
+        return len(plan(list(self._models.values()), self._cluster.devices)) > 1
+
     @cached_property
     def turns(self) -> list[Turn]:
         return plan(list(self._models.values()), [site.device for site in self._cluster.sites])
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[ModelSpec, Answers]]:
         """Answers by job key. A job that fails even alone gets the error's text."""
+        left = {job.key: job for job in jobs}
+        while left:
+            try:
+                for spec, answers in self._run(list(left.values())):
+                    for key in answers:
+                        del left[key]
+                    yield spec, answers
+            except _NodeLost:
+                self._reporter.note("A node is lost. Its work goes to the others.")
+                self.unload()
+                del self.turns
+
+    def _run(self, jobs: Sequence[Job]) -> Iterator[tuple[ModelSpec, Answers]]:
         waiting: defaultdict[ModelSpec, list[Job]] = defaultdict(list)
         for job in jobs:
             waiting[job.spec].append(job)
-        if not waiting:
-            return
         # The turn that is still loaded goes first. Planning comes before any download, which it may spare.
         turns = sorted(self.turns, key=lambda turn: self._actors.keys().isdisjoint(turn.slots))
         if self._cluster.address is None:
@@ -72,13 +95,36 @@ class Pool:
             self._actors[slot] = ray.remote(Host).options(**options).remote(slot.spec, slot.allowance)
         # The weights load one model at a time, since vLLM measures free memory as it starts.
         for slot in slots:
-            spec, device = slot.spec, self._cluster.sites[slot.device].device
-            self._reporter.note(f"Loading {spec.model} on {device.name} ({spec.engine}, {spec.precision})")
+            spec, site = slot.spec, self._cluster.sites[slot.device]
+            self._reporter.note(f"Loading {spec.model} on {site.device.name} ({spec.engine}, {spec.precision})")
             try:
-                ray.get(self._actors[slot].load.remote())
+                if Path(spec.model).is_absolute() and self._cluster.is_elsewhere(site):
+                    self._send_folder(self._actors[slot], Path(spec.model))
+                self._get(self._actors[slot].load.remote())
             except ray.exceptions.RayError as error:
+                if self._cluster.drop_lost_sites():
+                    raise _NodeLost from error
                 raise RunError(f"cannot load {spec.model}: {_cause(error)}") from error
             self.loads += 1
+
+    def _send_folder(self, actor: Any, folder: Path) -> None:
+        if self._get(actor.has_copy.remote()):
+            return
+        for path in model_files(folder):
+            with path.open("rb") as file:
+                for offset in range(0, path.stat().st_size + 1, _PIECE_BYTES):
+                    self._get(actor.receive.remote(path.name, offset, file.read(_PIECE_BYTES)))
+        if not self._get(actor.has_copy.remote()):
+            raise RunError(f"{folder} changed while it was sent to another node")
+
+    def _get(self, call: Any) -> Any:
+        """An actor that is meant for a dead node never starts, and never fails either."""
+        import ray
+
+        while not ray.wait([call], timeout=_NODE_CHECK_SECONDS)[0]:
+            if self._cluster.drop_lost_sites():
+                raise _NodeLost
+        return ray.get(call)
 
     def _work(
         self, turn: Turn, slots: list[Slot], waiting: dict[ModelSpec, list[Job]]
@@ -111,6 +157,8 @@ class Pool:
 
     def _recover(self, slot: Slot, chunk: list[Job], cause: str, queue: deque[list[Job]]) -> Answers:
         """Restart the actor and halve the chunk, until the prompt at fault fails alone."""
+        if self._cluster.drop_lost_sites():
+            raise _NodeLost
         self._reporter.note(f"{slot.spec.model} failed on a batch of {len(chunk)}: {cause}")
         if len(chunk) > 1:
             queue.extendleft([chunk[len(chunk) // 2 :], chunk[: len(chunk) // 2]])
@@ -137,10 +185,10 @@ def _tokens(jobs: Sequence[Job]) -> int:
 
 
 def _chunks(jobs: Sequence[Job], limit: int, copies: int) -> deque[list[Job]]:
-    """Jobs of one read-out and of like length, in enough chunks to occupy every copy of the model."""
+    """Jobs of one read-out, in enough chunks to occupy every copy of the model."""
     limit = min(limit, _tokens(jobs) // copies)
     by_readout: defaultdict[Readout, list[Job]] = defaultdict(list)
-    for job in sorted(jobs, key=lambda job: len(job.prompt.token_ids)):
+    for job in sorted(jobs, key=_neighbourhood):
         by_readout[job.readout].append(job)
     chunks: deque[list[Job]] = deque()
     for alike in by_readout.values():
@@ -152,6 +200,12 @@ def _chunks(jobs: Sequence[Job], limit: int, copies: int) -> deque[list[Job]]:
             chunks[-1].append(job)
             tokens += len(job.prompt.token_ids)
     return chunks
+
+
+def _neighbourhood(job: Job) -> tuple[int, ...]:
+    """A chat model gains from prompts that begin alike, and any other from prompts of one length."""
+    shares_prefixes = job.spec.kind == "chat" and isinstance(job.readout, Labels)
+    return job.prompt.token_ids if shares_prefixes else (len(job.prompt.token_ids),)
 
 
 def _cause(error: Exception) -> str:

@@ -21,6 +21,7 @@ class Site:
     device: Device
     strategy: Any
     is_gpu: bool
+    node: str
 
 
 def _survey_here() -> tuple[str, Device]:
@@ -55,7 +56,7 @@ class Cluster:
             if not nodes:
                 raise RunError(f"the Ray cluster at {self.address} has no node with a CPU or a GPU")
             if self.address is None:
-                return [Site(self.devices[0], strategies[0], is_gpu)]
+                return [Site(self.devices[0], strategies[0], is_gpu, nodes[0]["NodeID"])]
         probe = ray.remote(max_calls=1, num_cpus=0, num_gpus=int(is_gpu))(_survey_here)
         try:
             found = ray.get([probe.options(scheduling_strategy=where).remote() for where in strategies])
@@ -64,10 +65,25 @@ class Cluster:
             raise RunError(f"cannot survey the cluster; every node needs astral-farm: {cause}") from error
         neighbours = Counter(node for node, _ in found)
         sites = [
-            Site(_share_of(device, neighbours[node]), where, is_gpu)
+            Site(_share_of(device, neighbours[node]), where, is_gpu, node)
             for (node, device), where in zip(found, strategies, strict=True)
         ]
         return [site for site in sites if site.device.kind == "cuda"] or sites
+
+    def is_elsewhere(self, site: Site) -> bool:
+        import ray
+
+        return bool(site.node != ray.get_runtime_context().get_node_id())
+
+    def drop_lost_sites(self) -> bool:
+        """Whether any site's node has died. A plan that was made for the sites before is then void."""
+        import ray
+
+        alive = {node["NodeID"] for node in ray.nodes() if node["Alive"]}
+        before, self.sites = self.sites, [site for site in self.sites if site.node in alive]
+        if not self.sites:
+            raise RunError("every node that could run a model is lost; give the same command again to resume")
+        return len(self.sites) < len(before)
 
     def close(self) -> None:
         if self._connected:

@@ -5,8 +5,11 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Protocol
 
-from committee.events import Deadline, Effect, Event, Judge, Judged, LogEntry, Opinion, Persist, Send, SetTimer
+from committee.events import Effect, Event, Judge, Judged, LogEntry, Opinion, Persist, Send, SetTimer, Timer
+from committee.inclusion import PROMISE_HEIGHT
+from committee.messages import CLERK, Relay, Status
 from committee.record import Clerk
+from committee.statements import Ballot
 from farm.judging.panel import Asked
 
 
@@ -28,19 +31,17 @@ class LocalDriver:
         self._persist = persist
         self._inbox: list[tuple[int, Event]] = []
         self._requests: list[tuple[int, Judge]] = []
-        self._timers: list[tuple[int, int, int, Deadline]] = []
+        self._timers: list[tuple[int, int, int, Timer]] = []
         self._timer_order = count()
         self._now = 0
+        self._clerk_asked: Status | None = None
 
     def tell_all(self, event: Event) -> None:
         self._inbox += ((seat, event) for seat in range(len(self._members)))
 
     def run(self) -> list[Asked]:
         """Go on until members wait for models, and return their questions. None are left at the end."""
-        while self._inbox or (self._timers and not self._requests):
-            if not self._inbox:
-                self._now, _, seat, deadline = heapq.heappop(self._timers)
-                self._inbox.append((seat, deadline))
+        while self._inbox or (not self._requests and (self._ring_timer() or self._ask_for_clerk())):
             self._deliver()
         return [Asked(seat, question) for seat, judge in self._requests for question in judge.questions]
 
@@ -51,6 +52,19 @@ class LocalDriver:
             answers = tuple((question, next(remaining)) for question in judge.questions)
             self._inbox.append((seat, Judged(judge.height, answers)))
         self._requests = []
+
+    def _ring_timer(self) -> bool:
+        if self._timers:
+            self._now, _, seat, deadline = heapq.heappop(self._timers)
+            self._inbox.append((seat, deadline))
+        return bool(self._inbox)
+
+    def _ask_for_clerk(self) -> bool:
+        """After a restart, the clerk lacks what the members had done before it."""
+        if (status := self._clerk.status) != self._clerk_asked:
+            self._clerk_asked = status
+            self.tell_all(status)
+        return bool(self._inbox)
 
     def _deliver(self) -> None:
         inbox, self._inbox = self._inbox, []
@@ -71,9 +85,23 @@ class LocalDriver:
         # One flush for all that was signed, before any of it is sent.
         if entries:
             self._persist(entries)
+        self._route(sends)
+
+    def _route(self, sends: Sequence[tuple[int, Send]]) -> None:
+        ballots = []
         for sender, send in sends:
-            if send.to is not None:
-                self._inbox.append((send.to, send.message))
-            else:
-                self._clerk.hear(send.message)
-                self._inbox += ((seat, send.message) for seat in range(len(self._members)) if seat != sender)
+            message = send.message
+            if send.to == CLERK:
+                self._clerk.hear(message)
+            elif send.to is not None:
+                self._inbox.append((send.to, message))
+            elif isinstance(message, Ballot) and message.height != PROMISE_HEIGHT:
+                ballots.append(message)
+            # Here every ballot reaches everyone, so there is no need to pass one on.
+            elif not isinstance(message, Relay):
+                self._clerk.hear(message)
+                self._inbox += ((seat, message) for seat in range(len(self._members)) if seat != sender)
+        # A round's ballots go together, so that a member looks at each claim once a round.
+        if ballots:
+            self._clerk.hear(Relay(tuple(ballots)))
+            self.tell_all(Relay(tuple(ballots)))

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
-from committee.codec import Cbor
+from committee.codec import Tagged
 from committee.events import LogEntry, Retire
+from committee.inclusion import PROMISE_HEIGHT
 from committee.statements import Ballot
 from farm.database import open_database, seal, unseal
 from farm.errors import RunError
@@ -16,7 +15,7 @@ _SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (seat INTEGER NOT NULL, ballot_height INTEGER, entry BLOB NOT NULL);
 CREATE INDEX IF NOT EXISTS entries_by_seat ON entries (seat, ballot_height)
 """
-_CODEC: Cbor[LogEntry] = Cbor(TypeAdapter(LogEntry))
+_CODEC: Tagged[LogEntry] = Tagged(LogEntry)
 
 
 def vote_log_path(home: Path, instance: bytes) -> Path:
@@ -34,21 +33,16 @@ class VoteLog:
             (seat, entry.height if isinstance(entry, Ballot) else None, seal(_CODEC.dumps(entry)))
             for seat, entry in entries
         ]
+        retired = [(seat, PROMISE_HEIGHT, entry.up_to) for seat, entry in entries if isinstance(entry, Retire)]
         with self._database:
             self._database.executemany("INSERT INTO entries VALUES (?, ?, ?)", rows)
-
-    def retired_height(self, seat: int) -> int:
-        entries = self._select(seat, "ballot_height IS NULL")
-        return max((entry.up_to for entry in entries if isinstance(entry, Retire)), default=0)
+            # A member signs nothing more for a retired block, so it can forget what it did sign.
+            spent = "DELETE FROM entries WHERE seat = ? AND ballot_height > ? AND ballot_height <= ?"
+            self._database.executemany(spent, retired)
 
     def entries(self, seat: int) -> list[LogEntry]:
-        """What a member needs to resume: all but its ballots for retired blocks."""
-        return self._select(seat, f"ballot_height IS NULL OR ballot_height > {self.retired_height(seat)}")
-
-    def _select(self, seat: int, condition: str) -> list[LogEntry]:
-        query = f"SELECT entry FROM entries WHERE seat = ? AND ({condition}) ORDER BY rowid"
         entries = []
-        for (sealed,) in self._database.execute(query, (seat,)):
+        for (sealed,) in self._database.execute("SELECT entry FROM entries WHERE seat = ? ORDER BY rowid", (seat,)):
             if (entry := unseal(sealed)) is None:
                 raise RunError(f"the vote log {self._path} is damaged; start again with another --out")
             entries.append(_CODEC.loads(entry))

@@ -1,4 +1,4 @@
-"""What `astral score` can be given: a file, a public benchmark's name, or a synthetic cohort's."""
+"""What `astral score` can be given: a file, a public benchmark's name, or a cohort's."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +9,12 @@ from farm.claims.formats import Format
 from farm.claims.reading import Claims, read_claims
 from farm.claims.rows import Content, Row
 from farm.datasets import code_patches, log_audits, multi_source
+from farm.datasets.cve import cve_cohort
 from farm.datasets.downloads import BENCHMARKS, download
 from farm.errors import InputError
 from farm.home import astral_home
 from farm.reporting import Reporter
+from farm.web.pins import Pins
 
 # Each generator, with the paper's size and number of topics.
 COHORTS = {
@@ -34,12 +36,14 @@ def generate(name: str, seed: int) -> Claims:
     return Claims(name, Format.CLAIMS, tuple(rows))
 
 
-def open_source(source: str, given: Format | None, seed: int, reporter: Reporter) -> Claims:
+def open_source(source: str, given: Format | None, seed: int, pins: Pins, reporter: Reporter) -> Claims:
     """A file of that name comes before a benchmark of that name."""
     if Path(source).is_file():
-        return read_claims(Path(source), given)
+        return read_claims(Path(source), given, pins)
+    if source == "cve":
+        return cve_cohort(pins, seed, reporter)
     if source in COHORTS:
         return generate(source, seed)
     if source in BENCHMARKS:
         return replace(read_claims(download(source, astral_home(), reporter), Format(source)), name=source)
-    raise InputError(f"{source} is neither a file nor one of: {', '.join([*BENCHMARKS, *COHORTS])}")
+    raise InputError(f"{source} is neither a file nor one of: {', '.join([*BENCHMARKS, 'cve', *COHORTS])}")

@@ -48,10 +48,14 @@ def fetch(model: str, revision: str | None, *, weights: bool) -> Path:
     return folder
 
 
+def model_files(folder: Path) -> list[Path]:
+    return sorted(path for pattern in (*_SMALL_FILES, _WEIGHTS) for path in folder.glob(pattern))
+
+
 def pinned_revision(model: str, folder: Path) -> str:
     """A name for exactly these files, even where the committee file gave a branch or nothing."""
     if not Path(model).is_absolute():
         return folder.name
-    files = sorted(path for pattern in (*_SMALL_FILES, _WEIGHTS) for path in folder.glob(pattern))
-    contents = [(path.name, blake3(max_threads=blake3.AUTO).update_mmap(path).digest()) for path in files]
+    hashes = ((path.name, blake3(max_threads=blake3.AUTO).update_mmap(path)) for path in model_files(folder))
+    contents = [(name, hashed.digest()) for name, hashed in hashes]
     return digest("astral/model-folder", contents).hex()

@@ -2,9 +2,9 @@
 
 import math
 import weakref
+from functools import reduce
 
 import torch
-from scipy.linalg import hadamard
 
 # Mixing this many channels spreads an outlier, which would otherwise set the scale of its whole token.
 MIXED_CHANNELS = 32
@@ -20,7 +20,8 @@ class _Rounder:
     """Rounds each token on its own scale, so that a prompt's result does not depend on its batch."""
 
     def __init__(self) -> None:
-        self._rotation = torch.tensor(hadamard(MIXED_CHANNELS) / math.sqrt(MIXED_CHANNELS), dtype=torch.float32)
+        hadamard = reduce(torch.kron, [torch.tensor([[1.0, 1.0], [1.0, -1.0]])] * int(math.log2(MIXED_CHANNELS)))
+        self._rotation = (hadamard.double() / math.sqrt(MIXED_CHANNELS)).float()
         self._last: tuple[weakref.ref[torch.Tensor], torch.Tensor, torch.Tensor] | None = None
 
     def scaled(self, rows: torch.Tensor, levels: int) -> tuple[torch.Tensor, torch.Tensor]:

@@ -7,7 +7,7 @@ from farm.engines.base import Allowance, Engine, ModelSpec
 from farm.engines.hub import fetch
 
 
-def engine_class(spec: ModelSpec) -> Callable[[ModelSpec, Path, Allowance], Engine]:
+def engine_loader(spec: ModelSpec) -> Callable[[ModelSpec, Path, Allowance], Engine]:
     """Importing an engine takes seconds, and vLLM may not be installed."""
     if spec.engine == "vllm":
         from farm.engines.vllm_engine import VllmEngine
@@ -15,8 +15,8 @@ def engine_class(spec: ModelSpec) -> Callable[[ModelSpec, Path, Allowance], Engi
         return VllmEngine
     from farm.engines.torch_engine import TorchEngine
 
-    return TorchEngine
+    return TorchEngine.load
 
 
-def load_engine(spec: ModelSpec, allowance: Allowance) -> Engine:
-    return engine_class(spec)(spec, fetch(spec.model, spec.revision, weights=True), allowance)
+def load_engine(spec: ModelSpec, allowance: Allowance, folder: Path | None = None) -> Engine:
+    return engine_loader(spec)(spec, folder or fetch(spec.model, spec.revision, weights=True), allowance)

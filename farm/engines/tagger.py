@@ -1,5 +1,6 @@
 """The small network behind the `Tagging` read-out."""
 
+from contextlib import ExitStack, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -7,6 +8,10 @@ import safetensors.torch
 import torch
 
 from farm.engines.base import Tagging
+
+
+class _Enough(Exception):
+    pass
 
 
 class Tagger(torch.nn.Module):
@@ -19,8 +24,20 @@ class Tagger(torch.nn.Module):
         self.output = torch.nn.Linear(hidden, 1)
 
     def features(self, model: Any, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
-        states = model(**inputs, output_hidden_states=True).hidden_states
-        return torch.cat([states[layer] for layer in self.layers.tolist()], -1).float()
+        """The outputs of the chosen layers, counted from 1. The model is stopped after the last of them."""
+        stack = next(module for module in model.modules() if isinstance(module, torch.nn.ModuleList))
+        states: list[torch.Tensor] = []
+
+        def keep(_: Any, __: Any, output: Any) -> None:
+            states.append(output[0] if isinstance(output, tuple) else output)
+            if len(states) == len(self.layers):
+                raise _Enough
+
+        with ExitStack() as hooks, suppress(_Enough):
+            for layer in self.layers.tolist():
+                hooks.enter_context(stack[layer - 1].register_forward_hook(keep))
+            model(**inputs)
+        return torch.cat(states, -1).float()
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         scores: torch.Tensor = self.output(self.hidden(features).relu())

@@ -1,10 +1,12 @@
 """Chat, seq2seq and NLI models in transformers, on CUDA, MPS or CPU."""
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from pathlib import Path
+from typing import Any, Self
 
 import torch
-from transformers import GenerationConfig
+from transformers import DynamicCache, DynamicLayer, GenerationConfig
 
 from farm.engines.base import (
     Allowance,
@@ -17,29 +19,15 @@ from farm.engines.base import (
     Tagging,
     reply_until_stop,
 )
+from farm.engines.batching import Family, batches_by_length, families
 from farm.engines.cpu_tuning import fuse_activations, keep_freed_memory, multiply_with_onednn
 from farm.engines.int8 import quantise
 from farm.engines.profile import AUTO_CLASSES
 from farm.engines.tagger import load_tagger
 
 BATCH_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
-# A padded token costs as much as a real one.
-_MOST_PADDING = 0.1
-
-
-def batches_by_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
-    """Group indices, longest first, so that a padded batch stays within `budget` tokens and pads little."""
-    batch: list[int] = []
-    tokens = 0
-    for index in sorted(range(len(lengths)), key=lambda at: -lengths[at]):
-        padded = lengths[batch[0]] * (len(batch) + 1) if batch else 0
-        if padded > budget or padded * (1 - _MOST_PADDING) > tokens + lengths[index]:
-            yield batch
-            batch, tokens = [], 0
-        batch.append(index)
-        tokens += lengths[index]
-    if batch:
-        yield batch
+# Below this many tokens, the fixed cost of a forward pass is most of its time.
+_LEAST_SAVING = {"cpu": 48, "mps": 512, "cuda": 4096}
 
 
 class _Float32Head(torch.nn.Module):
@@ -54,16 +42,22 @@ class _Float32Head(torch.nn.Module):
         return torch.nn.functional.linear(hidden.float(), self.weight, self.bias)
 
 
+def dtype_of(spec: ModelSpec) -> Any:
+    return torch.float32 if spec.precision == "int8" else getattr(torch, spec.precision)
+
+
 class TorchEngine:
-    def __init__(self, spec: ModelSpec, folder: Path, allowance: Allowance) -> None:
+    @classmethod
+    def load(cls, spec: ModelSpec, folder: Path, allowance: Allowance) -> Self:
+        options = {"dtype": dtype_of(spec), "use_safetensors": True, "trust_remote_code": False}
+        return cls(spec, AUTO_CLASSES[spec.kind].from_pretrained(folder, **options), allowance)
+
+    def __init__(self, spec: ModelSpec, model: Any, allowance: Allowance) -> None:
         torch.set_num_threads(allowance.threads)
         self._kind = spec.kind
         self._device = allowance.device
         self._cache_tokens = allowance.kv_cache_tokens
-        dtype = torch.float32 if spec.precision == "int8" else getattr(torch, spec.precision)
-        model = AUTO_CLASSES[spec.kind].from_pretrained(
-            folder, dtype=dtype, use_safetensors=True, trust_remote_code=False
-        )
+        dtype = dtype_of(spec)
         self._model = model.to(self._device).eval()
         self._pad_id: int = getattr(model.config, "pad_token_id", None) or 0
         self._decoder_start_id = getattr(model.config, "decoder_start_token_id", None)
@@ -80,6 +74,9 @@ class TorchEngine:
 
     @torch.inference_mode()
     def run(self, prompts: Sequence[Prompt], readout: Readout) -> list[Judgment]:
+        if self._kind == "chat" and isinstance(readout, Labels):
+            found = dict(self._next_tokens([prompt.token_ids for prompt in prompts], readout))
+            return [found[index] for index in range(len(prompts))]
         room = readout.max_new_tokens if isinstance(readout, Generation) else 0
         lengths = [len(prompt.token_ids) + room for prompt in prompts]
         # Decoding is bound by reading the weights, so it takes as many replies as the cache holds.
@@ -97,15 +94,52 @@ class TorchEngine:
             judgments.update(zip(batch, answers, strict=True))
         return [judgments[index] for index in range(len(prompts))]
 
+    def _next_tokens(self, prompts: list[tuple[int, ...]], readout: Labels) -> Iterator[tuple[int, Judgment]]:
+        """Prompts that begin alike share the work on their prefix."""
+        # Only a plain key-value cache can be copied and carried on from.
+        shares = all(type(layer) is DynamicLayer for layer in DynamicCache(config=self._model.config).layers)
+        everyone = [Family(0, list(range(len(prompts))))]
+        pending = []
+        for shared, members in families(prompts, _LEAST_SAVING[self._device]) if shares else everyone:
+            prefix = None
+            if shared:
+                start = self._padded([prompts[members[0]][:shared]], self._pad_id, "right")
+                prefix = self._model(input_ids=start, logits_to_keep=1, use_cache=True).past_key_values
+            # Each row of a batch gets its own copy of the prefix, and then the cache holds all of its tokens.
+            budget = min(BATCH_TOKENS[self._device], self._cache_tokens) if shared else BATCH_TOKENS[self._device]
+            for batch in batches_by_length([len(prompts[index]) for index in members], budget):
+                logits = self._last_logits([prompts[members[at]][shared:] for at in batch], prefix)
+                pending.append(([members[at] for at in batch], _label_logprobs(logits, readout)))
+        # Read at the end, so that a GPU is never left waiting for its next batch.
+        for indices, logprobs in pending:
+            yield from zip(indices, (Judgment(tuple(row)) for row in logprobs.tolist()), strict=True)
+
+    def _last_logits(self, rows: list[tuple[int, ...]], prefix: Any) -> torch.Tensor:
+        """Padding on the right needs no mask, since no token sees a later one, and that allows the fast kernels."""
+        cache = deepcopy(prefix)
+        if cache is not None:
+            cache.batch_repeat_interleave(len(rows))
+        ends = torch.tensor([len(row) - 1 for row in rows], device=self._device)
+
+        def last_positions(_: Any, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+            return inputs[0].take_along_dim(ends[:, None, None], dim=1)
+
+        with self._model.get_output_embeddings().register_forward_pre_hook(last_positions):
+            tokens = self._padded(rows, self._pad_id, "right")
+            logits: torch.Tensor = self._model(
+                input_ids=tokens, past_key_values=cache, use_cache=cache is not None
+            ).logits
+        return logits
+
+    def _padded(self, rows: list[tuple[int, ...]], value: int, side: str) -> torch.Tensor:
+        tensors = [torch.tensor(row) for row in rows]
+        padded = torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=value, padding_side=side)
+        return padded.to(self._device)
+
     def _inputs(self, prompts: list[Prompt]) -> dict[str, torch.Tensor]:
         def padded(rows: list[tuple[int, ...]], value: int) -> torch.Tensor:
-            # Chat prompts pad on the left, so that every answer is at the last position.
-            return torch.nn.utils.rnn.pad_sequence(
-                [torch.tensor(row) for row in rows],
-                batch_first=True,
-                padding_value=value,
-                padding_side="left" if self._kind == "chat" else "right",
-            ).to(self._device)
+            # A chat model's reply has to follow its prompt.
+            return self._padded(rows, value, "left" if self._kind == "chat" else "right")
 
         inputs = {
             "input_ids": padded([prompt.token_ids for prompt in prompts], self._pad_id),
@@ -116,17 +150,12 @@ class TorchEngine:
         return inputs
 
     def _read_labels(self, inputs: dict[str, torch.Tensor], readout: Labels) -> list[Judgment]:
-        mask = inputs["attention_mask"]
-        if self._kind == "chat":
-            positions = (mask.cumsum(-1) - 1).clamp(min=0)
-            logits = self._model(**inputs, position_ids=positions, logits_to_keep=1, use_cache=False).logits
-        elif self._kind == "seq2seq":
-            start = torch.full_like(mask[:, :1], self._decoder_start_id or 0)
+        if self._kind == "seq2seq":
+            start = torch.full_like(inputs["input_ids"][:, :1], self._decoder_start_id or 0)
             logits = self._model(**inputs, decoder_input_ids=start, use_cache=False).logits
         else:
             logits = self._model(**inputs).logits[:, None]
-        logprobs = logits[:, -1].float().log_softmax(-1)[:, list(readout.ids)]
-        return [Judgment(logprobs=tuple(row)) for row in logprobs.tolist()]
+        return [Judgment(logprobs=tuple(row)) for row in _label_logprobs(logits, readout).tolist()]
 
     def _tag(self, inputs: dict[str, torch.Tensor], readout: Tagging) -> list[Judgment]:
         tagger = load_tagger(readout, self._device)
@@ -150,3 +179,7 @@ class TorchEngine:
             return replies
         firsts = output.logits[0].float().log_softmax(-1).amax(-1).tolist()
         return [Judgment((first,), reply.reply_ids) for first, reply in zip(firsts, replies, strict=True)]
+
+
+def _label_logprobs(logits: torch.Tensor, readout: Labels) -> torch.Tensor:
+    return logits[:, -1].float().log_softmax(-1)[:, list(readout.ids)]

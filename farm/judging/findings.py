@@ -1,7 +1,7 @@
 """What an assessor answered to one question, with the raw judgments behind it."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from committee.events import Opinion, Question
 from committee.policy import CERTAIN, millionths
@@ -11,8 +11,7 @@ from farm.config.calibration import Calibration
 ENGINE_FAILED = "the engine failed"
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(NamedTuple):
     """One judgment, read. `probability` is that of yes, and None if the reply was unreadable."""
 
     probability: float | None

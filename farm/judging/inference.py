@@ -1,7 +1,9 @@
 """Answers questions with models: from the cache where it can, and on the cluster where it must."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 from committee.events import Question
 from committee.statements import Span
@@ -13,9 +15,24 @@ from farm.judging.cache import JudgmentCache
 from farm.judging.findings import ENGINE_FAILED, Finding
 from farm.judging.jobs import Job
 from farm.judging.models import Model
-from farm.judging.prompting import Prompter
+from farm.judging.prompting import Inquiry, Prompter
 from farm.reporting import Reporter
 from farm.screening.screen import Screen
+
+CLAIMS_A_PART = 512
+
+
+def _one_ahead(
+    prepare: Callable[[list[int]], dict[int, Inquiry]], parts: list[list[int]]
+) -> Iterator[dict[int, Inquiry]]:
+    """The next part is tokenised while the models work on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        ready = prepare(parts[0])
+        for part in parts[1:]:
+            coming = thread.submit(prepare, part)
+            yield ready
+            ready = coming.result()
+        yield ready
 
 
 class ModelJudges:
@@ -38,17 +55,31 @@ class ModelJudges:
         screened: dict[bytes, tuple[Span, ...] | str] = dict.fromkeys(snapshots, ())
         if self.screen is not None:
             screened = self.screen.set_aside(snapshots.values(), self.infer)
-        inquiries = [
-            spans if isinstance(spans := screened[q.case.snapshot.root], str) else self._prompters[seat].ask(q, spans)
-            for seat, q in asked
-        ]
-        answers = self.infer(job for inquiry in inquiries if not isinstance(inquiry, str) for job in inquiry.jobs)
+
+        def prepare(part: list[int]) -> dict[int, Inquiry]:
+            spans_of = ((at, screened[asked[at][1].case.snapshot.root]) for at in part)
+            usable = ((at, *asked[at], spans) for at, spans in spans_of if not isinstance(spans, str))
+            return {at: self._prompters[seat].ask(question, spans) for at, seat, question, spans in usable}
+
+        findings: dict[int, Finding] = {}
+        for inquiries in _one_ahead(prepare, self._parts(asked)):
+            answers = self.infer(job for inquiry in inquiries.values() for job in inquiry.jobs)
+            for at, inquiry in inquiries.items():
+                findings[at] = self._prompters[asked[at][0]].conclude(inquiry, [answers[j.key] for j in inquiry.jobs])
         return [
-            Finding.silent(f"{ENGINE_FAILED}: {inquiry}")
-            if isinstance(inquiry, str)
-            else self._prompters[seat].conclude(inquiry, [answers[job.key] for job in inquiry.jobs])
-            for (seat, _), inquiry in zip(asked, inquiries, strict=True)
+            findings.get(at) or Finding.silent(f"{ENGINE_FAILED}: {screened[question.case.snapshot.root]}")
+            for at, (_, question) in enumerate(asked)
         ]
+
+    def _parts(self, asked: Sequence[tuple[int, Question]]) -> list[list[int]]:
+        """Positions in `asked`. Models that take turns get it all at once, or they would load again for each part."""
+        by_claim: dict[str, list[int]] = {}
+        for at, (_, question) in enumerate(asked):
+            by_claim.setdefault(question.case.id, []).append(at)
+        claims = list(by_claim.values())
+        if len(claims) <= CLAIMS_A_PART or self.pool.takes_turns:
+            return [list(range(len(asked)))]
+        return [list(chain(*claims[start : start + CLAIMS_A_PART])) for start in range(0, len(claims), CLAIMS_A_PART)]
 
     def infer(self, wanted: Iterable[Job]) -> Answers:
         jobs = {job.key: job for job in wanted}

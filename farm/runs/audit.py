@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from committee.audit import AuditFailure, Check, audit
+from committee.audit import AuditFailure, Check, audit, audit_misbehaviour
 from committee.codec import FormatError
 from committee.events import Opinion
 from committee.record import unusable_row_bundle
@@ -30,6 +30,8 @@ def audit_run(folder: Path, roster: Roster) -> list[Verdict]:
             raise AuditFailure(Check.ROSTER, "the run was made by another roster than the one given")
         _audit_calibrations(run, roster)
         verdicts = list(_audit_claims(run, roster))
+        for proof in run.proofs().values():
+            audit_misbehaviour(proof, roster)
         changed = run.changed_file()
     except FormatError as error:
         raise AuditFailure(Check.FORMAT, str(error)) from error

@@ -1,6 +1,6 @@
 """A run folder: all that `show`, `export` and `audit` need, and no private key."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +14,12 @@ from committee.bundle import Bundle
 from committee.chain import CommitQC
 from committee.codec import Cbor, Document, FormatError
 from committee.events import Batch
+from committee.misbehaviour import Accusation, MisbehaviourProof
 from committee.policy import Policy, Thresholds
 from committee.record import BlockRecord, Ruling, rulings, unusable_row_bundle
 from committee.roster import Roster
 from committee.signing import Scope
-from committee.statements import Ballot
+from committee.statements import Signed
 from evidence_store.decision import Case, Decision
 from evidence_store.files import write_atomically
 from evidence_store.store import EvidenceStore
@@ -28,7 +29,7 @@ from farm.runs.parquet import read_parquet
 
 MANIFEST, ROSTER = "manifest.json", "roster.json"
 VERDICTS, JUDGMENTS = "verdicts.parquet", "judgments.parquet"
-EVIDENCE, BLOCKS = "evidence", "blocks"
+EVIDENCE, BLOCKS, PROOFS = "evidence", "blocks", "proofs"
 
 
 class Manifest(Document):
@@ -53,7 +54,7 @@ class _StoredBlock:
     version: Literal[1]
     decisions: tuple[tuple[str, Decision], ...]
     commit: CommitQC
-    ballots: tuple[Ballot, ...]
+    ballots: tuple[Signed, ...]
 
 
 _BLOCK_CODEC = Cbor(TypeAdapter(_StoredBlock))
@@ -116,12 +117,23 @@ class Run:
     def verdicts(self) -> list[dict[str, Any]]:
         return read_parquet(self.folder / VERDICTS, verdicts.SCHEMA).to_pylist()
 
-    def judgments(self) -> pa.Table:
-        return read_parquet(self.folder / JUDGMENTS, judgments.SCHEMA)
+    def judgments(self, *columns: str) -> pa.Table:
+        return read_parquet(self.folder / JUDGMENTS, judgments.SCHEMA, columns)
+
+    def write_proofs(self, accusations: Iterable[Accusation]) -> None:
+        for accusation in accusations:
+            name = f"{accusation.culprit}-{accusation.offence.name.lower().replace('_', '-')}.json"
+            write_atomically(
+                self.folder / PROOFS / name, MisbehaviourProof.of(accusation, self.scope).to_json().encode()
+            )
+
+    def proofs(self) -> dict[Path, MisbehaviourProof]:
+        return {path: MisbehaviourProof.from_json(_read(path)) for path in sorted(self.folder.glob(f"{PROOFS}/*.json"))}
 
     def file_hashes(self) -> dict[str, bytes]:
         files = [self.folder / name for name in (ROSTER, VERDICTS, JUDGMENTS)]
-        files += sorted(self.folder.glob(f"{EVIDENCE}/*.arrow")) + sorted(self.folder.glob(f"{BLOCKS}/*.cbor"))
+        for pattern in (f"{EVIDENCE}/*.arrow", f"{BLOCKS}/*.cbor", f"{PROOFS}/*.json"):
+            files += sorted(self.folder.glob(pattern))
         return {path.relative_to(self.folder).as_posix(): blake3(_read(path)).digest() for path in files}
 
     def changed_file(self) -> str | None:

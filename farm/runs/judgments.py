@@ -1,7 +1,6 @@
 """judgments.parquet: one row for each question that an assessor was asked."""
 
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -40,7 +39,7 @@ SCHEMA = versioned_schema(
     windows=pa.list_(pa.struct(_READING.items())),
 )
 CLEAN_ATTESTATION = pc.field("triaged_passage").is_null() & (pc.field("variant") == "clean")
-_KEY = ["assessor", "id", "variant", "snapshot", "triaged_passage"]
+_KEY = ["assessor", "id", "variant", "triaged_passage"]
 
 
 def binding(question: Question) -> tuple[str, str]:
@@ -61,7 +60,7 @@ def judgment_row(assessor: str, question: Question, variant: Variant, finding: F
         "probability": finding.probability,
         "silence": finding.silence,
         "stand_in": finding.stand_in,
-        "windows": [asdict(reading) for reading in finding.readings],
+        "windows": [reading._asdict() for reading in finding.readings],
     }
     if (opinion := finding.opinion) is None:
         return row
@@ -89,9 +88,12 @@ def finding_of(row: dict[str, Any]) -> Finding:
     return Finding(opinion_of(row), row["probability"], readings, stand_in=row["stand_in"])
 
 
-def merge(parts: Iterable[pa.Table]) -> pa.Table:
-    """A question that was asked again after an interruption keeps its last answer, the one signed."""
-    table = pa.concat_tables([SCHEMA.empty_table(), *parts])
-    numbered = table.select(_KEY).append_column("row", pa.array(range(len(table)), pa.int64()))
-    last = numbered.group_by(_KEY).aggregate([("row", "max")]).sort_by("row_max")
-    return table.take(last["row_max"])
+def merge(parts: Callable[[Sequence[str]], Iterable[pa.Table]]) -> Iterator[pa.Table]:
+    """`parts` reads the given columns. A question that was asked again keeps its last answer, the one signed."""
+    keys = pa.concat_tables([SCHEMA.empty_table().select(_KEY), *parts(_KEY)])
+    numbered = keys.append_column("row", pa.array(range(len(keys)), pa.int64()))
+    is_last = pc.is_in(numbered["row"], numbered.group_by(_KEY).aggregate([("row", "max")])["row_max"].combine_chunks())
+    start = 0
+    for part in parts(SCHEMA.names):
+        yield part.filter(is_last.slice(start, len(part)))
+        start += len(part)

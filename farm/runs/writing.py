@@ -1,6 +1,7 @@
 """Starts, resumes and finishes a run folder."""
 
 import shutil
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from evidence_store.files import PARTIAL_SUFFIX, write_atomically
 from farm.errors import InputError
 from farm.runs import judgments, verdicts
 from farm.runs.folder import JUDGMENTS, MANIFEST, ROSTER, VERDICTS, Manifest, Run
-from farm.runs.parquet import read_parquet, write_parquet
+from farm.runs.parquet import read_parquet, tables_of, write_parquet
 
 _PARTS = "judgments-so-far"
 
@@ -49,17 +50,21 @@ def _parts(run: Run) -> list[Path]:
     return sorted(run.folder.glob(f"{_PARTS}/*.parquet"))
 
 
-def append_judgments(run: Run, rows: list[dict[str, Any]]) -> None:
+def append_judgments(run: Run, rows: Iterable[dict[str, Any]]) -> None:
     part = run.folder / _PARTS / f"{len(_parts(run)):06}.parquet"
-    write_parquet(part, pa.Table.from_pylist(rows, schema=judgments.SCHEMA))
+    write_parquet(part, judgments.SCHEMA, tables_of(rows, judgments.SCHEMA))
 
 
-def finish_run(run: Run, rows: list[dict[str, Any]], study_judgments: list[dict[str, Any]]) -> Run:
+def finish_run(run: Run, rows: Iterable[dict[str, Any]], study_judgments: Iterable[dict[str, Any]]) -> Run:
     """The manifest is written last, so that a run is either whole or resumable."""
-    write_parquet(run.folder / VERDICTS, pa.Table.from_pylist(rows, schema=verdicts.SCHEMA))
-    studied = pa.Table.from_pylist(study_judgments, schema=judgments.SCHEMA)
-    parts = (read_parquet(part, judgments.SCHEMA) for part in _parts(run))
-    write_parquet(run.folder / JUDGMENTS, judgments.merge([studied, *parts]))
+    write_parquet(run.folder / VERDICTS, verdicts.SCHEMA, tables_of(rows, verdicts.SCHEMA))
+    studied = list(tables_of(study_judgments, judgments.SCHEMA))
+
+    def parts(columns: Sequence[str]) -> Iterator[pa.Table]:
+        yield from (table.select(list(columns)) for table in studied)
+        yield from (read_parquet(part, judgments.SCHEMA, columns) for part in _parts(run))
+
+    write_parquet(run.folder / JUDGMENTS, judgments.SCHEMA, judgments.merge(parts))
     finished = start_run(run.folder, run.manifest.model_copy(update={"files": run.file_hashes()}))
     shutil.rmtree(run.folder / _PARTS, ignore_errors=True)
     return finished

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from nacl.signing import SigningKey
 
-from committee.events import Effect, Event, Retire, Send, Start
+from committee.events import Effect, Event, Retire, Send
 from committee.member import Member
+from committee.messages import Relay
 from committee.policy import Policy
 from committee.record import Clerk, rulings
 from committee.roster import Roster
@@ -23,14 +24,21 @@ class _Withholder(Member):
     """It orders blocks, and then keeps back all that it should say about their claims."""
 
     def handle(self, event: Event) -> list[Effect]:
-        return [effect for effect in super().handle(event) if _sent_ballot(effect) is None]
+        effects = super().handle(event)
+        return [
+            effect
+            for effect in effects
+            if not (isinstance(effect, Send) and isinstance(effect.message, Ballot | Relay))
+        ]
 
 
 class _Spammer(Member):
     """Where it should say that it has no counter, it files an empty one."""
 
     def handle(self, event: Event) -> list[Effect]:
-        return [self._with_counters(effect) for effect in super().handle(event)]
+        # It keeps back its own copy of what it would have said, which would prove it an equivocator.
+        effects = super().handle(event)
+        return [self._with_counters(e) for e in effects if not (isinstance(e, Send) and isinstance(e.message, Relay))]
 
     def _with_counters(self, effect: Effect) -> Effect:
         if (ballot := _sent_ballot(effect)) is None:
@@ -60,12 +68,12 @@ def try_scenario(scenario: Scenario, roster: Roster, policy: Policy) -> Iterator
     members = [
         (deviant if seat in scenario.byzantine else Member)(Signer(key, scope), policy) for seat, key in enumerate(keys)
     ]
-    clerk = Clerk(scope)
+    clerk = Clerk(scope, policy)
     driver = LocalDriver(members, clerk, persist=lambda _: None)
-    driver.tell_all(Start())
     cases = [item.cases[scenario.variant] for item in scenario.answers.items]
     item_of = {case.id: index for index, case in enumerate(cases)}
     for batch in batches_of(cases):
+        clerk.expect(batch)
         driver.tell_all(batch)
         while asked := driver.run():
             stances = ((scenario.stance(seat, item_of[q.case.id]), q.passage) for seat, q, _ in asked)

@@ -4,11 +4,15 @@ import pytest
 
 from evidence_store.decision import Case
 from evidence_store.hashing import hash_bytes
-from evidence_store.snapshot import Passage, Snapshot, ToolCall
+from evidence_store.snapshot import Page, Passage, Snapshot, ToolCall
+from farm.config.files import SHIPPED
 
 POLICY = hash_bytes(b"policy")
-CALL = ToolCall(hash_bytes(b"module"), "2 + 2", 1, hash_bytes(b"4"))
-SNAPSHOT = Snapshot((Passage("Sums.", "Title", "https://example.org"), Passage("4")), (CALL,))
+MODULE = (SHIPPED / "tools/quote.wat").read_bytes()
+CALL = ToolCall(hash_bytes(MODULE), "8 9", 1, hash_bytes(b"4"), page=0)
+SNAPSHOT = Snapshot(
+    (Passage("Sums.", "Title", "https://example.org"), Passage("4")), (CALL,), (Page("2 + 2 = 4"),), (MODULE,)
+)
 CASE = Case.of("1", "Two and two make four.", SNAPSHOT, POLICY)
 POINTERS = CASE.decision.evidence_pointers
 
@@ -40,6 +44,8 @@ def test_a_well_made_case_passes():
         (replace(CASE, id="2"), "context hash"),
         (with_evidence((Passage("Sums."), Passage("5")), (CALL,)), "passage 2 does not match"),
         (with_evidence((Passage("4"),), (CALL,)), "names no passage"),
+        (with_evidence(SNAPSHOT.passages, (CALL,)), "its module is missing"),
+        (Case.of("1", "A claim.", replace(SNAPSHOT, pages=()), POLICY), "its page is missing"),
         (with_evidence((Passage(" \n"),)), "evidence is empty"),
         (with_evidence(()), "evidence is empty"),
         (Case.of("1", " ", SNAPSHOT, POLICY), "claim is empty"),
@@ -61,4 +67,4 @@ def test_text_cannot_move_between_fields():
 
 def test_each_pointer_has_an_inclusion_proof():
     for index, pointer in enumerate(POINTERS + CASE.decision.lineage_pointers):
-        assert SNAPSHOT.prove(index).proves(pointer, CASE.decision.afs_root, 3)
+        assert SNAPSHOT.prove(index).proves(pointer, CASE.decision.afs_root, 5)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from committee.audit import audit
 from committee.events import Retire
 from committee.member import Member
+from committee.messages import Proposal, Vote
 from committee.policy import Policy
 from committee.statements import Ballot, Kind
 from evidence_store.decision import Case
@@ -68,23 +69,24 @@ def test_any_order_of_delivery_gives_all_members_and_the_auditor_one_verdict(scr
 
 def test_whatever_is_sent_was_logged_first():
     network = Network("pass pass fail silent")
-    for _ in range(200):
+    for _ in range(400):
         network.run(events=1)
         for seat, message in network.sent:
             logged = network.logs[seat]
-            assert message in logged or message.block in [getattr(entry, "block", None) for entry in logged]
+            if isinstance(message, Ballot | Proposal | Vote):
+                assert message in logged or message.block in [getattr(entry, "block", None) for entry in logged]
 
 
 @pytest.mark.parametrize("seed", [None, 1, 2])
 def test_a_restart_at_any_point_ends_in_the_same_verdict(seed):
-    for events in range(0, 130, 3):
+    for events in range(0, 330, 7):
         network = Network("pass pass pass fail", seed=seed).run(events)
         network.restart()
         assert network.run().outcome == "stable, certified", events
 
 
 def test_a_restarted_member_does_not_equivocate_when_its_model_changes_its_mind():
-    for events in range(130):
+    for events in range(0, 330, 3):
         network = Network("pass pass pass fail").run(events)
         network.votes, network.triage = ["fail@1", "silent", "fail", "pass"], ["sustain"] * 4
         network.restart()
@@ -92,6 +94,12 @@ def test_a_restarted_member_does_not_equivocate_when_its_model_changes_its_mind(
         for seat, statement in network.run().statements():
             said[seat, statement.slot].add(statement)
         assert {len(statements) for statements in said.values()} == {1}, events
+
+
+def test_a_member_that_has_closed_admits_no_counter_after_a_restart():
+    network = Network("pass pass pass dead").run()
+    network.restart()
+    assert network.forge(3, (Kind.COUNTER, 3, 0), after_ms=1).run().who_said(Kind.CWIT) == ""
 
 
 def test_nothing_more_is_signed_for_a_retired_block_even_after_a_restart():

@@ -4,20 +4,18 @@ from dataclasses import replace
 
 import pytest
 
-from committee.audit import AuditFailure, audit, parse_bundle
+from committee.audit import AuditFailure, audit, parse
 from committee.codec import FormatError
 from committee.record import unusable_row_bundle
 from committee.roster import Roster
 from committee.statements import Kind, Span, Statement
 from evidence_store.decision import Case
-from evidence_store.hashing import hash_bytes
-from evidence_store.snapshot import Snapshot, ToolCall
-from tests.support.network import EVIDENCE, Network, key_of, roster_of
+from tests.support.network import EVIDENCE, Network, key_of, quoted, roster_of
 
 
 def cases(network):
-    call = ToolCall(b"m" * 32, "hours", 1, hash_bytes(EVIDENCE.passages[1].text.encode()))
-    first = Case.of("17", "The shop opens at nine.", Snapshot(EVIDENCE.passages, (call,)), network.policy.hash)
+    evidence = replace(quoted(EVIDENCE.passages[0].text), passages=EVIDENCE.passages)
+    first = Case.of("17", "The shop opens at nine.", evidence, network.policy.hash)
     return [first, *(Case.of(f"{at}", "A neighbour's secret.", EVIDENCE, network.policy.hash) for at in range(4))]
 
 
@@ -31,7 +29,7 @@ def document(network=STABLE):
 
 def failed_check(bundle, roster=STABLE.roster):
     with pytest.raises(AuditFailure) as failure:
-        audit(parse_bundle(bundle if isinstance(bundle, str | bytes) else json.dumps(bundle)), roster)
+        audit(parse(bundle if isinstance(bundle, str | bytes) else json.dumps(bundle)), roster)
     return failure.value.check
 
 
@@ -64,7 +62,7 @@ def others(value):
 @pytest.mark.parametrize("network", [STABLE, REJECTED], ids=["stable", "rejected"])
 def test_changing_any_value_of_a_certified_bundle_fails_it(network):
     bundle = document(network)
-    assert audit(parse_bundle(json.dumps(bundle)), network.roster).certified
+    assert audit(parse(json.dumps(bundle)), network.roster).certified
     tried = [failed_check(changed(bundle, path, other)) for path, value in places(bundle) for other in others(value)]
     assert len(tried) > 700
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from committee.events import Batch, Send
+from committee.events import Order, Send
+from committee.messages import Ordering
 from committee.signing import Scope, Signer
 from committee.statements import Ballot, Counter, Kind, Statement
 from evidence_store.decision import Case
@@ -21,7 +22,7 @@ def paper(votes, triage=None, **options):
 def test_3_1_a_member_acknowledges_only_after_the_commit():
     messages = [message for _, message in paper("pass pass pass pass").run().sent]
     first_ballot = next(at for at, message in enumerate(messages) if isinstance(message, Ballot))
-    assert [m.block.height for m in messages[:first_ballot] if hasattr(m, "votes")] == [1, 2, 3]
+    assert {m.block.height for m in messages[:first_ballot] if hasattr(m, "votes")} == {1, 2, 3}
 
 
 def test_3_1_a_case_that_fails_v_struct_is_ordered_and_goes_no_further():
@@ -40,7 +41,7 @@ def test_3_1_swapped_evidence_is_never_acknowledged_or_judged():
 
 def test_3_1_unavailable_evidence_stalls_the_daqc_and_nothing_is_judged():
     network = paper("pass pass pass pass")
-    network._queue = type(network._queue)((s, e) for s, e in network._queue if s < 2 or not isinstance(e, Batch))
+    network._queue = type(network._queue)((s, e if s < 2 else Order(e.tree.root, 1)) for s, e in network._queue)
     assert (network.run().who_said(Kind.DA_ACK), network.asked, network.outcome) == ("AB", [], "tentative")
 
 
@@ -95,21 +96,41 @@ def test_3_2_a_member_gets_one_counter_a_window():
     assert (network.tally.counter_qcs, network.outcome) == ([Counter(3, 0)], "stable, certified")
 
 
+@pytest.mark.parametrize(("view", "window"), [(1, 10_000), (10, 10_000), (11, 11_000), (20, 20_000), (21, 20_000)])
+def test_algorithm_1_line_1_the_window_grows_with_the_view_between_its_floor_and_its_cap(view, window):
+    rules = paper("pass").policy.rules
+    assert (rules.window_ms(view), rules.cut_off_ms(view)) == (window, window - 1000)
+
+
 @pytest.mark.parametrize(("filed_ms", "outcome"), [(8_999, "disputed"), (9_001, "stable, certified")])
 def test_3_2_counters_are_admitted_until_delta_before_the_window_ends(filed_ms, outcome):
     network = paper("pass pass pass dead", "sustain " * 4).forge(3, (Kind.COUNTER, 3, 0), after_ms=filed_ms)
     assert network.run().outcome == outcome
 
 
+def test_theorem_3_6_a_counter_that_is_sent_to_one_member_reaches_all():
+    assert paper("pass pass pass dead").forge(3, (Kind.COUNTER, 3, 0), to=1).run().who_said(Kind.CWIT) == "ABC"
+
+
+def witnessed_by_one():
+    """B gets D's counter just before the cut-off, and the others get it from B just after."""
+    network = paper("pass pass pass dead").forge(3, (Kind.COUNTER, 3, 0), to=1, after_ms=8_999).run(until_ms=8_998)
+    network.run(events=2)
+    in_flight = list(network._queue)
+    network._queue.clear()
+    network.run(until_ms=9_000)._queue += in_flight
+    return network.run()
+
+
 def test_algorithm_2_line_3_only_a_counter_qc_is_triaged():
-    network = paper("pass pass pass dead").forge(3, (Kind.COUNTER, 3, 0), to=1).run()
+    network = witnessed_by_one()
     assert network.who_said(Kind.CWIT) == "B"
     assert all(passage is None for _, passage in network.asked)
 
 
 def test_definition_3_1_an_admitted_counter_blocks_no_challenge_even_without_a_counter_qc():
-    network = paper("pass pass pass dead").forge(3, (Kind.COUNTER, 3, 0), to=1).run()
-    assert network.who_said(Kind.NO_CHALLENGE) == "AC"
+    network = witnessed_by_one()
+    assert (network.who_said(Kind.NO_CHALLENGE), network.outcome) == ("AC", "disputed")
 
 
 def test_definition_3_1_a_filer_cannot_withdraw_its_counter():
@@ -137,6 +158,14 @@ def test_algorithm_2_line_7_no_challenge_waits_for_the_window():
     assert network.run().who_said(Kind.NO_CHALLENGE) == "ABC"
 
 
+def test_algorithm_2_line_8_a_counter_is_disputed_at_t_arb_until_a_later_certificate_replaces_that():
+    network = paper("pass pass pass dead", "dismiss dismiss silent sustain").forge(3, (Kind.COUNTER, 3, 0))
+    network.forge(3, (Kind.COUNTER_REJECT, 3, 0), after_ms=30_000)
+    member, subject = network.members[1], network.case.decision.hash
+    found = [network.run(until_ms=ms) and member.verdict(1, subject).outcome for ms in (14_999, 15_000, 30_000)]
+    assert found == ["tentative", "disputed", "stable"]
+
+
 def test_algorithm_2_line_9_a_stable_qc_is_commit_daqc_sem_qc_and_ncc():
     assert paper("pass pass pass pass").run().tally.certificates() == ("CommitQC", "DAQC", "SemQC", "NCC", "StableQC")
 
@@ -149,7 +178,9 @@ def test_algorithm_2_line_10_no_sem_qc_and_no_counter_is_a_provisional_rejection
 def test_algorithm_2_line_10_a_late_attestation_replaces_the_rejection():
     network = paper("pass pass pass:0.6 dead").forge(3, (Kind.PASS, None, 0, SURE), after_ms=20_000)
     member, subject = network.members[1], network.case.decision.hash
-    network.run(until_ms=19_000)
+    network.run(until_ms=10_999)
+    assert member.verdict(1, subject).outcome == "tentative"
+    network.run(until_ms=11_000)
     assert member.verdict(1, subject).outcome == "rejected"
     network.run()
     assert member.verdict(1, subject).outcome == "stable"
@@ -181,7 +212,7 @@ def test_assumption_2_a_signature_counts_only_where_it_was_made(change):
         said = [Statement(Kind.PASS, network.case.decision.hash, None, 0, SURE)]
         signer = Signer(key_of(2 if change == "key" else 3), scope)
         ballot = signer.sign(1 + (change == "height"), 1 + (change == "view"), said)
-        network._send(3, Send(replace(ballot, signer=3, height=1, view=1)))
+        network.run()._send(3, Send(replace(ballot, signer=3, height=1, view=1)))
         network.run()
         return network.tally.count(Kind.PASS), network.members[0].verdict(1, network.case.decision.hash).outcome
 
@@ -190,7 +221,7 @@ def test_assumption_2_a_signature_counts_only_where_it_was_made(change):
 
 def test_invariant_2_what_models_say_changes_no_ordering_message():
     def ordering(votes):
-        return [message for _, message in paper(votes).run().sent if not isinstance(message, Ballot)]
+        return [message for _, message in paper(votes).run().sent if isinstance(message, Ordering)]
 
     assert ordering("pass pass pass pass") == ordering("fail fail silent fail")
 

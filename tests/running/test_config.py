@@ -55,7 +55,7 @@ def test_a_bad_committee_file_is_refused_with_the_cause(assessors, cause):
     [
         ("tau = 0.7", "tau = 70", "rules.tau"),
         ("fail_qc", "failqc", "failqc: unknown key"),
-        ("window_ms = 60000", "window_ms = 1500", "twice delta_ms"),
+        ("window_cap_ms = 60000", "window_cap_ms = 29999", "twice delta_ms"),
         ("$evidence", "$context", "attest template must use"),
         ("tau = 0.7", "tau = ", "line 4"),
         ("numbered = false\nexcerpt = 600", "numbered = false", "triage template must use"),

@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
+from farm.cluster import pool as pool_module
 from farm.cluster.embedded import private_ray_environment
 from farm.cluster.hardware import GIB
 from farm.cluster.pool import Pool
@@ -60,6 +62,15 @@ def actors():
     return [p for p in found if p.name().startswith("ray::Host") and p.status() != psutil.STATUS_ZOMBIE]
 
 
+def assert_only_loopback_listens():
+    addresses = []
+    for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            addresses += [ipaddress.ip_address(c.laddr.ip) for c in process.net_connections() if c.status == "LISTEN"]
+    assert addresses
+    assert all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses)
+
+
 class TestEmbeddedCluster:
     @pytest.fixture(scope="class")
     @classmethod
@@ -84,12 +95,8 @@ class TestEmbeddedCluster:
     def test_it_listens_on_loopback_only_and_asks_no_metadata_service(self, cluster, monkeypatch):
         from ray._common.usage import usage_lib
 
+        assert_only_loopback_listens()
         processes = psutil.Process().children(recursive=True)
-        listening = [c for p in [psutil.Process(), *processes] for c in p.net_connections() if c.status == "LISTEN"]
-        addresses = [ipaddress.ip_address(connection.laddr.ip) for connection in listening]
-        assert addresses
-        assert all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses)
-
         [environment] = [process.environ() for process in processes if process.name() == "gcs_server"]
         lookups = []
         monkeypatch.setattr(usage_lib, "get_cloud_from_metadata_requests", lambda: lookups.append(1))
@@ -151,6 +158,51 @@ def test_an_existing_cluster_runs_a_copy_on_each_of_its_gpus_and_is_left_running
         result = astral_process("verify", "claims.jsonl", *options)
         assert head.poll() is None
     assert (result.status, "loaded 2 models" in result.err) == (0, True), result.err
+
+
+_TWO_NODES = """if True:
+    import os, sys
+    from ray.cluster_utils import Cluster
+    node = {"num_cpus": 1, "num_gpus": 1, "object_store_memory": 2**27, "include_dashboard": False}
+    quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 4}
+    cluster = Cluster(initialize_head=True, head_node_args=node | {"_system_config": quick})
+    os.environ["XDG_CACHE_HOME"] = sys.argv[1]
+    second = cluster.add_node(**node)
+    print(cluster.address, flush=True)
+    sys.stdin.readline()
+    cluster.remove_node(second, allow_graceful=False)
+    sys.stdin.read()
+    cluster.shutdown()
+"""
+
+
+def test_two_nodes_share_the_work_without_a_shared_disk_and_losing_one_loses_no_judgment(home, twins, monkeypatch):
+    monkeypatch.setitem(pool_module._CHUNK_TOKENS, "cpu", 1)
+    model, disk = twins.model("llama"), Path("second-disk").absolute()
+    jobs, answers, notes = jobs_for(model, [20] * 400), {}, Notes()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with private_ray_environment(home), subprocess.Popen([sys.executable, "-c", _TWO_NODES, disk], **pipes) as nodes:
+        cluster = Cluster(home, nodes.stdout.readline().strip())
+        try:
+            pool = Pool(cluster, [model.footprint], notes)
+            answers = answers_from(pool, jobs[:2])
+            idle = [actor.cpu_times().user for actor in actors()]
+            answers |= answers_from(pool, jobs[2:200])
+            worked = [actor.cpu_times().user > before for actor, before in zip(actors(), idle, strict=True)]
+            assert (worked, len({site.node for site in cluster.sites})) == ([True, True], 2)
+            assert_only_loopback_listens()
+            for _, arrived in pool.run(jobs[200:]):
+                answers |= arrived
+                if len(answers) == 210:
+                    print(file=nodes.stdin, flush=True)
+                    psutil.wait_procs([a for a in actors() if a.environ().get("XDG_CACHE_HOME") == str(disk)], 60)
+        finally:
+            cluster.close()
+    assert "A node is lost. Its work goes to the others." in notes.notes
+    assert (disk / "astral-farm/models" / model.spec.revision / "model.safetensors").exists()
+    reference = Reference(model.spec.model, "chat")
+    for job in jobs[190:]:
+        assert answers[job.key].judgment.logprobs == pytest.approx(reference.logprobs(job.prompt, LABELS.ids), abs=1e-4)
 
 
 def test_real_models_verify_through_ray_and_a_second_run_loads_none():

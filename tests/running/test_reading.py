@@ -71,7 +71,7 @@ def test_evidence_is_a_string_or_a_list_of_strings_or_objects():
         ('{"claim": "C.", "Claim": "D.", "evidence": "E."}', "differ only in case"),
         ('{"claim": "C."}', "`evidence` is missing"),
         ('{"claim": "C.", "evidence": [["E."]]}', "`evidence` must be text"),
-        ('{"claim": "C.", "evidence": [{"url": "https://example.org"}]}', "no `text`"),
+        ('{"claim": "C.", "evidence": [{"url": "https://example.org"}]}', "not fetched here"),
         ('{"claim": "C.", "evidence": [{"text": "E.", "tool": {"module": "x"}}]}', "not a BLAKE3 hash"),
         ('{"claim": "\\ud800", "evidence": "E."}', "surrogate"),
         ('{"id": "\\ud800", "claim": "C.", "evidence": "E."}', "surrogate"),

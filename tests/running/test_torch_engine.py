@@ -4,11 +4,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers import DebertaV2Config, DebertaV2Model
 
-from farm.engines.base import Allowance, Generation, Labels
+from farm.engines.base import Allowance, Generation, Labels, Prompt
+from farm.engines.batching import batches_by_length, families
 from farm.engines.int8 import quantise
 from farm.engines.loading import load_engine
-from farm.engines.torch_engine import batches_by_length
+from farm.engines.tagger import Tagger
 from tests.support.reference import Reference, random_prompts
 from tests.support.twins import ARCHITECTURES
 
@@ -57,6 +59,37 @@ def test_in_int8_one_tokens_outlier_does_not_touch_another_token():
     quantise(model)
     assert torch.equal(model[0](tokens)[0], model[0](tokens[:1])[0])
     assert torch.allclose(model[0](tokens)[::2], expected[::2], atol=0.05)
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_prompts_that_begin_alike_share_their_prefix_and_keep_their_answers(twins, name):
+    system, document, *tails = (prompt.token_ids for prompt in random_prompts([30, 90, 9, 10, 1, 50, 52, 70]))
+    on_document = [document + tail for tail in (*tails[:3], ())]
+    prompts = [Prompt(system + text) for text in (tails[3], *on_document, *tails[4:])]
+    engine, reference = load_engine(twins.model(name).spec, Allowance()), Reference(twins.folder(name), "chat")
+    read = []
+    engine._model.get_input_embeddings().register_forward_hook(lambda _, ids, __: read.append(ids[0].numel()))
+    found = [judgment.logprobs for judgment in engine.run(prompts, Labels((2, 0)))]
+    assert found == [pytest.approx(reference.logprobs(prompt, (2, 0)), abs=1e-4) for prompt in prompts]
+    assert sum(read) < 0.52 * sum(len(prompt.token_ids) for prompt in prompts)
+
+
+@given(st.lists(st.lists(st.integers(0, 1), min_size=1, max_size=8).map(tuple), max_size=12), st.integers(1, 6))
+def test_families_cover_each_prompt_once_and_leave_each_a_token_of_its_own(prompts, least_saving):
+    found = families(prompts, least_saving)
+    assert sorted(index for family in found for index in family.members) == list(range(len(prompts)))
+    for shared, members in found:
+        assert len({prompts[index][:shared] for index in members}) == 1
+        assert all(len(prompts[index]) > shared for index in members)
+
+
+def test_the_screen_stops_its_model_after_the_layers_that_it_reads():
+    config = DebertaV2Config(vocab_size=50, hidden_size=16, num_attention_heads=2, num_hidden_layers=4)
+    model, inputs, reached = DebertaV2Model(config).eval(), {"input_ids": torch.arange(9)[None]}, []
+    expected = torch.cat(model(**inputs, output_hidden_states=True).hidden_states[2:4], -1)
+    model.encoder.layer[3].register_forward_pre_hook(lambda *_: reached.append(1))
+    assert torch.equal(Tagger(torch.tensor([2, 3]), 32, 4).features(model, inputs), expected)
+    assert not reached
 
 
 def test_only_the_last_position_reaches_the_output_layer(twins):

@@ -11,6 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from committee.events import Judged, Send
+from committee.member import Member
+from committee.statements import Kind, Statement
 from evidence_store.hashing import hash_bytes
 from farm.config.files import SHIPPED
 from farm.coordinator import verify as coordinator
@@ -18,7 +21,16 @@ from farm.coordinator.keys import signing_key
 from farm.coordinator.vote_log import VoteLog
 from farm.judging.panel import Panel
 from farm.runs.folder import Run
-from tests.support.cli import DATA, astral, claims_file, needs_data, recorded_committee, write_committee, write_lines
+from tests.support.cli import (
+    DATA,
+    REPOSITORY,
+    astral,
+    claims_file,
+    needs_data,
+    recorded_committee,
+    write_committee,
+    write_lines,
+)
 
 VOTES = {
     "stable": [0.9, 0.7, 0.8, 0.6],
@@ -71,7 +83,7 @@ def test_each_claim_exports_a_bundle_that_audits():
 
 
 def test_bad_rows_are_invalid_and_say_why():
-    tool = {"module": "ab" * 32, "input": "sum 2 2", "output_hash": hash_bytes(b"4").hex()}
+    tool = {"module": "quote", "input": "0 1", "page": {"text": "4"}, "output_hash": hash_bytes(b"4").hex()}
     rows = [
         {"id": "stable", "claim": "C.", "evidence": [{"text": "4", "tool": tool}]},
         {"id": "dismissed", "claim": "C.", "evidence": [{"text": "5", "tool": tool}]},
@@ -103,6 +115,52 @@ def test_show_says_who_objected_and_what_they_cited():
     assert ["m3", "FAIL", "0.900", "[1]"] in lines
     assert ["m3", "[1]", "m2,", "m3", "m0,", "m1", "stands"] in lines
     assert ["stable", "2", "33%"] in [line.split() for line in astral("show", "run").out.splitlines()]
+
+
+def test_the_audit_queue_lists_each_disputed_claim_with_its_objectors_and_their_passage():
+    verify()
+    assert astral("show", "run", "--outcome", "disputed").out.splitlines() == [
+        "disputed: Claim disputed.",
+        "3 of 4 passed it, and 1 counter stands",
+        "m3 objected, citing [1] On disputed.",
+        "",
+        "1 of 6 claims are disputed.",
+    ]
+    assert "one of invalid, fraud, stable" in astral("show", "run", "--outcome", "odd").err
+
+
+def test_the_doctored_quote_of_the_example_is_fraud_whatever_the_models_say():
+    recorded_committee({"honest": [0.9] * 4, "doctored": [0.9] * 4})
+    assert verify(claims=REPOSITORY / "examples/fraud/claims.jsonl").outcomes == [("stable", True), ("fraud", True)]
+    Path("bundle.json").write_text(astral("export", "run", "doctored").out)
+    assert (audit().status, "fraud, certified" in audit("bundle.json").out) == (0, True)
+    assert ["m0", "[1]", "upheld"] in [line.split() for line in astral("show", "run", "doctored").out.splitlines()]
+
+
+def test_a_claim_that_is_accepted_on_part_of_its_evidence_is_flagged():
+    rows = [("stable", ["It opens"]), ("failed", ["It opens, but not today."]), ("dismissed", ["Other."])]
+    verify(claims=write_lines("c.jsonl", ({"id": i, "claim": "It opens.", "evidence": e} for i, e in rows)))
+    assert [line for line in astral("show", "run").out.splitlines() if "suppressed" in line] == [
+        "Evidence may have been suppressed in stable: the same claim, as failed, has more evidence and was not accepted"
+    ]
+
+
+def test_a_members_misbehaviour_is_kept_with_the_run_shown_and_audited(monkeypatch):
+    class TwoFaced(Member):
+        def handle(self, event):
+            effects = super().handle(event)
+            if self.seat == 3 and isinstance(event, Judged):
+                subject = event.answers[0][0].case.decision.hash
+                effects.append(Send(self._signer.sign(1, 1, [Statement(Kind.FAIL, subject, None, 9, 1)])))
+            return effects
+
+    monkeypatch.setattr(coordinator, "Member", TwoFaced)
+    assert verify().outcomes == OUTCOMES
+    [proof] = Path("run/proofs").iterdir()
+    assert f"m3 is proven to have committed invalid evidence pointer: {proof}" in astral("show", "run").out
+    assert (audit().status, "it proves invalid evidence pointer by m3" in audit(proof).out) == (0, True)
+    proof.write_text(proof.read_text().replace('"m3"', '"m0"'))
+    assert all("check 'offence' failed" in audit(target).out for target in ("run", proof))
 
 
 def test_text_stays_text_in_the_terminal():

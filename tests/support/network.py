@@ -3,28 +3,42 @@
 import heapq
 import random
 from collections import deque
+from functools import cache
 from itertools import count
 
 from hypothesis import strategies as st
 from nacl.signing import SigningKey
 
 from committee.chain import BlockQC
-from committee.events import Batch, Judge, Judged, Opinion, Persist, Proposal, Send, SetTimer, Start, Vote
+from committee.events import Batch, Judge, Judged, Opinion, Persist, Send, SetTimer, Tick
 from committee.member import Member
+from committee.messages import CLERK, Proposal, Timeout, Vote
 from committee.policy import Policy, millionths
 from committee.record import Clerk, rulings
 from committee.roster import Roster, Seat
 from committee.signing import Scope, Signer
 from committee.statements import Ballot, Span, Statement
 from evidence_store.decision import Case
-from evidence_store.snapshot import Passage, Snapshot
+from evidence_store.hashing import hash_bytes
+from evidence_store.snapshot import Page, Passage, Snapshot, ToolCall
+from farm.config.files import SHIPPED
 
 NAMES = "ABCDEFGHIJKLM"
 EVIDENCE = Snapshot((Passage("The shop opens at nine.", "Hours", "https://example.org"), Passage("It shuts at five.")))
-DEFAULT = {"tau": 0.7, "fail_qc": True, "diversity": True, "delta_ms": 1000, "window_ms": 10_000}
+TIMES = {"delta_ms": 1000, "processing_ms": 8000, "window_step_ms": 1000, "window_cap_ms": 20_000}
+DEFAULT = {"tau": 0.7, "fail_qc": True, "diversity": True, **TIMES, "arbitration_ms": 5000}
 PAPER = DEFAULT | {"fail_qc": False, "diversity": False}
 
 
+def quoted(text, span="10 33"):
+    """Evidence whose first passage is said to be cut from a page. The true excerpt is EVIDENCE's."""
+    module = (SHIPPED / "tools/quote.wat").read_bytes()
+    call = ToolCall(hash_bytes(module), span, 0, hash_bytes(text.encode()), page=0)
+    page = Page("Our hours The shop opens at nine. It shuts at five.", url="https://example.org", raw=b"<p>")
+    return Snapshot((Passage(text), EVIDENCE.passages[1]), (call,), (page,), (module,))
+
+
+@cache
 def key_of(seat):
     return SigningKey(bytes([seat + 1]) * 32)
 
@@ -83,10 +97,19 @@ class Network:
     def restart(self):
         """Every member loses all but its log, and what was in flight is lost."""
         self.members = [Member(self.signer(seat), self.policy, log) for seat, log in enumerate(self.logs)]
-        self.clerk = Clerk(self.scope)
+        self.clerk = Clerk(self.scope, self.policy)
         self._queue, self._timers, self._record = deque(), [], None
-        for event in (Start(), self.batch):
-            self._queue += ((seat, event) for seat in range(len(self.members)))
+        self.submit(self.batch)
+        if any(self.logs):
+            self.tell_all(Tick())
+
+    def submit(self, batch):
+        self.clerk.expect(batch)
+        return self.tell_all(batch)
+
+    def tell_all(self, event):
+        self._queue += ((seat, event) for seat in range(len(self.members)))
+        return self
 
     def signer(self, seat):
         return Signer(key_of(seat), self.scope)
@@ -128,9 +151,12 @@ class Network:
 
     def _send(self, sender, send):
         self.sent.append((sender, send.message))
-        self.transcript.append(f"{self.now / 1000:4.0f}s  {NAMES[sender]}  {_describe(send.message)}")
+        # What is only passed on, or asked for again, is left out.
+        is_passed_on = isinstance(send.message, BlockQC) and send.to is not None
+        if isinstance(send.message, Proposal | Vote | BlockQC | Timeout | Ballot) and not is_passed_on:
+            self.transcript.append(f"{self.now / 1000:4.0f}s  {NAMES[sender]}  {_describe(send.message)}")
         self.clerk.hear(send.message)
-        seats = set(range(len(self.members))) - {sender} if send.to is None else [send.to]
+        seats = set(range(len(self.members))) - {sender} if send.to is None else {send.to} - {CLERK}
         self._queue += ((seat, send.message) for seat in sorted(seats))
 
     def statements(self, seat=None):
@@ -142,6 +168,10 @@ class Network:
 
     @property
     def record(self):
+        for _ in range(0 if self._record else 2):
+            for member in (m for m in self.members if self.votes[m.seat] != "dead"):
+                for effect in member.handle(self.clerk.status):
+                    self.clerk.hear(effect.message)
         self._record = self._record or self.clerk.take(self.batch)
         return self._record
 
@@ -165,7 +195,9 @@ class Network:
 def _describe(message):
     match message:
         case Proposal(block):
-            return f"proposes block {block.height}" + ("" if block.size else " (empty)")
+            return f"proposes block {block.height} in view {block.view}" + ("" if block.size else " (empty)")
+        case Timeout(view):
+            return f"gives up on view {view}"
         case Vote(block):
             return f"votes for block {block.height}"
         case BlockQC(block, votes):

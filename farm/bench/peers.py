@@ -1,0 +1,54 @@
+"""Each way of running a model that is compared. Loading and one first prompt are left out of every time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from farm.bench.ratios import timed
+from farm.engines.base import Allowance, Generation, Judgment, Labels, ModelSpec, Prompt
+from farm.engines.hub import fetch
+from farm.engines.loading import load_engine
+from farm.judging.jobs import Job
+
+Timed = tuple[list[Judgment], float]
+
+
+def on_engine(spec: ModelSpec, allowance: Allowance, jobs: Sequence[Job]) -> Timed:
+    """All prompts in one call. On vLLM, that is a bare `LLM.generate`."""
+    engine, prompts, readout = load_engine(spec, allowance), [job.prompt for job in jobs], jobs[0].readout
+    # A chat model gets it backwards, so that it leaves nothing in a prefix cache.
+    engine.run([Prompt(prompts[0].token_ids[::-1]) if spec.kind == "chat" else prompts[0]], readout)
+    return timed(lambda: engine.run(prompts, readout))
+
+
+def on_transformers(spec: ModelSpec, allowance: Allowance, jobs: Sequence[Job]) -> Timed:
+    """Plain transformers, one prompt at a time: a forward pass for labels, and `generate` for a reply."""
+    import torch
+
+    from farm.engines.profile import AUTO_CLASSES
+
+    torch.set_num_threads(allowance.threads)
+    dtype = torch.float32 if allowance.device == "cpu" or spec.precision == "int8" else getattr(torch, spec.precision)
+    folder = fetch(spec.model, spec.revision, weights=True)
+    model = AUTO_CLASSES[spec.kind].from_pretrained(folder, dtype=dtype, use_safetensors=True, trust_remote_code=False)
+    model.to(allowance.device)
+
+    @torch.inference_mode()
+    def answer(job: Job) -> Judgment:
+        given = {"input_ids": job.prompt.token_ids, "token_type_ids": job.prompt.segment_ids}
+        inputs: dict[str, Any] = {k: torch.tensor([ids], device=allowance.device) for k, ids in given.items() if ids}
+        if isinstance(readout := job.readout, Generation):
+            limits = {"max_new_tokens": readout.max_new_tokens, "eos_token_id": list(readout.stop_ids) or None}
+            reply = model.generate(**inputs, do_sample=False, **limits)[0].tolist()
+            return Judgment(reply_ids=tuple(reply[len(job.prompt.token_ids) if spec.kind == "chat" else 1 :]))
+        assert isinstance(readout, Labels)
+        if spec.kind == "seq2seq":
+            inputs["decoder_input_ids"] = torch.full_like(
+                inputs["input_ids"][:, :1], model.config.decoder_start_token_id
+            )
+        logits = model(**inputs).logits[0]
+        return Judgment(
+            tuple((logits if spec.kind == "nli" else logits[-1]).log_softmax(-1)[list(readout.ids)].tolist())
+        )
+
+    answer(min(jobs, key=lambda job: len(job.prompt.token_ids)))
+    return timed(lambda: [answer(job) for job in jobs])

@@ -1,0 +1,67 @@
+"""`astral bench`."""
+
+import json
+from dataclasses import asdict, replace
+from typing import Annotated
+
+from typer import Argument, Option
+
+from farm.cli import options
+from farm.cli.terminal import log, print_table, reporting, results
+from farm.errors import InputError
+
+_WITH_MODELS, _WITHOUT = ("generation", "engine", "vllm"), ("protocol", "scale", "start-up")
+
+
+def bench(
+    source: Annotated[str, Argument(metavar="[FILE]", help="Claims, or a name that `score` takes.")] = "multi-source",
+    format_name: options.FormatName = None,
+    committee: options.CommitteeName = None,
+    only: Annotated[
+        str, Option(metavar="NAME,...", help=f"Of {', '.join(_WITH_MODELS + _WITHOUT)}. By default, all.")
+    ] = "",
+    limit: Annotated[int, Option(min=1, metavar="N", help="The claims that each model is timed on.")] = 32,
+    recorded: Annotated[int, Option(min=1, metavar="N", help="The claims of protocol; scale adds ten times.")] = 16_000,
+    seed: options.Seed = options.DEFAULT_SEED,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON line for each ratio.")] = False,
+) -> None:
+    """Time the farm beside its peers, on this machine."""
+    from farm.bench import protocol
+    from farm.bench.ratios import Ratio
+    from farm.claims.reading import sample
+    from farm.cluster.session import Cluster
+    from farm.coordinator.sitting import choose_committee
+    from farm.datasets.catalogue import open_source
+    from farm.home import astral_home
+    from farm.web.pins import Pins
+
+    chosen = [name.strip() for name in only.split(",")] if only else [*_WITH_MODELS, *_WITHOUT]
+    if unknown := set(chosen) - {*_WITH_MODELS, *_WITHOUT}:
+        raise InputError(f"--only takes {', '.join(_WITH_MODELS + _WITHOUT)}, and not {min(unknown)}")
+    ratios: list[Ratio] = []
+    with reporting() as reporter:
+        claims = open_source(source, format_name, seed, Pins(astral_home(), (), reporter), reporter)
+        claims = replace(
+            claims, rows=tuple(row for row in claims.rows if row.content and row.content.snapshot.passages)
+        )
+        if not claims.rows:
+            raise InputError(f"{source} has no usable claim")
+        if set(chosen).intersection(_WITH_MODELS):
+            from farm.bench.models import ModelBench
+
+            seated = choose_committee(committee, Cluster(astral_home()), reporter)
+            for assessor in (assessor for assessor in seated.assessors if assessor.model):
+                reporter.note(f"Timing {assessor.name}.")
+                model = ModelBench(assessor, seated, sample(claims, limit, seed), reporter)
+                ratios += model.against_generation() if "generation" in chosen and model.generates else ()
+                ratios += model.against_transformers() if "engine" in chosen else ()
+                if "vllm" in chosen and not model.suits_vllm:
+                    reporter.note(f"{assessor.name} is not timed on vLLM, which takes the extra and a chat model.")
+                ratios += model.against_vllm() if "vllm" in chosen and model.suits_vllm else ()
+        ratios += protocol.cost_per_claim(claims, recorded, reporter) if "protocol" in chosen else ()
+        ratios += protocol.scaling(claims, recorded) if "scale" in chosen else ()
+        ratios += protocol.start_up(claims) if "start-up" in chosen else ()
+    for ratio in ratios if as_json else ():
+        print(json.dumps(asdict(ratio) | {"ratio": ratio.value}))
+    rows = [[r.what, r.against, f"{r.value:.2f}", f"{r.ours:.4g} / {r.theirs:.4g} {r.unit}", r.note] for r in ratios]
+    print_table(log if as_json else results, claims.name, ["what", "against", "ratio", "figures", ""], rows)

@@ -1,0 +1,43 @@
+"""`astral pin`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from farm.cli import options
+from farm.cli.terminal import reporting
+from farm.errors import InputError
+
+
+def pin(
+    sources: Annotated[
+        list[str], Argument(metavar="URL|FILE...", help="HTML, JSON or text; or a tool, as .wasm or .wat.")
+    ],
+    quote: Annotated[
+        str | None, Option(metavar="TEXT", help="Print this excerpt, with a tool call that proves it.")
+    ] = None,
+    refresh: Annotated[bool, Option("--refresh", help="Fetch again, even if the URL is pinned.")] = False,
+    show_text: Annotated[bool, Option("--text", help="Add the extracted text to what is printed.")] = False,
+    allow_host: options.AllowedHosts = None,
+) -> None:
+    """Keep a page as it is now, and print it as evidence for a claims file."""
+    from farm.home import astral_home
+    from farm.web.pins import Pins, pin_of, quotation
+
+    with reporting() as reporter:
+        pins = Pins(astral_home(), allow_host or (), reporter)
+        for source in sources:
+            if "://" in source:
+                page = (None if refresh else pins.pinned_from(source)) or pins.pin_url(source)
+            elif Path(source).suffix in (".wasm", ".wat"):
+                print(json.dumps({"module": pins.pin_module(Path(source)).hex()}))
+                continue
+            else:
+                page = pins.pin_file(Path(source))
+            if quote is not None and (not quote.strip() or quote not in page.text):
+                raise InputError(f"{source} does not say {quote!r}; --text shows what was extracted")
+            evidence = {"pin": pin_of(page).hex()} if quote is None else quotation(page, page.text.index(quote), quote)
+            about = {"title": page.title, "url": page.url, "fetched": page.fetched}
+            print(json.dumps(evidence | about | ({"extracted": page.text} if show_text else {})))

@@ -1,0 +1,1 @@
+"""Live evidence: fetched once, pinned, and read from the pin ever after."""

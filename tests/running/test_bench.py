@@ -1,0 +1,49 @@
+"""The benchmarks run and compare like with like. How fast anything is, no test says."""
+
+import subprocess
+import sys
+
+from tests.support.cli import REPOSITORY, astral, claims_file, write_committee, write_lines
+
+
+def test_the_benchmarks_without_models_give_ratios_and_leave_the_home_alone(home):
+    options = "--only", "protocol,scale,start-up", "--recorded", "60", "--json"
+    protocol, scale, *starts = astral("bench", claims_file("ab"), *options).rows
+    assert all(outcome in protocol["note"] for outcome in ("stable", "rejected", "disputed"))
+    assert (scale["what"], scale["against"], scale["ratio"]) == (
+        "600 recorded claims",
+        "60",
+        scale["ours"] / scale["theirs"],
+    )
+    assert ([row["what"] for row in starts], list(home.iterdir())) == (["astral --help", "astral audit BUNDLE"], [])
+
+
+def test_a_model_is_timed_beside_transformers_with_its_labels_compared(twins):
+    write_committee([{"name": "twin", "family": "f", "model": str(twins.folder("t5"))}])
+    write_lines("c.jsonl", [{"claim": f"It is {at}.", "evidence": f"It is {at * at}."} for at in range(3)])
+    result = astral("bench", "c.jsonl", "--committee", "committee.toml", "--only", "generation,engine,vllm", "--json")
+    generation, engine = result.rows
+    assert (generation["against"], engine["note"]) == ("generate", "3 of 3 labels kept")
+    assert ("twin is not timed on vLLM" in result.err, "--only takes" in astral("bench", "--only", "x").err) == (
+        True,
+        True,
+    )
+
+
+def run_without(modules, code):
+    script = f"import sys; sys.modules.update(dict.fromkeys({modules.split()!r}))\n{code}"
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+
+
+def test_the_gpu_script_needs_only_torch_and_transformers():
+    path = str(REPOSITORY / "scripts/gpu_bench.py")
+    code = f"import runpy; sys.argv = ['', '--toy', '--claims', '2']; runpy.run_path({path!r}, run_name='__main__')"
+    done = run_without("ray vllm blake3 cbor2 pyarrow nacl psutil", code)
+    assert (done.returncode, done.stdout.count("gap to the CPU")) == (0, 7), done.stderr
+
+
+def test_help_imports_nothing_heavy():
+    done = run_without(
+        "torch ray pyarrow numpy pydantic", "from farm.cli.app import main; sys.argv[1:] = ['--help']; main()"
+    )
+    assert (done.returncode, "bench" in done.stdout) == (0, True), done.stderr

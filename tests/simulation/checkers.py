@@ -1,0 +1,224 @@
+"""A checker for each property. They see all that honest members sign, and assume that the others sign anything.
+
+So a certificate counts as formed once enough honest members have signed for it, whether or not anyone holds it.
+"""
+
+from collections import Counter, defaultdict
+from functools import partial
+
+from committee.audit import audit
+from committee.chain import GENESIS
+from committee.events import Deadline, Moment
+from committee.messages import Proposal, Relay, Vote
+from committee.record import rulings
+from committee.statements import Ballot, Kind
+
+
+class Violation(AssertionError):
+    def __init__(self, check, cause):
+        super().__init__(f"{check}: {cause}")
+        self.check = check
+
+
+class Checkers:
+    def __init__(self, world, delta, inference):
+        self._world, self._delta, self._inference = world, delta, inference
+        self.are_satisfied = False
+        self.seen = Counter()
+        """How often each situation came up, to show that the checks had something to check."""
+        self._blocks = {GENESIS.block.hash: GENESIS.block}
+        self._voters = defaultdict(set)
+        self._committed = {}
+        self._said = {}
+        self._signers = defaultdict(set)
+        self._opened = defaultdict(dict)
+        self._window_ends = {}
+        self._certified_counters = set()
+        self._final = {}
+        self._deadlines = 0
+
+    def fail(self, check, cause):
+        raise Violation(check, f"{cause}, at {self._world.now} ms")
+
+    def submitted(self, batch):
+        """Theorem 3.5: a commit within O(f) view changes."""
+        world = self._world
+        views = 2 * world.n + 3
+        longest_view = self._delta * (8 + views + max(m.orderer.view for m in world.members.values() if m))
+        self._by(
+            max(world.now, world.calm) + views * longest_view, partial(self._check_committed, batch), awaited=False
+        )
+
+    def sent(self, seat, message):
+        if isinstance(message, Vote) or (isinstance(message, Proposal) and message.leader.signer == seat):
+            self._once(seat, ("view", message.block.view), message.block)
+            self._blocks[message.block.hash] = message.block
+            self._voters[message.block.hash].add(seat)
+        elif isinstance(message, Ballot) and message.height:
+            for said in message.statements:
+                if self._once(seat, (said.subject, said.slot), (message.height, said)):
+                    self._signers[said.subject, said.kind, said.counter].add(seat)
+                    if said.kind is Kind.CWIT:
+                        self._admitted(seat, message.height, said)
+
+    def timer(self, seat, deadline, due):
+        if isinstance(deadline, Deadline) and deadline.moment is Moment.WINDOW_END:
+            self._window_ends |= {(seat, subject): due for subject in deadline.subjects}
+
+    def after(self, member, event):
+        history = member.orderer.chain.history
+        for height in range(len(history) - 1, 0, -1):
+            if self._committed.setdefault(height, history[height].block) != history[height].block:
+                self.fail("Theorem 3.3", f"two blocks are committed at height {height}")
+            if height - 1 in self._committed:
+                break
+        for height, session in member.sessions.items():
+            if member.seat not in self._opened[height]:
+                self._open(member.seat, height, session)
+            if isinstance(event, Ballot | Relay):
+                self._check_session(member, height, session)
+
+    def _once(self, seat, slot, value):
+        is_new = (seat, slot) not in self._said
+        if self._said.setdefault((seat, slot), value) != value:
+            self.fail("no equivocation", f"seat {seat} signed two things for {slot}")
+        return is_new
+
+    def _by(self, moment, check, awaited=True):
+        def due():
+            self._deadlines -= awaited
+            check()
+
+        self._deadlines += awaited
+        self._world.at(moment + 1, due)
+
+    def _is_calm(self, height):
+        return min(self._opened[height].values(), default=self._world.now) >= self._world.calm
+
+    def _open(self, seat, height, session):
+        world = self._world
+        self._opened[height][seat] = world.now
+        self.seen["denied DA_ACKs"] += bool(session.omitted)
+        if len(self._opened[height]) == len(world.honest) and self._is_calm(height):
+            # Acknowledging, asking for what came early, and relaying take a delay each. A denial waits for triage.
+            rules, f = world.policy.rules, world.thresholds.n - world.thresholds.q
+            hearing = self._inference + rules.window_ms(session.docket.block.view) + f * rules.arbitration_ms
+            denied = hearing if any(world.members[s].sessions[height].omitted for s in world.honest) else 0
+            self._by(world.now + 5 * self._delta + denied + hearing, partial(self._check_decided, height))
+
+    def _check_session(self, member, height, session):
+        for subject, hearing in session.hearings.items():
+            for counter in hearing.tally.counter_qcs:
+                if (subject, counter) not in self._certified_counters and self._is_calm(height):
+                    self._certified_counters.add((subject, counter))
+                    check = partial(self._check_known, "Theorem 3.6", "counter_qcs", height, subject, counter)
+                    self._by(self._world.now + self._delta, check)
+            tally = hearing.tally
+            if tally.stable_qc or tally.fail_qc:
+                final = session.docket.block.hash, tally.stable_qc
+                if self._final.setdefault(subject, final) != final:
+                    self.fail("Theorem 3.4", f"seat {member.seat} certified another value at height {height}")
+
+    def _admitted(self, seat, height, said):
+        """What the cut-off is for: an admitted counter reaches everyone before its witness's window ends."""
+        if self._is_calm(height) and (end := self._window_ends.get((seat, said.subject))) is not None:
+            self.seen["admissions in a running window"] += 1
+            check = partial(self._check_known, "the cut-off", "filed", height, said.subject, said.counter)
+            self._by(max(end, self._world.now), check)
+
+    def _check_known(self, name, listing, height, subject, counter):
+        for seat, opened in self._opened[height].items():
+            # A member that has only just committed the block has to ask for what it missed.
+            if opened + 3 * self._delta < self._world.now:
+                self.seen[name] += 1
+                if counter not in getattr(self._world.members[seat].sessions[height].docket.tallies[subject], listing):
+                    self.fail(name, f"seat {seat} has not heard of {counter}")
+
+    def _check_committed(self, batch):
+        for seat in self._world.honest:
+            if not self._world.members[seat].orderer.has_ordered(batch.tree.root):
+                self.fail("Theorem 3.5", f"seat {seat} has not committed a batch")
+
+    def _check_decided(self, height):
+        for seat in self._world.honest:
+            for hearing in self._world.members[seat].sessions[height].hearings.values():
+                self.seen["equation 3"] += 1
+                if (verdict := hearing.verdict()).outcome == "tentative":
+                    self.fail("equation 3", f"seat {seat} has no outcome at height {height}: {verdict.reason}")
+
+    def outstanding(self):
+        world = self._world
+        if world.now < world.calm or self._deadlines:
+            return "a deadline"
+        for batch in world.batches:
+            if (docket := world.clerk.docket(batch)) is None:
+                return "the clerk to see a commit"
+            for seat in world.honest:
+                for case in batch.cases:
+                    verdict = world.members[seat].verdict(docket.block.height, case.decision.hash)
+                    if verdict is None or verdict.outcome == "tentative":
+                        return f"seat {seat} to decide {case.id}"
+                    if verdict[:2] != docket.tallies[case.decision.hash].verdict(None, case.forged)[:2]:
+                        return f"seat {seat} and the clerk to agree on {case.id}"
+        return None
+
+    def look_for_the_end(self):
+        self._check_possible_commits()
+        if self.outstanding() is None:
+            self._check_possible_certificates()
+            self._check_the_record()
+            self.are_satisfied = True
+
+    def _could_sign(self, honest):
+        return len(honest) + len(self._world.byzantine)
+
+    def _check_possible_commits(self):
+        q, blocks = self._world.scope.roster.q, self._blocks
+        certified = {key: blocks[key] for key, voters in self._voters.items() if self._could_sign(voters) >= q}
+        if max(Counter(block.view for block in certified.values()).values(), default=1) > 1:
+            self.fail("Theorem 3.3", "two blocks of one view can be certified")
+        committed = {}
+        for tip in certified.values():
+            middle = certified.get(tip.parent)
+            block = middle and certified.get(middle.parent)
+            if block and tip.view == block.view + 2:
+                while block.height:
+                    if committed.setdefault(block.height, block) != block:
+                        self.fail("Theorem 3.3", f"two blocks can be committed at height {block.height}")
+                    block = blocks[block.parent]
+        payloads = [block.payload for block in committed.values() if block.size]
+        if len(set(payloads)) < len(payloads) or set(payloads) - {batch.tree.root for batch in self._world.batches}:
+            self.fail("Theorem 3.4", "a batch is ordered twice, or one that nobody submitted")
+
+    def _check_possible_certificates(self):
+        limits, signers = self._world.thresholds, dict(self._signers)
+
+        def could_form(needed, *key):
+            return needed is not None and self._could_sign(signers.get(key, ())) >= needed
+
+        for case in (case for batch in self._world.batches for case in batch.cases):
+            subject = case.decision.hash
+            sem_qc = could_form(limits.k, subject, Kind.PASS, None)
+            ncc = could_form(limits.q, subject, Kind.NO_CHALLENGE, None)
+            if sem_qc and could_form(limits.fail_quorum, subject, Kind.FAIL, None):
+                self.fail("SemQC and FailQC", f"both can form for {case.id}")
+            if case.forged and (sem_qc or ncc):
+                self.fail("fraud", f"{case.id} is forged, and can be certified")
+            for counter in (key[2] for key in signers if key[:2] == (subject, Kind.CWIT)):
+                stands = not could_form(limits.q, subject, Kind.COUNTER_REJECT, counter)
+                if ncc and stands and could_form(limits.q, subject, Kind.CWIT, counter):
+                    self.fail("Definition 3.1", f"an NCC can form for {case.id} beside a standing CounterQC")
+
+    def _check_the_record(self):
+        world = self._world
+        for charges in (world.clerk.charges, *(world.members[seat].charges for seat in world.honest)):
+            if framed := {accusation.culprit for accusation in charges.proven}.intersection(world.honest):
+                self.fail("no framing", f"honest seats {framed} stand accused")
+        self.seen.update(accusation.offence.value for accusation in world.clerk.charges.proven)
+        self.seen["view changes"] += any(b.view > b.parent_view + 1 for b in self._committed.values())
+        for batch in world.batches:
+            for ruling in rulings(world.clerk.take(batch), world.scope, world.policy):
+                self.seen[audit(ruling.bundle(world.scope, world.policy), world.scope.roster).outcome.value] += 1
+                unopposed = world.support[ruling.case.decision.hash] == 1 and not ruling.tally.filed
+                if unopposed and not ruling.case.forged and ruling.verdict.outcome != "stable":
+                    self.fail("Theorem 3.5", f"every honest member passed {ruling.case.id}, and it is not stable")
