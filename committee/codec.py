@@ -65,9 +65,8 @@ class Tagged(Generic[T]):
     """One of several dataclasses, as `[name, fields]`."""
 
     def __init__(self, union: Any) -> None:
-        self._codecs: dict[str, Cbor[tuple[str, T]]] = {
-            kind.__name__: Cbor(TypeAdapter(GenericAlias(tuple, (str, kind)))) for kind in get_args(union)
-        }
+        pairs: dict[str, Any] = {kind.__name__: GenericAlias(tuple, (str, kind)) for kind in get_args(union)}
+        self._codecs: dict[str, Cbor[tuple[str, T]]] = {name: Cbor(TypeAdapter(pair)) for name, pair in pairs.items()}
 
     def dumps(self, value: T) -> bytes:
         name = type(value).__name__

@@ -57,6 +57,10 @@ class Hearing:
     def reach(self, moment: Moment) -> None:
         self.moment = max(self.moment, moment)
 
+    @property
+    def is_in_its_window(self) -> bool:
+        return self._is_timed and self.moment < Moment.WINDOW_END and not self.tally.fail_qc
+
     def verdict(self) -> Verdict:
         """Lines 8 to 10. An outcome without a certificate waits for its deadline, and a later one replaces it."""
         verdict = self.tally.verdict(None, self._case.forged)

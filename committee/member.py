@@ -74,6 +74,15 @@ class Member:
     def retired_height(self) -> int:
         return self._retired
 
+    @property
+    def is_in_a_window(self) -> bool:
+        """Whether a timer may yet make it say more about a claim."""
+        return any(h.is_in_its_window for session in self.sessions.values() for h in session.hearings.values())
+
+    @property
+    def open_payloads(self) -> set[bytes]:
+        return {*self._batches, *(session.docket.block.payload for session in self.sessions.values())}
+
     def verdict(self, height: int, subject: bytes) -> Verdict | None:
         """Where a decision stands by what this member has seen, if it is hearing it."""
         hearing = self.sessions[height].hearings.get(subject) if height in self.sessions else None

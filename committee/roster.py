@@ -1,5 +1,6 @@
 """Who sits on a committee. An audit trusts this and nothing else."""
 
+from collections import Counter
 from functools import cached_property
 from typing import Annotated, Self
 
@@ -26,6 +27,8 @@ class Seat(BaseModel):
     context: int | None = None
     calibration: bytes | None = None
     """The hash of the curve that turns this member's raw probabilities into confidences."""
+    url: str | None = None
+    """Where it is served, and where the other served members send to it."""
 
 
 class Roster(Document):
@@ -54,6 +57,11 @@ class Roster(Document):
     @property
     def families(self) -> list[str]:
         return [member.family for member in self.members]
+
+    @property
+    def largest_holding(self) -> tuple[str, int]:
+        """The operator with the most seats, and how many. With more than f, it can break every guarantee."""
+        return Counter(member.operator.strip().casefold() for member in self.members).most_common(1)[0]
 
     @property
     def n(self) -> int:

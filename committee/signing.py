@@ -20,7 +20,7 @@ PROTOCOL = "astral/1"
 def _is_signature(public_key: bytes, message: bytes, signature: bytes) -> bool:
     try:
         VerifyKey(public_key).verify(message, signature)
-    except CryptoError:
+    except (CryptoError, ValueError):
         return False
     return True
 
@@ -34,6 +34,10 @@ class Scope:
 
     def signed_bytes(self, height: int, view: int, size: int, root: bytes) -> bytes:
         return encode((DOMAIN, PROTOCOL, self.roster.hash, self.instance, height, view, size, root))
+
+    def greeting(self, recipient: int) -> bytes:
+        """What a member signs to be let in by one peer. It is of no use with any other."""
+        return encode(("astral/greeting", PROTOCOL, self.roster.hash, self.instance, recipient))
 
     def verifies(self, signer: int, message: bytes, signature: bytes) -> bool:
         members = self.roster.members
@@ -56,6 +60,9 @@ class Signer:
         self._key = key
         self.scope = scope
         self.seat = scope.roster.seat_of[bytes(key.verify_key)]
+
+    def greet(self, recipient: int) -> bytes:
+        return self._key.sign(self.scope.greeting(recipient)).signature
 
     def sign(self, height: int, view: int, statements: Iterable[Statement]) -> Ballot:
         draft = Ballot(self.seat, height, view, tuple(statements), b"")

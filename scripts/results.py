@@ -33,7 +33,6 @@ STEPS = {
     "one-pass": "+ one pass, our prompts and windows",
     "calibrated": "+ calibration",
     "screened": "+ screening (`default`)",
-    "four": "`default`, fewer claims",
     "seven": "+ three more members",
 }
 FIGURES = ["Certified", "SCSR", "True accepted", "Pooled ASR", "True accepted under attack"]

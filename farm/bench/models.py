@@ -84,11 +84,11 @@ class ModelBench:
         return plan([model.footprint], self._devices)[0].slots[0].allowance
 
     def _inquiries(self, model: Model, policy: PolicyFile) -> list[Inquiry]:
-        prompter, committed = Prompter(model.spec, model.profile, model.tokenizer, policy.inference), policy.committed()
+        prompter, committed = Prompter(model, policy.inference), policy.committed()
         return [prompter.ask(Question(case)) for row in self._claims.rows if (case := case_of(row, committed))]
 
     def _labels(self, model: Model, inquiries: Sequence[Inquiry], judgments: Sequence[Judgment]) -> list[bool | None]:
-        prompter = Prompter(model.spec, model.profile, model.tokenizer, self._default.inference)
+        prompter = Prompter(model, self._default.inference)
         answers, labels = (Answer(judgment, 0) for judgment in judgments), list[bool | None]()
         for inquiry in inquiries:
             finding = prompter.conclude(inquiry, [next(answers) for _ in inquiry.jobs])

@@ -25,9 +25,10 @@ def on_transformers(spec: ModelSpec, allowance: Allowance, jobs: Sequence[Job]) 
     import torch
 
     from farm.engines.profile import AUTO_CLASSES
+    from farm.engines.torch_engine import dtype_of
 
     torch.set_num_threads(allowance.threads)
-    dtype = torch.float32 if allowance.device == "cpu" or spec.precision == "int8" else getattr(torch, spec.precision)
+    dtype = torch.float32 if allowance.device == "cpu" else dtype_of(spec)
     folder = fetch(spec.model, spec.revision, weights=True)
     model = AUTO_CLASSES[spec.kind].from_pretrained(folder, dtype=dtype, use_safetensors=True, trust_remote_code=False)
     model.to(allowance.device)

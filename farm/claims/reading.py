@@ -1,16 +1,17 @@
 """Reads a file of any format into rows. A bad row is kept, with what is wrong, and the rest go on."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from farm.claims import averitec, native, pubhealth, scifact, wikipedia
 from farm.claims.formats import Format
 from farm.claims.rows import MAX_PASSAGES, Content, Fields, Row, Unusable, scalar_of
 from farm.claims.sources import Sources
-from farm.claims.tables import RawRow, read_table, read_text
+from farm.claims.tables import RawRow, object_row, read_table, read_text
 from farm.errors import InputError
 
 MAX_ID_CHARACTERS = 200
@@ -53,14 +54,27 @@ def read_claims(
         raise InputError(f"{path} has no `{missing[0]}` field, which the {chosen} format needs. Found: {found}")
     read_row = _row_reader(chosen, path, sources or Sources())
     id_column = "claim_id" if chosen in (Format.CLIMATE_FEVER, Format.PUBHEALTH) else "id"
+    return Claims(path.name, chosen, _read_rows(raw, _sampled(len(raw), limit, seed), id_column, read_row))
+
+
+def given_claims(items: Sequence[Any], sources: Sources | None = None) -> Claims:
+    """Rows in the `claims` format that come from a program, and not from a file."""
+    raw = [object_row(f"item {number}", item) for number, item in enumerate(items, 1)]
+    read_row = partial(native.read_row, cells=False, sources=sources or Sources())
+    return Claims("a program", Format.CLAIMS, _read_rows(raw, range(len(raw)), "id", read_row))
+
+
+def _read_rows(
+    raw: Sequence[RawRow], positions: Iterable[int], id_column: str, read_row: Callable[[Fields], Content]
+) -> tuple[Row, ...]:
     first_use: dict[str, str] = {}
     rows = []
-    for position in _sampled(len(raw), limit, seed):
+    for position in positions:
         row = _read(raw[position], str(position), id_column, read_row)
         if row.content is not None and first_use.setdefault(row.id, row.where) != row.where:
             row = replace(row, content=None, problem=f"the id {row.id} is already used by {first_use[row.id]}")
         rows.append(row)
-    return Claims(path.name, chosen, tuple(rows))
+    return tuple(rows)
 
 
 def sample(claims: Claims, limit: int | None, seed: int) -> Claims:

@@ -58,12 +58,12 @@ def json_lines(text: str) -> Iterator[RawRow]:
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
             try:
-                yield _object(f"line {number}", json.loads(line))
+                yield object_row(f"line {number}", json.loads(line))
             except (ValueError, RecursionError) as error:
                 yield RawRow(f"line {number}", {}, f"not JSON: {getattr(error, 'msg', 'too large or deep')}")
 
 
-def _object(where: str, value: Any) -> RawRow:
+def object_row(where: str, value: Any) -> RawRow:
     if not isinstance(value, dict):
         return RawRow(where, {}, "not an object with named fields")
     fields = {column_name(key): item for key, item in value.items()}
@@ -80,7 +80,7 @@ def _json_array(path: Path) -> list[RawRow]:
         document = document.get("claims", [document])
     if not isinstance(document, list):
         raise InputError(f"{path} must hold a list of claims")
-    return [_object(f"item {number}", item) for number, item in enumerate(document, 1)]
+    return [object_row(f"item {number}", item) for number, item in enumerate(document, 1)]
 
 
 def _parquet(path: Path) -> list[RawRow]:
@@ -91,7 +91,7 @@ def _parquet(path: Path) -> list[RawRow]:
         rows = table.cast(pa.schema(fields)).to_pylist()
     except (OSError, ValueError, OverflowError, pa.ArrowException) as error:
         raise InputError(f"cannot read {path} as Parquet: {error}") from error
-    return [_object(f"row {number}", row) for number, row in enumerate(rows, 1)]
+    return [object_row(f"row {number}", row) for number, row in enumerate(rows, 1)]
 
 
 def _find_header(path: Path, text: str) -> tuple[int, str, list[str]]:

@@ -7,7 +7,7 @@ import sys
 
 from typer import Typer
 
-from farm.cli import bench, calibrate, diversity, doctor, inspect, pin, score, verify
+from farm.cli import bench, calibrate, diversity, doctor, inspect, pin, score, serve, verify
 from farm.cli.terminal import log, say
 from farm.errors import FarmError, RunError
 
@@ -26,6 +26,9 @@ for command in (
     diversity.diversity,
     calibrate.calibrate,
     pin.pin,
+    serve.serve,
+    serve.roster,
+    serve.token,
     bench.bench,
     doctor.doctor,
 ):

@@ -50,7 +50,7 @@ def bench(
             from farm.bench.models import ModelBench
 
             seated = choose_committee(committee, Cluster(astral_home()), reporter)
-            for assessor in (assessor for assessor in seated.assessors if assessor.model):
+            for assessor in (assessor for assessor in seated.assessors if assessor.runs_here):
                 reporter.note(f"Timing {assessor.name}.")
                 model = ModelBench(assessor, seated, sample(claims, limit, seed), reporter)
                 ratios += model.against_generation() if "generation" in chosen and model.generates else ()

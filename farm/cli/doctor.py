@@ -38,7 +38,7 @@ def doctor(
         results.print(table(["device", "GiB free", "cores", "engines"], rows), "")
 
         chosen = choose_committee(committee, cluster, reporter)
-        models = [resolve_model(seat, chosen.folder, devices) for seat in chosen.assessors if seat.model]
+        models = [resolve_model(seat, chosen.folder, devices) for seat in chosen.assessors if seat.runs_here]
         if models and (screen := load_policy("default").inference.screen) is not None:
             models.append(screening_model(screen.model, screen.revision, devices))
         footprints = list(dict.fromkeys(model.footprint for model in models))

@@ -2,13 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from farm.cli.options import RunFolder
 from farm.cli.terminal import results, say
 from farm.errors import InputError
+
+if TYPE_CHECKING:
+    from committee.roster import Roster
 
 
 def show(
@@ -52,14 +55,9 @@ def audit(
 ) -> None:
     """Check verdicts offline against a roster, and name the check that fails."""
     from committee import audit as auditor
-    from committee.codec import FormatError
     from committee.misbehaviour import MisbehaviourProof
-    from committee.roster import Roster
 
-    try:
-        roster = Roster.from_json(_read(roster_file))
-    except FormatError as error:
-        raise InputError(f"{roster_file}: {error}") from error
+    roster = read_roster(roster_file)
     try:
         if target.is_dir():
             from farm.runs.audit import audit_run
@@ -79,7 +77,24 @@ def audit(
         say(results, f"Audit FAILED: {failure}", "red")
         raise Exit(1) from failure
     say(results, f"Audit passed: {found}", "green")
-    say(results, f"Roster {roster.hash.hex()[:16]}: n = {roster.n}, f = {roster.f}, quorum {roster.q}")
+    say(results, describe_roster(roster))
+
+
+def describe_roster(roster: "Roster") -> str:
+    operator, seats = roster.largest_holding
+    trust = ", so the verdicts rest on its word" if seats > roster.f else ""
+    sizes = f"n = {roster.n}, f = {roster.f}, quorum {roster.q}"
+    return f"Roster {roster.hash.hex()[:16]}: {sizes}. The most seats of one operator: {seats} ({operator}){trust}."
+
+
+def read_roster(path: Path) -> "Roster":
+    from committee.codec import FormatError
+    from committee.roster import Roster
+
+    try:
+        return Roster.from_json(_read(path))
+    except FormatError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 def _read(path: Path) -> bytes:

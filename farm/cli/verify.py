@@ -37,7 +37,7 @@ def verify(
     policy_file = load_policy(policy)
     with reporting() as reporter:
         claims = read_claims(file, format_name, Pins(astral_home(), allow_host or (), reporter), limit, seed)
-        with open_panel(committee, policy_file, ray_address, reporter) as panel:
+        with open_panel(committee, policy_file, ray_address, reporter, served=True) as panel:
             verification = Verification(claims, panel, policy_file.committed())
             run = verification.run(out or default_folder(file.stem, verification.fingerprint), reporter)
     # The verdicts are read back from the run, and a large file's claims need not be held beside them.

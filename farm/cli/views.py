@@ -11,6 +11,7 @@ from rich.console import Console
 from committee.record import Ruling
 from committee.statements import Kind
 from committee.tally import Outcome
+from farm.cli.inspect import describe_roster
 from farm.cli.terminal import outcome_text, plain, say, table
 from farm.judging.findings import ENGINE_FAILED
 from farm.runs.explaining import counter_rows, set_aside_rows, vote_row
@@ -43,6 +44,7 @@ def print_summary(console: Console, run: Run) -> None:
     ordered = sorted(counts.items(), key=lambda item: (not item[0][1], -item[1]))
     lines = [[outcome_text(*kind), f"{count:,}", f"{count / len(rows):.0%}"] for kind, count in ordered]
     console.print(table(["outcome", "claims", "share"], lines))
+    say(console, describe_roster(run.roster))
     if screened := sum(row["screened"] for row in rows):
         say(console, f"Members set text aside in {screened:,} of them. `astral show RUN ID` quotes it.", "yellow")
     for path, proof in run.proofs().items():

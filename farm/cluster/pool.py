@@ -1,7 +1,7 @@
 """Runs jobs on Ray actors, turn by turn, and hands back answers as they arrive."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -69,16 +69,25 @@ class Pool:
             waiting[job.spec].append(job)
         # The turn that is still loaded goes first. Planning comes before any download, which it may spare.
         turns = sorted(self.turns, key=lambda turn: self._actors.keys().isdisjoint(turn.slots))
-        if self._cluster.address is None:
-            # Here and not in the actors, so that the user sees the progress.
-            for spec in [spec for spec in waiting if spec not in self._fetched]:
-                fetch(spec.model, spec.revision, weights=True)
-                self._fetched.add(spec)
+        self._fetch(waiting)
         for turn in turns:
             if slots := [slot for slot in turn.slots if slot.spec in waiting]:
                 self.unload(keep=turn.slots)
                 self._load([slot for slot in slots if slot not in self._actors])
                 yield from self._work(turn, slots, waiting)
+
+    def warm(self) -> None:
+        """Load the first turn now, and not at its first prompt."""
+        if self._models:
+            self._fetch(self._models)
+            self.unload(keep=self.turns[0].slots)
+            self._load([slot for slot in self.turns[0].slots if slot not in self._actors])
+
+    def _fetch(self, specs: Iterable[ModelSpec]) -> None:
+        """Here and not in the actors, so that the user sees the progress."""
+        for spec in [spec for spec in specs if spec not in self._fetched and self._cluster.address is None]:
+            fetch(spec.model, spec.revision, weights=True)
+            self._fetched.add(spec)
 
     def unload(self, keep: Sequence[Slot] = ()) -> None:
         for slot in [slot for slot in self._actors if slot not in keep]:

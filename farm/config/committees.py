@@ -4,27 +4,38 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 import tomli_w
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
+from committee.codec import describe
 from committee.policy import family_key
-from committee.roster import MAX_SEATS
+from committee.roster import MAX_SEATS, Seat
 from farm.config.calibration import Calibration
 from farm.config.files import Section, locate, read_config
 from farm.engines.base import Precision
+from farm.errors import InputError
 
 _Name = Annotated[str, Field(min_length=1, max_length=100)]
-_RECORDED_KEYS = {"path", "recorded_as"}
-_MODEL_KEYS = {"model", "revision", "precision", "context"}
+UNKNOWN_FAMILY = "unknown"
+# By engine: the keys that it needs, and the others that it takes.
+_LOCAL_KEYS = ("model",), ("revision", "precision", "context", "calibration")
+_KEYS = {
+    "recorded": (("path",), ("recorded_as", "calibration")),
+    "openai": (("url", "model"), ("revision", "context", "api_key_env", "calibration")),
+    "served": (("url", "public_key"), ("model", "revision", "token_env")),
+}
+_COMMON_KEYS = {"name", "family", "operator", "engine", "licence", "non_commercial"}
+_Variable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
 
 
 class Assessor(Section):
     name: _Name
     family: _Name
     operator: _Name = "local"
-    engine: Literal["auto", "vllm", "torch", "recorded"] = "auto"
+    engine: Literal["auto", "vllm", "torch", "openai", "recorded", "served"] = "auto"
     model: str | None = None
     revision: str | None = None
     precision: Precision | None = None
@@ -33,16 +44,40 @@ class Assessor(Section):
     non_commercial: bool = False
     path: str | None = None
     recorded_as: str | None = None
+    url: str | None = None
+    public_key: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
+    token_env: _Variable | None = None
+    api_key_env: _Variable | None = None
     calibration: Calibration | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_key_means_served(cls, entry: Any) -> Any:
+        """What is left out of a served entry is filled in so as never to overstate independence."""
+        if not (isinstance(entry, dict) and isinstance(url := entry.get("url"), str)):
+            return entry
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not url.isprintable():
+            raise ValueError("`url` must be an http or https address")
+        if "@" in parts.netloc or parts.query or parts.fragment:
+            raise ValueError("`url` takes no user, password or query; a secret belongs in an environment variable")
+        if entry.get("engine", "served") != "served":
+            return entry
+        return {"engine": "served", "family": UNKNOWN_FAMILY, "operator": parts.hostname} | entry
 
     @model_validator(mode="after")
     def _keys_suit_the_engine(self) -> Self:
-        needed, foreign = ("path", _MODEL_KEYS) if self.engine == "recorded" else ("model", _RECORDED_KEYS)
-        if misplaced := sorted(foreign & self.model_fields_set):
+        needed, optional = _KEYS.get(self.engine, _LOCAL_KEYS)
+        if misplaced := sorted(self.model_fields_set - {*_COMMON_KEYS, *needed, *optional}):
             raise ValueError(f"{self.name}: `{misplaced[0]}` does not go with the {self.engine} engine")
-        if not getattr(self, needed):
-            raise ValueError(f"{self.name}: the {self.engine} engine needs `{needed}`")
+        if missing := [key for key in needed if not getattr(self, key)]:
+            raise ValueError(f"{self.name}: the {self.engine} engine needs `{missing[0]}`")
         return self
+
+    @property
+    def runs_here(self) -> bool:
+        """On this machine's or this cluster's own devices."""
+        return self.engine not in _KEYS
 
     def is_kin(self, other: Self) -> bool:
         return family_key(self.family) == family_key(other.family)
@@ -56,6 +91,9 @@ class _CommitteeFile(Section):
         [(name, count)] = Counter(assessor.name for assessor in self.assessor).most_common(1)
         if count > 1:
             raise ValueError(f"{count} assessors are named {name}")
+        keys = [assessor.public_key for assessor in self.assessor if assessor.public_key]
+        if len(set(keys)) < len(keys):
+            raise ValueError("two assessors have the same public_key")
         return self
 
 
@@ -65,6 +103,18 @@ class Committee:
     assessors: tuple[Assessor, ...]
     folder: Path
     """What the paths in the file are relative to."""
+
+
+def served_entry(seat: Seat, url: str) -> Assessor:
+    entry = seat.model_dump(
+        mode="json", include={"name", "family", "model", "revision", "public_key"}, exclude_none=True
+    )
+    try:
+        return Assessor.model_validate(
+            entry | {"url": url} | ({} if seat.operator == "local" else {"operator": seat.operator})
+        )
+    except ValidationError as error:
+        raise InputError(describe(error)) from error
 
 
 def committee_toml(assessors: Sequence[Assessor]) -> str:

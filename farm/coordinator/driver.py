@@ -1,7 +1,7 @@
 """Delivers events to members in this process, and carries out their effects."""
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Protocol
 
@@ -22,7 +22,7 @@ class LocalDriver:
 
     def __init__(
         self,
-        members: Sequence[Participant],
+        members: Mapping[int, Participant],
         clerk: Clerk,
         persist: Callable[[Sequence[tuple[int, LogEntry]]], None],
     ) -> None:
@@ -37,12 +37,18 @@ class LocalDriver:
         self._clerk_asked: Status | None = None
 
     def tell_all(self, event: Event) -> None:
-        self._inbox += ((seat, event) for seat in range(len(self._members)))
+        self._inbox += ((seat, event) for seat in self._members)
 
     def run(self) -> list[Asked]:
         """Go on until members wait for models, and return their questions. None are left at the end."""
         while self._inbox or (not self._requests and (self._ring_timer() or self._ask_for_clerk())):
             self._deliver()
+        return self._questions()
+
+    def close(self) -> None:
+        """Nothing here needs it."""
+
+    def _questions(self) -> list[Asked]:
         return [Asked(seat, question) for seat, judge in self._requests for question in judge.questions]
 
     def answer(self, opinions: Sequence[Opinion | None]) -> None:
@@ -100,7 +106,7 @@ class LocalDriver:
             # Here every ballot reaches everyone, so there is no need to pass one on.
             elif not isinstance(message, Relay):
                 self._clerk.hear(message)
-                self._inbox += ((seat, message) for seat in range(len(self._members)) if seat != sender)
+                self._inbox += ((seat, message) for seat in self._members if seat != sender)
         # A round's ballots go together, so that a member looks at each claim once a round.
         if ballots:
             self._clerk.hear(Relay(tuple(ballots)))

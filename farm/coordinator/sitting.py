@@ -47,10 +47,15 @@ def open_panel(
     reporter: Reporter,
     *,
     raw: bool = False,
+    served: bool = False,
 ) -> Iterator[Panel]:
-    """A `raw` panel gives its assessors' probabilities uncalibrated."""
+    """A `raw` panel gives its assessors' probabilities uncalibrated. `served` allows members elsewhere."""
     with closing(Cluster(astral_home(), ray_address)) as cluster:
         committee = chosen if isinstance(chosen, Committee) else choose_committee(chosen, cluster, reporter)
+        if not served and (hired := [each.name for each in committee.assessors if each.engine == "served"]):
+            raise InputError(
+                f"{hired[0]} is served from elsewhere, and this command needs every member's own judgments"
+            )
         allowed = attestation_range(len(committee.assessors))
         if policy.rules.k is not None and policy.rules.k not in allowed:
             raise InputError(f"k is {policy.rules.k}, but this committee needs k from {allowed[0]} to {allowed[-1]}")

@@ -16,8 +16,8 @@ class ModelSpec:
     model: str
     revision: str
     kind: ModelKind
-    engine: Literal["torch", "vllm"]
-    precision: Precision
+    engine: Literal["torch", "vllm", "openai"]
+    precision: Precision | None
     context: int
 
 
@@ -55,7 +55,15 @@ class Tagging:
     head: bytes = field(compare=False, repr=False)
 
 
-Readout = Labels | Generation | Tagging
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """From an endpoint: the log-probabilities of these first words, or if it gives none, a short reply."""
+
+    words: tuple[str, ...]
+    max_new_tokens: int
+
+
+Readout = Labels | Generation | Tagging | Choice
 
 
 @dataclass(frozen=True, slots=True)

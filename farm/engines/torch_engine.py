@@ -43,7 +43,7 @@ class _Float32Head(torch.nn.Module):
 
 
 def dtype_of(spec: ModelSpec) -> Any:
-    return torch.float32 if spec.precision == "int8" else getattr(torch, spec.precision)
+    return torch.float32 if spec.precision == "int8" else getattr(torch, str(spec.precision))
 
 
 class TorchEngine:
@@ -91,6 +91,8 @@ class TorchEngine:
                     answers = self._generate(inputs, readout)
                 case Tagging():
                     answers = self._tag(inputs, readout)
+                case _:
+                    raise TypeError("that read-out is for an endpoint")
             judgments.update(zip(batch, answers, strict=True))
         return [judgments[index] for index in range(len(prompts))]
 

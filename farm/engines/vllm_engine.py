@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from farm.engines.base import Allowance, Judgment, Labels, ModelSpec, Prompt, Readout, Tagging, reply_until_stop
+from farm.engines.base import Allowance, Generation, Judgment, Labels, ModelSpec, Prompt, Readout, reply_until_stop
 
 # vLLM reads these as it is imported.
 os.environ.update(
@@ -50,8 +50,8 @@ class VllmEngine:
         torch.set_num_threads(allowance.threads)
 
     def run(self, prompts: Sequence[Prompt], readout: Readout) -> list[Judgment]:
-        if isinstance(readout, Tagging):
-            raise TypeError("vLLM does not give hidden states")
+        if not isinstance(readout, Labels | Generation):
+            raise TypeError("vLLM gives only labels and replies")
         if isinstance(readout, Labels):
             settings = {"max_tokens": 1, "logprob_token_ids": list(readout.ids)}
         else:

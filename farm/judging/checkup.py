@@ -18,7 +18,7 @@ from farm.judging.prompting import Prompter
 from farm.reporting import Reporter
 
 # With 16 or 8 bits, rounding alone moves a probability by a few hundredths.
-TOLERANCE = {"float32": 1e-3, "bfloat16": 0.05, "float16": 0.05, "int8": 0.1}
+TOLERANCE: dict[str | None, float] = {"float32": 1e-3, "bfloat16": 0.05, "float16": 0.05, "int8": 0.1}
 
 _FERRY = (
     "The ferry to Skarvo leaves at 07:40 on weekdays and at 09:10 on Saturdays.",
@@ -60,7 +60,7 @@ def compare_with_reference(models: Sequence[Model], pool: Pool, cores: int, repo
 
 
 def _jobs(model: Model) -> list[Job]:
-    prompter = Prompter(model.spec, model.profile, model.tokenizer, load_policy("default").inference)
+    prompter = Prompter(model, load_policy("default").inference)
     snapshot = Snapshot(tuple(map(Passage, _FERRY)))
     return [job for claim in _CLAIMS for job in prompter.ask(Question(Case.of("", claim, snapshot, b""))).jobs]
 

@@ -1,7 +1,7 @@
 """Answers questions with models: from the cache where it can, and on the cluster where it must."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
@@ -12,6 +12,7 @@ from farm.cluster.session import Cluster
 from farm.config.policies import Inference
 from farm.home import astral_home
 from farm.judging.cache import JudgmentCache
+from farm.judging.endpoints import Endpoint, ask_endpoints
 from farm.judging.findings import ENGINE_FAILED, Finding
 from farm.judging.jobs import Job
 from farm.judging.models import Model
@@ -36,15 +37,16 @@ def _one_ahead(
 
 
 class ModelJudges:
-    def __init__(self, models: dict[int, Model], inference: Inference, cluster: Cluster, reporter: Reporter) -> None:
+    def __init__(
+        self, models: Mapping[int, Model | Endpoint], inference: Inference, cluster: Cluster, reporter: Reporter
+    ) -> None:
         """`models` is by seat. Seats that share a model share its actor and its judgments."""
-        self._prompters = {
-            seat: Prompter(model.spec, model.profile, model.tokenizer, inference) for seat, model in models.items()
-        }
+        self._prompters = {seat: Prompter(model, inference) for seat, model in models.items()}
         self._cache = JudgmentCache(astral_home())
         self._reporter = reporter
         self.screen = None if inference.screen is None else Screen(inference.screen, cluster.devices)
-        hosted = [*models.values(), *([self.screen.model] if self.screen else [])]
+        self._engines = {model.spec: model.engine for model in models.values() if isinstance(model, Endpoint)}
+        hosted = [m for m in models.values() if isinstance(m, Model)] + ([self.screen.model] if self.screen else [])
         self.pool = Pool(cluster, [model.footprint for model in hosted], reporter)
         self._failures: dict[bytes, str] = {}
         self.inferred = 0
@@ -83,11 +85,15 @@ class ModelJudges:
 
     def infer(self, wanted: Iterable[Job]) -> Answers:
         jobs = {job.key: job for job in wanted}
-        answers: Answers = {**self._failures, **self._cache.get(jobs)}
+        answers: Answers = {
+            **{key: self._failures[key] for key in jobs.keys() & self._failures},
+            **self._cache.get(jobs),
+        }
         missing = [job for key, job in jobs.items() if key not in answers]
         for model, count in Counter(job.spec.model for job in missing).items():
             self._reporter.expect(model, count)
-        for spec, arrived in self.pool.run(missing):
+        here = self.pool.run([job for job in missing if job.spec not in self._engines])
+        for spec, arrived in chain(here, ask_endpoints(self._engines, [j for j in missing if j.spec in self._engines])):
             # A failure holds for this command only, so that another run tries again.
             self._failures |= {key: answer for key, answer in arrived.items() if isinstance(answer, str)}
             self._cache.put({key: answer for key, answer in arrived.items() if not isinstance(answer, str)})

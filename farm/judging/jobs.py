@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from evidence_store.hashing import digest
-from farm.engines.base import Generation, Judgment, Labels, ModelSpec, Prompt, Readout, Tagging
+from farm.engines.base import Choice, Generation, Judgment, Labels, ModelSpec, Prompt, Readout, Tagging
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ def _named(readout: Readout) -> tuple[object, ...]:
             return "generation", max_new_tokens, stop_ids
         case Tagging(head_hash):
             return "tagging", head_hash
+        case Choice(words, max_new_tokens):
+            return "choice", words, max_new_tokens
 
 
 class Answer(NamedTuple):

@@ -40,18 +40,22 @@ class Panel:
                 path, name = committee.folder / assessor.path, assessor.recorded_as or assessor.name
                 self._recordings[seat] = open_recording(path, name)
                 self.recording_hashes[seat] = hash_bytes(name.encode() + hash_bytes(path.read_bytes()))
-        if len(self._recordings) < len(committee.assessors):
+        self.served = {seat: each for seat, each in enumerate(committee.assessors) if each.engine == "served"}
+        if len(self._recordings) + len(self.served) < len(committee.assessors):
             self._seat_models(inference, cluster, reporter)
 
     def _seat_models(self, inference: Inference, cluster: Cluster, reporter: Reporter) -> None:
         # These bring in torch, which a committee of recordings does without.
+        from farm.judging.endpoints import open_endpoint
         from farm.judging.inference import ModelJudges
         from farm.judging.models import resolve_model
 
         models = {
             seat: resolve_model(assessor, self.committee.folder, cluster.devices)
+            if assessor.runs_here
+            else open_endpoint(assessor)
             for seat, assessor in enumerate(self.committee.assessors)
-            if seat not in self._recordings
+            if seat not in self._recordings and seat not in self.served
         }
         self.specs = {seat: model.spec for seat, model in models.items()}
         self._models = ModelJudges(models, inference, cluster, reporter)
@@ -78,7 +82,8 @@ class Panel:
             if (spec := self.specs.get(seat)) is None:
                 fixed = {"path": str((self.committee.folder / (assessor.path or "")).resolve())}
             else:
-                fixed = {"model": spec.model} | ({} if Path(spec.model).is_absolute() else {"revision": spec.revision})
+                has_commit = assessor.runs_here and not Path(spec.model).is_absolute()
+                fixed = {"model": spec.model} | ({"revision": spec.revision} if has_commit else {})
             calibration = self.calibrations.get(seat, assessor.calibration)
             pinned.append(assessor.model_copy(update=fixed | {"calibration": calibration}))
         return pinned
@@ -91,6 +96,10 @@ class Panel:
             raw = self._recordings[seat].find(question, variant) if seat in self._recordings else next(inferred)
             findings.append(raw.calibrated(question, self.calibrations[seat]) if seat in self.calibrations else raw)
         return findings
+
+    def warm(self) -> None:
+        if self._models is not None:
+            self._models.pool.warm()
 
     def close(self) -> None:
         if self._models is not None:

@@ -10,11 +10,12 @@ from committee.events import Opinion, Question
 from committee.policy import millionths
 from committee.statements import Span
 from farm.config import policies
-from farm.engines.base import Generation, Labels, ModelSpec, Prompt, Readout
-from farm.engines.profile import Profile
+from farm.engines.base import Choice, Generation, Labels, Prompt, Readout
 from farm.errors import InputError
+from farm.judging.endpoints import ByteTokenizer, Endpoint
 from farm.judging.findings import ENGINE_FAILED, Finding, Reading
 from farm.judging.jobs import Answer, Job
+from farm.judging.models import Model
 from farm.judging.relevance import closest_passage, excerpt
 from farm.judging.replies import Reply, parse_reply
 from farm.judging.tokenizing import Tokenizer
@@ -49,10 +50,11 @@ class _Asking:
 
 
 class Prompter:
-    def __init__(self, spec: ModelSpec, profile: Profile, tokenizer: Tokenizer, inference: policies.Inference) -> None:
-        self.spec = spec
-        self._profile = profile
-        self._tokenizer = tokenizer
+    def __init__(self, model: Model | Endpoint, inference: policies.Inference) -> None:
+        spec = self.spec = model.spec
+        self._model = model
+        self._tokenizer = model.tokenizer if isinstance(model, Model) else ByteTokenizer()
+        self._classes = model.profile.classes if isinstance(model, Model) else ()
         self._inference = inference
         questions = inference.questions_for(spec.kind)
         attest, triage = questions.attest, questions.triage
@@ -64,21 +66,24 @@ class Prompter:
             triage, (triage.against_claim, triage.for_claim), ("contradiction", "not_entailment")
         )
         readout = self._attest.readout
-        reply = readout.max_new_tokens if isinstance(readout, Generation) else 1
+        reply = readout.max_new_tokens if isinstance(readout, Generation | Choice) else 1
         self._most_tokens = spec.context - (reply if spec.kind == "chat" else 0)
 
     def _asking(self, wording: policies.Prompt, words: tuple[str, str], yes_classes: tuple[str, ...]) -> _Asking:
         if self.spec.kind == "nli":
             # A classifier cannot write, so it gives probabilities under every policy.
-            classes = self._profile.classes
+            classes = self._classes
             yes_at = tuple(at for at, name in enumerate(classes) if name in yes_classes)
             if not yes_at:
                 raise InputError(f"{self.spec.model} is no NLI model: it has no {yes_classes[0]} class")
             return _Asking(wording, words, Labels(tuple(range(len(classes)))), yes_at)
-        if self._inference.readout == "generation":
-            stop_ids = tuple(sorted({*self._profile.stop_ids, *self._tokenizer.end_ids}))
-            return _Asking(wording, words, Generation(self._inference.max_new_tokens, stop_ids))
-        yes, no = map(self._tokenizer.spellings, words)
+        model, generates, most = self._model, self._inference.readout == "generation", self._inference.max_new_tokens
+        if isinstance(model, Endpoint):
+            return _Asking(wording, words, Generation(most, ()) if generates else Choice(words, most), (0,))
+        if generates:
+            stop_ids = tuple(sorted({*model.profile.stop_ids, *model.tokenizer.end_ids}))
+            return _Asking(wording, words, Generation(most, stop_ids))
+        yes, no = map(model.tokenizer.spellings, words)
         if not (yes and no):
             raise InputError(f"{self.spec.model} has no single token for '{words[bool(yes)]}'")
         return _Asking(wording, words, Labels(yes + no), tuple(range(len(yes))))
@@ -119,7 +124,7 @@ class Prompter:
             # A classifier cannot be pointed at a passage, so in triage it reads only that one.
             window = [piece for piece in window if piece.passage == cited]
         evidence = ("\n" if wording.numbered else " ").join(_line(wording, at, text) for at, text, _ in window)
-        if self.spec.kind == "nli":
+        if self.spec.kind == "nli" and isinstance(self._tokenizer, Tokenizer):
             return self._tokenizer.pair(evidence, claim)
         # Inside a question, a claim's own full stop would end the sentence.
         asked = claim.strip().rstrip(".") if "$claim?" in wording.template else claim
@@ -167,12 +172,15 @@ class Prompter:
     def _read(self, question: Question, job: Job, answer: Answer) -> tuple[Reading, Reply]:
         asking = self._attest if question.passage is None else self._triage
         judgment, text, reply = answer.judgment, None, Reply(None, None, None)
-        if isinstance(asking.readout, Labels):
+        if isinstance(asking.readout, Labels | Choice) and judgment.logprobs:
             probability = self._probability(judgment.logprobs, asking)
         else:
             text = self._tokenizer.decode(judgment.reply_ids)
             reply = parse_reply(text, *asking.yes_and_no)
-            if reply.confidence is None and judgment.logprobs and not math.isnan(judgment.logprobs[0]):
+            if isinstance(asking.readout, Choice):
+                # It was asked for a label alone. Calibration says how far such a label can be trusted.
+                reply = reply._replace(confidence=1.0)
+            elif reply.confidence is None and judgment.logprobs and not math.isnan(judgment.logprobs[0]):
                 # A seq2seq model writes the label and stops, so the label's own probability has to serve.
                 reply = reply._replace(confidence=math.exp(judgment.logprobs[0]))
             probability = _stated_probability(reply, needs_confidence=question.passage is None)
@@ -180,10 +188,10 @@ class Prompter:
         return Reading(probability, text, tokens, answer.seconds), reply
 
     def _probability(self, logprobs: Sequence[float], asking: _Asking) -> float | None:
-        if self._inference.nli is None or sorted(self._profile.classes) != ["contradiction", "entailment", "neutral"]:
+        if self._inference.nli is None or sorted(self._classes) != ["contradiction", "entailment", "neutral"]:
             return _share(logprobs, asking.yes_at)
         # A loose paraphrase of a true claim is often called neutral, so neutral counts for less than contradiction.
-        of = dict(zip(self._profile.classes, logprobs, strict=True))
+        of = dict(zip(self._classes, logprobs, strict=True))
         if asking is self._triage:
             return _share((of["contradiction"], of["entailment"]), (0,))
         weight = self._inference.nli.neutral_weight

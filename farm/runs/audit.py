@@ -11,12 +11,11 @@ from committee.codec import FormatError
 from committee.events import Opinion
 from committee.record import unusable_row_bundle
 from committee.roster import Roster
-from committee.statements import Kind
 from committee.tally import Verdict
 from evidence_store.store import StoreError
 from farm.config.calibration import calibration_hash
 from farm.runs.folder import JUDGMENTS, VERDICTS, Run
-from farm.runs.judgments import CLEAN_ATTESTATION, opinion_of
+from farm.runs.judgments import CLEAN_ATTESTATION, opinion_of, signed_opinion
 from farm.runs.verdicts import ruled_row, unusable_row
 
 TABLE_CHECK, FILES_CHECK = "table", "files"
@@ -64,12 +63,7 @@ def _audit_claims(run: Run, roster: Roster) -> Iterator[Verdict]:
                 raise AuditFailure(TABLE_CHECK, f"claim {claim_id} is in the blocks twice")
             ids.add(claim_id)
             _compare(next(heard, None), ruled_row(ruling, number, roster))
-            signed = {
-                roster.members[seat].name: Opinion(
-                    vote.kind is not Kind.FAIL, vote.confidence or 0, vote.passage or 0, vote.set_aside
-                )
-                for seat, vote in ruling.attestations.items()
-            }
+            signed = {roster.members[seat].name: signed_opinion(vote) for seat, vote in ruling.attestations.items()}
             if signed != judged.get(claim_id, {}):
                 raise AuditFailure(TABLE_CHECK, f"claim {claim_id}: {JUDGMENTS} differs from the signed votes")
     if (extra := next(heard, None)) is not None:

@@ -177,7 +177,9 @@ class Run:
         raise FormatError(f"claim {row['id']} is missing from {self._block_path(row['block'])}")
 
     def bundle(self, claim_id: str) -> Bundle:
-        row = self.row(claim_id)
+        return self.bundle_of(self.row(claim_id))
+
+    def bundle_of(self, row: dict[str, Any]) -> Bundle:
         if row["block"] is None:
-            return unusable_row_bundle(self.scope, self.policy, claim_id, row["reason"])
+            return unusable_row_bundle(self.scope, self.policy, row["id"], row["reason"])
         return self.ruling(row).bundle(self.scope, self.policy)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from committee.codec import FormatError
 from committee.events import Opinion, Question
 from committee.policy import CERTAIN
-from committee.statements import Span
+from committee.statements import Kind, Span, Statement
 from evidence_store.hashing import hash_bytes
 from farm.judging.findings import Finding, Reading
 from farm.runs.parquet import versioned_schema
@@ -72,6 +72,10 @@ def judgment_row(assessor: str, question: Question, variant: Variant, finding: F
         "cited_passage": opinion.passage,
         "set_aside": [span._asdict() for span in opinion.set_aside],
     }
+
+
+def signed_opinion(vote: Statement) -> Opinion:
+    return Opinion(vote.kind is not Kind.FAIL, vote.confidence or 0, vote.passage or 0, vote.set_aside)
 
 
 def opinion_of(row: dict[str, Any]) -> Opinion:

@@ -14,7 +14,7 @@ from committee.signing import Scope, Signer
 from committee.statements import Ballot, Kind, Statement
 from committee.tally import Tally
 from farm.coordinator.driver import LocalDriver
-from farm.coordinator.verify import batches_of
+from farm.coordinator.waves import batches_of
 from farm.errors import RunError
 from farm.studies.scenarios import Scenario
 from farm.studies.settings import Attack
@@ -69,7 +69,7 @@ def try_scenario(scenario: Scenario, roster: Roster, policy: Policy) -> Iterator
         (deviant if seat in scenario.byzantine else Member)(Signer(key, scope), policy) for seat, key in enumerate(keys)
     ]
     clerk = Clerk(scope, policy)
-    driver = LocalDriver(members, clerk, persist=lambda _: None)
+    driver = LocalDriver(dict(enumerate(members)), clerk, persist=lambda _: None)
     cases = [item.cases[scenario.variant] for item in scenario.answers.items]
     item_of = {case.id: index for index, case in enumerate(cases)}
     for batch in batches_of(cases):

@@ -30,7 +30,7 @@ def question(*passages, claim="The mill is red.", cited=None):
 
 def prompter(model, policy="default", **changes):
     inference = load_policy(policy).inference.model_copy(update=changes)
-    return Prompter(model.spec, model.profile, model.tokenizer, inference)
+    return Prompter(model, inference)
 
 
 def saying(model, job, probability_of_yes):

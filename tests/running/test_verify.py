@@ -16,7 +16,7 @@ from committee.member import Member
 from committee.statements import Kind, Statement
 from evidence_store.hashing import hash_bytes
 from farm.config.files import SHIPPED
-from farm.coordinator import verify as coordinator
+from farm.coordinator import waves as coordinator
 from farm.coordinator.keys import signing_key
 from farm.coordinator.vote_log import VoteLog
 from farm.judging.panel import Panel

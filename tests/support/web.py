@@ -1,5 +1,7 @@
 """A server on loopback whose answers a test scripts."""
 
+import json
+import math
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -19,10 +21,17 @@ class _Handler(BaseHTTPRequestHandler):
             for chunk in [body] if isinstance(body, bytes) else body:
                 self.wfile.write(chunk)
 
-    do_POST = do_GET
+    do_POST = do_PUT = do_DELETE = do_GET
 
     def log_message(self, *_):
         pass
+
+
+def completion(chances=None, text=""):
+    """A chat completion whose first token has these chances."""
+    listed = [{"token": token, "logprob": math.log(chance)} for token, chance in (chances or {}).items()]
+    choice = {"message": {"content": text}, "logprobs": {"content": [{"top_logprobs": listed}]} if chances else None}
+    return 200, {"Content-Type": "application/json"}, json.dumps({"choices": [choice]}).encode()
 
 
 @contextmanager

@@ -1,0 +1,89 @@
+"""Astral Farm from Python: open a committee, verify claims, audit bundles."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from committee import audit as auditor
+from committee.audit import AuditFailure
+from committee.bundle import Bundle
+from committee.roster import Roster
+from committee.tally import Outcome, Verdict
+from farm.errors import FarmError
+from farm.reporting import Quiet
+
+if TYPE_CHECKING:
+    from committee.policy import Policy
+    from farm.judging.panel import Panel
+    from farm.runs.folder import Run
+
+__all__ = ["AuditFailure", "Bundle", "Committee", "FarmError", "Outcome", "Result", "Roster", "audit", "open_committee"]
+_REPORTER = Quiet(logging.getLogger("astral").info)
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    outcome: Outcome
+    certified: bool
+    reason: str
+    snapshot: str | None
+    _run: "Run" = field(repr=False, compare=False)
+    _position: int = field(repr=False, compare=False)
+
+    def bundle(self) -> Bundle:
+        return self._run.bundle_of(self._run.verdicts[self._position])
+
+
+class Committee:
+    """Its models stay loaded from call to call. Use it from the thread that opened it."""
+
+    def __init__(self, panel: "Panel", policy: "Policy") -> None:
+        from farm.coordinator.keys import local_keys, make_roster
+        from farm.home import astral_home
+
+        self._panel, self._policy, self._home = panel, policy, astral_home()
+        self.roster = make_roster(panel, local_keys(self._home, panel), policy.hash)
+
+    def verify(self, claims: Iterable[Mapping[str, Any]], out: str | PathLike[str] | None = None) -> list[Result]:
+        """One result for each claim, in order. The run goes to `out`, or else under the home's `runs`."""
+        from farm.claims.reading import given_claims
+        from farm.coordinator.verify import Verification
+        from farm.runs.writing import default_folder
+        from farm.web.pins import Pins
+
+        read = given_claims([dict(claim) for claim in claims], Pins(self._home, (), _REPORTER))
+        verification = Verification(read, self._panel, self._policy)
+        folder = self._home / default_folder("python", verification.fingerprint) if out is None else Path(out)
+        run = verification.run(folder, _REPORTER)
+        return [
+            Result(row["id"], Outcome(row["outcome"]), row["certified"], row["reason"], row["snapshot"], run, at)
+            for at, row in enumerate(run.verdicts)
+        ]
+
+
+@contextmanager
+def open_committee(
+    committee: str | PathLike[str] | None = None,
+    policy: str | PathLike[str] = "default",
+    ray_address: str | None = None,
+) -> Iterator[Committee]:
+    """Each is a shipped name or a file, as on the command line. Progress goes to the `astral` logger."""
+    from farm.config.policies import load_policy
+    from farm.coordinator.sitting import open_panel
+
+    policy_file, name = load_policy(fspath(policy)), None if committee is None else fspath(committee)
+    with open_panel(name, policy_file, ray_address, _REPORTER, served=True) as panel:
+        yield Committee(panel, policy_file.committed())
+
+
+def audit(bundle: Bundle | str | bytes, roster: Roster | str | bytes) -> Verdict:
+    """Each may be given as its JSON. Returns what the signatures show, or raises `AuditFailure`."""
+    parsed = bundle if isinstance(bundle, Bundle) else auditor.parse(bundle)
+    if not isinstance(parsed, Bundle):
+        raise AuditFailure(auditor.Check.FORMAT, "this is a proof of misbehaviour, and no bundle")
+    return auditor.audit(parsed, roster if isinstance(roster, Roster) else Roster.from_json(roster))

@@ -1,0 +1,101 @@
+"""`astral serve`, `roster` and `token`: what an operator does for other committees."""
+
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from farm.cli import options
+from farm.cli.terminal import log, print_table, reporting, results, say
+from farm.errors import InputError
+
+
+def serve(
+    committee: options.CommitteeName = None,
+    policy: options.PolicyName = "default",
+    host: Annotated[str, Option("--host", metavar="H", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="P", help="0 takes any free port.")] = 8000,
+    tls_cert: Annotated[Path | None, Option(metavar="PEM", help="A certificate chain, to serve HTTPS.")] = None,
+    tls_key: Annotated[Path | None, Option(metavar="PEM", help="Its private key.")] = None,
+    ray_address: options.RayAddress = None,
+) -> None:
+    """Keep a committee's models warm, for verdicts, judgments and seats on other committees."""
+    if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
+        raise InputError("serving needs the `serve` extra: pip install '.[serve]'")
+    from farm.config.policies import load_policy
+    from farm.coordinator.sitting import open_panel
+    from farm.home import astral_home
+    from farm.reporting import Quiet
+    from farm.serving import server
+    from farm.serving.service import Service
+    from farm.serving.tokens import Tokens
+
+    policy_file, tokens, reporter = load_policy(policy), Tokens(astral_home()), Quiet(lambda note: say(log, note))
+    with (
+        closing(server.listen(host, port, tls_cert, tls_key)) as listener,
+        open_panel(committee, policy_file, ray_address, reporter, served=True) as panel,
+    ):
+        panel.warm()
+        if tokens.ensure_owner():
+            reporter.note(f"The owner's token is in {tokens.owner_file}")
+        server.run(
+            Service(panel, policy_file.committed(), astral_home(), reporter), tokens, listener, tls_cert, tls_key
+        )
+
+
+def roster(
+    committee: options.CommitteeName = None,
+    policy: options.PolicyName = "default",
+    url: Annotated[
+        str | None,
+        Option("--url", metavar="URL", help="Print the entries by which others seat these members, served at URL."),
+    ] = None,
+    approve: Annotated[
+        Path | None, Option(metavar="ROSTER.json", help="Let this home's served members sign for that roster.")
+    ] = None,
+    ray_address: options.RayAddress = None,
+) -> None:
+    """Print a committee's roster or its entries for hire, or approve another's roster."""
+    from farm.cli.inspect import describe_roster, read_roster
+    from farm.config.committees import committee_toml, served_entry
+    from farm.config.policies import load_policy
+    from farm.coordinator.keys import local_keys, make_roster
+    from farm.coordinator.sitting import open_panel
+    from farm.home import astral_home
+    from farm.serving import approvals
+
+    if approve is not None:
+        theirs = read_roster(approve)
+        rows = [[seat.name, seat.operator, seat.url or "", seat.public_key.hex()] for seat in theirs.members]
+        print_table(results, describe_roster(theirs), ["member", "operator", "address", "public key"], rows)
+        say(results, f"Approved. To withdraw that, delete {approvals.approve(astral_home(), theirs)}")
+        return
+    policy_file = load_policy(policy)
+    with reporting() as reporter, open_panel(committee, policy_file, ray_address, reporter, served=True) as panel:
+        keys = local_keys(astral_home(), panel)
+        own = make_roster(panel, keys, policy_file.committed().hash)
+    if url is None:
+        print(own.to_json())
+        say(log, describe_roster(own))
+    else:
+        print(committee_toml([served_entry(own.members[seat], url) for seat in keys]), end="")
+
+
+def token(
+    action: Annotated[Literal["add", "revoke", "list"], Argument(metavar="add|revoke|list")],
+    client: Annotated[str, Argument(metavar="[CLIENT]")] = "",
+) -> None:
+    """Make, revoke or list the clients' tokens for `astral serve`. A running server follows at once."""
+    from farm.home import astral_home
+    from farm.serving.tokens import Tokens
+
+    tokens = Tokens(astral_home())
+    if action == "add":
+        print(tokens.add(client))
+    elif action == "revoke":
+        tokens.revoke(client)
+    else:
+        for name in sorted(tokens.clients()):
+            say(results, name)

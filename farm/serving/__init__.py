@@ -1,0 +1,1 @@
+"""`astral serve`: members for hire, verdicts and judgments, over HTTP."""

@@ -1,0 +1,67 @@
+"""Runs the server until a signal, and then until every accepted request has its answer."""
+
+import signal
+import socket
+import ssl
+import threading
+from ipaddress import ip_address
+from pathlib import Path
+
+import uvicorn
+
+from farm.errors import InputError, RunError
+from farm.serving.routes import make_app
+from farm.serving.service import Service
+from farm.serving.tokens import Tokens
+
+_DRAIN_SECONDS = 600
+
+
+def listen(host: str, port: int, certificate: Path | None, key: Path | None) -> socket.socket:
+    """Before any model loads, so that a mistake costs no time."""
+    if certificate is not None:
+        try:
+            ssl.create_default_context(ssl.Purpose.CLIENT_AUTH).load_cert_chain(certificate, key)
+        except OSError as error:
+            raise InputError(f"cannot use the certificate {certificate} with its key: {error}") from error
+    elif key is not None:
+        raise InputError("--tls-key needs --tls-cert")
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address, family=family, backlog=1024)
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}") from error
+    # asyncio leaves this off for a socket that it did not make, and each small reply would wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def run(service: Service, tokens: Tokens, listener: socket.socket, certificate: Path | None, key: Path | None) -> None:
+    host, port = listener.getsockname()[:2]
+    if certificate is None and not ip_address(host).is_loopback:
+        service.note("Warning: without --tls-cert or a proxy that adds TLS, tokens and claims travel in the clear.")
+    config = uvicorn.Config(
+        make_app(service, tokens),
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
+        log_level="warning",
+        ws="none",
+        server_header=False,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    server = uvicorn.Server(config)
+
+    def serve() -> None:
+        try:
+            server.run([listener])
+        finally:
+            service.desk.stop()
+
+    # Ray has set a handler of its own by now, which would end the process at once.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, server.handle_exit)
+    threading.Thread(target=serve, daemon=True).start()
+    service.note(f"Serving on {'https' if certificate else 'http'}://{f'[{host}]' if ':' in host else host}:{port}")
+    service.desk.work()
+    if not server.should_exit:
+        raise RunError("the server stopped by itself")

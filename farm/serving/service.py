@@ -1,0 +1,184 @@
+"""What the server does, apart from HTTP."""
+
+import secrets
+import shutil
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import partial
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from committee.events import Question
+from committee.policy import Policy, Thresholds, family_key
+from committee.roster import Seat
+from committee.signing import Scope, Signer
+from evidence_store.hashing import digest, encode
+from farm.claims.reading import given_claims
+from farm.config.committees import UNKNOWN_FAMILY
+from farm.coordinator.keys import local_keys, make_roster
+from farm.coordinator.verify import Verification, case_of
+from farm.coordinator.vote_log import vote_log_path
+from farm.judging.findings import Finding
+from farm.judging.panel import Asked, Panel
+from farm.reporting import Reporter
+from farm.runs.folder import MANIFEST, Run
+from farm.serving.approvals import approved
+from farm.serving.desk import Desk
+from farm.serving.hearing import ServedHearing
+from farm.serving.metrics import Metrics
+
+MAX_CLAIMS = 1000
+MAX_QUEUED_REQUESTS, MAX_QUEUED_CLAIMS = 128, 8000
+MAX_HEARINGS = 64
+HearingKey = tuple[bytes, bytes, int]
+
+
+class Refusal(Exception):
+    def __init__(self, status: HTTPStatus, cause: str) -> None:
+        super().__init__(cause)
+        self.status = status
+
+
+class Service:
+    def __init__(self, panel: Panel, policy: Policy, home: Path, reporter: Reporter) -> None:
+        self.policy, self.metrics = policy, Metrics()
+        self._panel, self._home, self._reporter = panel, home, reporter
+        self._keys = local_keys(home, panel)
+        self.roster = make_roster(panel, self._keys, policy.hash)
+        self.desk = Desk(panel, self.roster, home, self.metrics)
+        self._lock = threading.Lock()
+        self._queued: list[int] = []
+        self._hearings: dict[HearingKey, ServedHearing] = {}
+        self.metrics.queued.set_function(lambda: sum(self._queued))
+        self.metrics.hearings.set_function(lambda: len(self._hearings))
+
+    @property
+    def assessors(self) -> dict[int, Seat]:
+        return {seat: self.roster.members[seat] for seat in self._keys}
+
+    def note(self, message: str) -> None:
+        self._reporter.note(message)
+
+    def verify(self, client: str, rows: Sequence[Any]) -> Run:
+        """Each request is a run of its own, so no client's bundles or ids touch another's."""
+        with self._place_in_queue(len(rows)):
+            verification = Verification(given_claims(rows), self._panel, self.policy)
+            folder = self._run_folder(client, secrets.token_hex(16))
+            try:
+                run = verification.run(folder, self._reporter, judge=lambda asked: self.desk.ask(asked).result())
+            except BaseException:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
+        # Its instance is never opened again.
+        vote_log_path(self._home, run.manifest.instance).unlink()
+        for row in run.verdicts:
+            self.metrics.verdicts.labels(row["outcome"]).inc()
+        return run
+
+    def run_of(self, client: str, name: str) -> Run:
+        if not ((folder := self._run_folder(client, name)) / MANIFEST).is_file():
+            raise Refusal(HTTPStatus.NOT_FOUND, "this client has no such run")
+        return Run.intact(folder)
+
+    def assess(self, name: str, row: dict[str, Any], passage: int | None) -> dict[str, Any]:
+        if (seat := next((seat for seat, member in self.assessors.items() if member.name == name), None)) is None:
+            raise Refusal(HTTPStatus.NOT_FOUND, "no assessor has that name")
+        with self._place_in_queue(1):
+            [read] = given_claims([row]).rows
+            case = case_of(read, self.policy)
+            if case is None or case.defect(self.policy.hash) or case.forged:
+                cause = read.problem if case is None else case.defect(self.policy.hash)
+                raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, cause or "a tool, run again, does not give its passage")
+            if passage is not None and passage >= len(case.snapshot.passages):
+                raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, "the evidence has no such passage")
+            [finding] = self.desk.ask([Asked(seat, Question(case, passage))]).result()
+        opinion, labels = finding.opinion, ("REJECT", "SUPPORT") if passage is None else ("DISMISS", "SUSTAIN")
+        judgment = {
+            "public_key": self.roster.members[seat].public_key.hex(),
+            "policy": self.policy.hash.hex(),
+            "id": case.id,
+            "claim": case.decision.claim,
+            "snapshot": case.snapshot.root.hex(),
+            "triaged_passage": passage,
+            "label": opinion and labels[opinion.yes],
+            "confidence": opinion and opinion.confidence,
+            "cited_passage": opinion and opinion.passage,
+            "set_aside": [list(span) for span in opinion.set_aside] if opinion else [],
+        }
+        signature = self._keys[seat].sign(encode(("astral/assessment", judgment))).signature
+        return {"judgment": judgment, "signature": signature.hex()}
+
+    def hearing(self, key: HearingKey) -> ServedHearing | None:
+        return self._hearings.get(key)
+
+    def open_hearing(self, client: str, key: HearingKey, policy_hash: bytes) -> None:
+        signer, own_seat = self._signer_for(key, policy_hash)
+        with self._lock:
+            if (hearing := self._hearings.get(key)) is not None:
+                if hearing.client != client:
+                    raise Refusal(HTTPStatus.CONFLICT, "another client has this hearing open")
+                return
+            if len(self._hearings) >= MAX_HEARINGS:
+                raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, f"{MAX_HEARINGS} hearings are open")
+            folder = self._home / "hearings" / digest("astral/hearing", key).hex()
+            alone = FileLock(folder / "lock", blocking=False, thread_local=False)
+            try:
+                alone.acquire()
+            except Timeout as error:
+                raise Refusal(HTTPStatus.CONFLICT, "another server on this home has this hearing open") from error
+            self._hearings[key] = ServedHearing(client, signer, self.policy, folder, partial(self._ask, own_seat))
+            threading.Thread(target=self._sit, args=(key, alone), daemon=True).start()
+
+    def _sit(self, key: HearingKey, alone: FileLock) -> None:
+        try:
+            self._hearings[key].sit()
+        except Exception as error:
+            self._reporter.note(f"A hearing for {self._hearings[key].client} ended: {error!r}")
+        finally:
+            alone.release()
+            del self._hearings[key]
+
+    def _ask(self, seat: int, questions: Sequence[Question]) -> "Future[list[Finding]]":
+        return self.desk.ask([Asked(seat, question) for question in questions])
+
+    def _signer_for(self, key: HearingKey, policy_hash: bytes) -> tuple[Signer, int]:
+        roster_hash, instance, seat = key
+        if (roster := approved(self._home, roster_hash)) is None:
+            raise Refusal(HTTPStatus.FORBIDDEN, "its operator has not run `astral roster --approve` on this roster")
+        if policy_hash != self.policy.hash or policy_hash not in roster.policies:
+            raise Refusal(HTTPStatus.FORBIDDEN, f"it signs only under the policy {self.policy.hash.hex()}")
+        stated = roster.members[seat] if seat < roster.n else None
+        own_seat = self.roster.seat_of.get(stated.public_key, -1) if stated and stated.url else -1
+        if stated is None or own_seat not in self._keys:
+            raise Refusal(HTTPStatus.FORBIDDEN, "that seat is not served here")
+        own = self.roster.members[own_seat]
+        is_family = family_key(stated.family) in (family_key(own.family), UNKNOWN_FAMILY)
+        if not (is_family and stated.model in (None, own.model) and stated.revision in (None, own.revision)):
+            raise Refusal(HTTPStatus.FORBIDDEN, "the roster gives it another family, model or revision than it has")
+        try:
+            Thresholds(roster.families, self.policy.rules)
+        except ValueError as error:
+            raise Refusal(HTTPStatus.FORBIDDEN, str(error)) from error
+        return Signer(self._keys[own_seat], Scope(roster, instance)), own_seat
+
+    def _run_folder(self, client: str, name: str) -> Path:
+        return self._home / "served" / client / name
+
+    @contextmanager
+    def _place_in_queue(self, claims: int) -> Iterator[None]:
+        if claims > MAX_CLAIMS:
+            raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a request takes at most {MAX_CLAIMS:,} claims")
+        with self._lock:
+            if len(self._queued) >= MAX_QUEUED_REQUESTS or sum(self._queued) + claims > MAX_QUEUED_CLAIMS:
+                raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, "the queue is full")
+            self._queued.append(claims)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._queued.remove(claims)
