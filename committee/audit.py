@@ -1,11 +1,13 @@
 """Checks a bundle against a roster, offline. Nothing that the bundle asserts is taken on trust."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 from pydantic import ValidationError
 
 from committee.bundle import Bundle, Proof
-from committee.codec import FormatError, describe, parse_document
+from committee.codec import FormatError, describe
 from committee.misbehaviour import MisbehaviourProof
 from committee.policy import Policy, Thresholds
 from committee.roster import Roster
@@ -39,12 +41,17 @@ class AuditFailure(Exception):
         self.cause = cause
 
 
-def parse(data: bytes | str) -> Bundle | MisbehaviourProof:
+@contextmanager
+def format_check() -> Iterator[None]:
     try:
-        document: Bundle | MisbehaviourProof = parse_document(data, Bundle, MisbehaviourProof)
+        yield
     except FormatError as error:
         raise AuditFailure(Check.FORMAT, str(error)) from error
-    return document
+
+
+def parse_bundle(data: bytes | str) -> Bundle:
+    with format_check():
+        return Bundle.from_json(data)
 
 
 def audit(bundle: Bundle, roster: Roster) -> Verdict:

@@ -7,11 +7,12 @@ from types import GenericAlias
 from typing import Any, Generic, Self, TypeVar, get_args
 
 import cbor2
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
 
 from committee.statements import Ballot
 
 T = TypeVar("T")
+MAX_DOCUMENT_BYTES = 256 * 2**20
 
 
 class FormatError(ValueError):
@@ -96,21 +97,33 @@ class Document(BaseModel):
     format: str
     version: int
 
+    @model_validator(mode="after")
+    def _is_what_it_says(self) -> Self:
+        """For one that is nested in another. The outermost gets a clearer message from `document_of`."""
+        if any(getattr(self, name) != type(self).model_fields[name].default for name in ("format", "version")):
+            raise ValueError("it has another format or version")
+        return self
+
     def to_json(self) -> str:
         return json.dumps(self.model_dump(mode="json"), indent=2)
 
     @classmethod
     def from_json(cls, data: bytes | str) -> Self:
-        document: Self = parse_document(data, cls)
+        document: Self = document_of(parse_json(data), cls)
         return document
 
 
-def parse_document(data: bytes | str, *kinds: type[Document]) -> Any:
-    """As whichever of these kinds it says that it is."""
+def parse_json(data: bytes | str) -> Any:
+    if len(data) > MAX_DOCUMENT_BYTES:
+        raise FormatError(f"it is larger than {MAX_DOCUMENT_BYTES:,} bytes")
     try:
-        raw = json.loads(data, object_pairs_hook=_without_repeats)
+        return json.loads(data, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise FormatError(f"not usable JSON: {error}") from error
+
+
+def document_of(raw: Any, *kinds: type[Document]) -> Any:
+    """As whichever of these kinds it says that it is."""
     names = [kind.model_fields["format"].default for kind in kinds]
     if not isinstance(raw, dict) or raw.get("format") not in names:
         raise FormatError(f'not an {names[0]}: it lacks "format": "{names[0]}"')

@@ -17,7 +17,7 @@ PROTOCOL = "astral/1"
 
 # One signature covers a whole block's statements, so an audit meets it again for every claim.
 @lru_cache(maxsize=4096)
-def _is_signature(public_key: bytes, message: bytes, signature: bytes) -> bool:
+def is_signature(public_key: bytes, message: bytes, signature: bytes) -> bool:
     try:
         VerifyKey(public_key).verify(message, signature)
     except (CryptoError, ValueError):
@@ -41,7 +41,7 @@ class Scope:
 
     def verifies(self, signer: int, message: bytes, signature: bytes) -> bool:
         members = self.roster.members
-        return 0 <= signer < len(members) and _is_signature(members[signer].public_key, message, signature)
+        return 0 <= signer < len(members) and is_signature(members[signer].public_key, message, signature)
 
     def accepts(self, signed: Signed) -> bool:
         if isinstance(signed, Ballot):

@@ -9,6 +9,8 @@ from evidence_store.merkle import MerkleTree
 from evidence_store.replay import Replay, replay
 from evidence_store.snapshot import Snapshot
 
+MAX_CLAIM_CHARACTERS = 10_000
+
 
 @dataclass(frozen=True)
 class Decision:

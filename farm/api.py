@@ -1,7 +1,7 @@
-"""Astral Farm from Python: open a committee, verify claims, audit bundles."""
+"""Astral Farm from Python: open a committee, verify claims, merge branches, audit the results."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike, fspath
@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any
 from committee import audit as auditor
 from committee.audit import AuditFailure
 from committee.bundle import Bundle
+from committee.merging.closure import Invariant
+from committee.merging.guard import MergeRecord, audit_merge, merge
+from committee.merging.partials import Partial, Task, sign_partial
 from committee.roster import Roster
 from committee.tally import Outcome, Verdict
 from farm.errors import FarmError
@@ -21,7 +24,23 @@ if TYPE_CHECKING:
     from farm.judging.panel import Panel
     from farm.runs.folder import Run
 
-__all__ = ["AuditFailure", "Bundle", "Committee", "FarmError", "Outcome", "Result", "Roster", "audit", "open_committee"]
+__all__ = [
+    "AuditFailure",
+    "Bundle",
+    "Committee",
+    "FarmError",
+    "MergeRecord",
+    "Outcome",
+    "Partial",
+    "Result",
+    "Roster",
+    "Task",
+    "audit",
+    "audit_merge",
+    "open_committee",
+    "read_task",
+    "sign_partial",
+]
 _REPORTER = Quiet(logging.getLogger("astral").info)
 
 
@@ -65,6 +84,37 @@ class Committee:
             for at, row in enumerate(run.verdicts)
         ]
 
+    def merge(
+        self,
+        task: Task,
+        partials: Iterable[Partial | bytes],
+        *,
+        invariants: Mapping[str, Invariant] | None = None,
+        fan_out_again: Callable[[MergeRecord], Iterable[Partial | bytes]] | None = None,
+        retries: int = 1,
+    ) -> MergeRecord:
+        """The record has either `merged` or `refusal`. After a refusal, `fan_out_again` gives a whole new input."""
+        from farm.merging import Attester
+        from farm.runs.writing import default_folder
+
+        attest = Attester(
+            task, self._panel, self._policy, lambda made: self._home / default_folder("merge", made), _REPORTER
+        )
+        return merge(
+            task, partials, attest, self.roster, invariants=invariants, fan_out_again=fan_out_again, retries=retries
+        )
+
+
+def read_task(source: str | PathLike[str] | Mapping[str, Any]) -> Task:
+    """From a task file, or from what one would hold."""
+    from farm import merging
+    from farm.home import astral_home
+    from farm.web.pins import Pins
+
+    return merging.read_task(
+        source if isinstance(source, Mapping) else Path(source), Pins(astral_home(), (), _REPORTER)
+    )
+
 
 @contextmanager
 def open_committee(
@@ -83,7 +133,5 @@ def open_committee(
 
 def audit(bundle: Bundle | str | bytes, roster: Roster | str | bytes) -> Verdict:
     """Each may be given as its JSON. Returns what the signatures show, or raises `AuditFailure`."""
-    parsed = bundle if isinstance(bundle, Bundle) else auditor.parse(bundle)
-    if not isinstance(parsed, Bundle):
-        raise AuditFailure(auditor.Check.FORMAT, "this is a proof of misbehaviour, and no bundle")
+    parsed = bundle if isinstance(bundle, Bundle) else auditor.parse_bundle(bundle)
     return auditor.audit(parsed, roster if isinstance(roster, Roster) else Roster.from_json(roster))

@@ -1,24 +1,34 @@
 """Versioned SQLite files of checksummed entries, for the judgment cache and the vote logs."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from evidence_store.hashing import HASH_SIZE, hash_bytes
 from farm.errors import RunError
 
 
-def open_database(path: Path, version: int, schema: str) -> sqlite3.Connection:
+def open_database(path: Path, version: int, schema: str, remedy: str = "") -> sqlite3.Connection:
     path.parent.mkdir(parents=True, exist_ok=True)
-    try:
+    with naming_faults(path, remedy):
         database = sqlite3.connect(path, timeout=60)
         (found,) = database.execute("PRAGMA user_version").fetchone()
         if found not in (0, version):
             raise RunError(f"{path} has format version {found}; this release reads version {version}")
         if not found:
             database.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {version}; COMMIT")
-    except sqlite3.DatabaseError as error:
-        raise RunError(f"cannot open {path}: {error}") from error
     return database
+
+
+@contextmanager
+def naming_faults(path: Path, remedy: str = "") -> Iterator[None]:
+    """SQLite's own messages do not say which file they are about. The remedy is for a damaged one."""
+    try:
+        yield
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        is_passing = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY"))
+        raise RunError(f"cannot use {path}: {error}. {'' if is_passing else remedy}".strip()) from error
 
 
 def seal(data: bytes) -> bytes:
@@ -26,6 +36,8 @@ def seal(data: bytes) -> bytes:
     return hash_bytes(data) + data
 
 
-def unseal(sealed: bytes) -> bytes | None:
+def unseal(sealed: object) -> bytes | None:
+    if not isinstance(sealed, bytes):
+        return None
     data = sealed[HASH_SIZE:]
     return data if hash_bytes(data) == sealed[:HASH_SIZE] else None

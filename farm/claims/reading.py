@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from evidence_store.decision import MAX_CLAIM_CHARACTERS
 from farm.claims import averitec, native, pubhealth, scifact, wikipedia
 from farm.claims.formats import Format
 from farm.claims.rows import MAX_PASSAGES, Content, Fields, Row, Unusable, scalar_of
@@ -15,7 +16,6 @@ from farm.claims.tables import RawRow, object_row, read_table, read_text
 from farm.errors import InputError
 
 MAX_ID_CHARACTERS = 200
-MAX_CLAIM_CHARACTERS = 10_000
 MAX_EVIDENCE_CHARACTERS = 1_000_000
 MAX_PAGE_CHARACTERS = 20_000_000
 

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from farm.claims.rows import Fields
 from farm.errors import InputError
 
+MAX_FILE_BYTES = 4 * 2**30
 # A sheet may have a title and some blank rows above its header.
 _HEADER_SEARCH_LINES = 20
 
@@ -26,8 +27,14 @@ class RawRow:
     problem: str | None = None
 
 
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{path} holds more than {MAX_FILE_BYTES:,} bytes; split it")
+
+
 def read_text(path: Path) -> str:
     try:
+        _check_size(path, path.stat().st_size)
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
@@ -85,7 +92,9 @@ def _json_array(path: Path) -> list[RawRow]:
 
 def _parquet(path: Path) -> list[RawRow]:
     try:
-        table = pq.ParquetFile(path).read()
+        file = pq.ParquetFile(path)
+        _check_size(path, sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups)))
+        table = file.read()
         # Python cannot hold every time that Arrow can.
         fields = [each.with_type(pa.string()) if pa.types.is_temporal(each.type) else each for each in table.schema]
         rows = table.cast(pa.schema(fields)).to_pylist()

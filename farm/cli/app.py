@@ -7,7 +7,7 @@ import sys
 
 from typer import Typer
 
-from farm.cli import bench, calibrate, diversity, doctor, inspect, pin, score, serve, verify
+from farm.cli import bench, calibrate, diversity, doctor, inspect, merge, pin, score, serve, verify
 from farm.cli.terminal import log, say
 from farm.errors import FarmError, RunError
 
@@ -29,6 +29,7 @@ for command in (
     serve.serve,
     serve.roster,
     serve.token,
+    merge.merge,
     bench.bench,
     doctor.doctor,
 ):
@@ -48,5 +49,8 @@ def main() -> None:
 
         if not isinstance(error, FarmError | FormatError | StoreError | OSError | sqlite3.DatabaseError):
             raise
-        say(log, f"Error: {error}", "red")
+        cause = (
+            f"cannot use {error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        )
+        say(log, f"Error: {cause}", "red")
         sys.exit(getattr(error, "exit_status", RunError.exit_status))

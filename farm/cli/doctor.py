@@ -23,6 +23,7 @@ def doctor(
     from farm.cluster.session import Cluster
     from farm.config.policies import load_policy
     from farm.coordinator.sitting import choose_committee
+    from farm.engines.hub import bytes_to_download
     from farm.home import astral_home
     from farm.judging.checkup import TOLERANCE, compare_with_reference
     from farm.judging.models import resolve_model
@@ -48,6 +49,10 @@ def doctor(
                 spec, memory, threads = slot.spec, f"{slot.memory / GIB:.1f}", slot.allowance.threads
                 rows.append([spec.model, spec.engine, spec.precision, number, slot.device, memory, threads])
         results.print(table(["model", "engine", "precision", "turn", "device", "GiB", "threads"], rows))
+        missing = {m.spec.model: bytes_to_download(m.spec.model, m.spec.revision, m.profile.parameters) for m in models}
+        rows = [[name, f"{size / 1e9:.2f} GB to download" if size else "cached"] for name, size in missing.items()]
+        results.print("", table(["model", "weights"], rows))
+        say(results, f"Still to download: {sum(missing.values()) / 1e9:.2f} GB")
         if not run:
             return
         pool = Pool(cluster, footprints, reporter)

@@ -48,36 +48,66 @@ def export(folder: RunFolder, claim_id: Annotated[str, Argument(metavar="ID")]) 
 
 
 def audit(
-    target: Annotated[Path, Argument(metavar="BUNDLE|RUN", help="A bundle, a run folder, or a proof of misbehaviour.")],
+    target: Annotated[
+        Path, Argument(metavar="BUNDLE|RUN", help="A bundle, a run folder, a merge record or a proof of misbehaviour.")
+    ],
     roster_file: Annotated[
         Path, Option("--roster", metavar="ROSTER.json", help="The committee's roster, from a source you trust.")
     ],
 ) -> None:
     """Check verdicts offline against a roster, and name the check that fails."""
-    from committee import audit as auditor
-    from committee.misbehaviour import MisbehaviourProof
+    from committee.audit import AuditFailure
 
     roster = read_roster(roster_file)
     try:
-        if target.is_dir():
-            from farm.runs.audit import audit_run
-
-            verdicts = audit_run(target, roster)
-            certified = sum(verdict.certified for verdict in verdicts)
-            found = f"{certified:,} certified; {len(verdicts) - certified:,} consistent, not certified"
-        elif isinstance(bundle := auditor.parse(_read(target)), MisbehaviourProof):
-            auditor.audit_misbehaviour(bundle, roster)
-            found = f"it proves {bundle.accusation.offence} by {bundle.culprit}"
-        else:
-            verdict = auditor.audit(bundle, roster)
-            standing = "certified" if verdict.certified else "consistent, not certified"
-            unsigned = " (nothing in it is signed)" if bundle.proof is None else ""
-            found = f"{verdict.outcome}, {standing}{unsigned}. Claim id: {json.dumps(bundle.id)}"
-    except auditor.AuditFailure as failure:
+        found = _audit_run(target, roster) if target.is_dir() else _audit_document(target, roster)
+    except AuditFailure as failure:
         say(results, f"Audit FAILED: {failure}", "red")
         raise Exit(1) from failure
     say(results, f"Audit passed: {found}", "green")
     say(results, describe_roster(roster))
+
+
+def _audit_run(folder: Path, roster: "Roster") -> str:
+    from farm.runs.audit import audit_run
+    from farm.runs.folder import MERGE
+
+    verdicts = audit_run(folder, roster)
+    certified = sum(verdict.certified for verdict in verdicts)
+    merge = f"; {_audit_document(folder / MERGE, roster)}" if (folder / MERGE).exists() else ""
+    return f"{certified:,} certified; {len(verdicts) - certified:,} consistent, not certified{merge}"
+
+
+def _audit_document(path: Path, roster: "Roster") -> str:
+    from committee import audit as auditor
+    from committee.bundle import Bundle
+    from committee.codec import MAX_DOCUMENT_BYTES, document_of, parse_json
+    from committee.misbehaviour import MisbehaviourProof
+
+    with auditor.format_check():
+        raw = parse_json(read_file(path, MAX_DOCUMENT_BYTES + 1))
+        if isinstance(raw, dict) and raw.get("format") == "astral-merge":
+            return _audit_merge(raw, roster)
+        document = document_of(raw, Bundle, MisbehaviourProof)
+    if isinstance(document, MisbehaviourProof):
+        auditor.audit_misbehaviour(document, roster)
+        return f"it proves {document.accusation.offence} by {document.culprit}"
+    verdict = auditor.audit(document, roster)
+    standing = "certified" if verdict.certified else "consistent, not certified"
+    unsigned = " (nothing in it is signed)" if document.proof is None else ""
+    return f"{verdict.outcome}, {standing}{unsigned}. Claim id: {json.dumps(document.id)}"
+
+
+def _audit_merge(raw: object, roster: "Roster") -> str:
+    # This brings in jsonschema, which the audit of a bundle does without.
+    from committee.codec import document_of
+    from committee.merging.guard import MergeRecord, audit_merge
+
+    record: MergeRecord = document_of(raw, MergeRecord)
+    audit_merge(record, roster)
+    ending = "committed" if record.refusal is None else f"was refused under condition {record.refusal.condition}"
+    unchecked = f" Not replayed, since they are Python: {', '.join(record.callables)}." if record.callables else ""
+    return f"the merge {ending}. Task: {record.task.hash.hex()}.{unchecked}"
 
 
 def describe_roster(roster: "Roster") -> str:
@@ -88,17 +118,18 @@ def describe_roster(roster: "Roster") -> str:
 
 
 def read_roster(path: Path) -> "Roster":
-    from committee.codec import FormatError
+    from committee.codec import MAX_DOCUMENT_BYTES, FormatError
     from committee.roster import Roster
 
     try:
-        return Roster.from_json(_read(path))
+        return Roster.from_json(read_file(path, MAX_DOCUMENT_BYTES + 1))
     except FormatError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def _read(path: Path) -> bytes:
+def read_file(path: Path, most: int) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            return file.read(most)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error

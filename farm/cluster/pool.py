@@ -1,7 +1,7 @@
 """Runs jobs on Ray actors, turn by turn, and hands back answers as they arrive."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -69,7 +69,8 @@ class Pool:
             waiting[job.spec].append(job)
         # The turn that is still loaded goes first. Planning comes before any download, which it may spare.
         turns = sorted(self.turns, key=lambda turn: self._actors.keys().isdisjoint(turn.slots))
-        self._fetch(waiting)
+        # Every model, so that one that cannot be had stops the run before any work.
+        self._fetch()
         for turn in turns:
             if slots := [slot for slot in turn.slots if slot.spec in waiting]:
                 self.unload(keep=turn.slots)
@@ -79,13 +80,13 @@ class Pool:
     def warm(self) -> None:
         """Load the first turn now, and not at its first prompt."""
         if self._models:
-            self._fetch(self._models)
+            self._fetch()
             self.unload(keep=self.turns[0].slots)
             self._load([slot for slot in self.turns[0].slots if slot not in self._actors])
 
-    def _fetch(self, specs: Iterable[ModelSpec]) -> None:
+    def _fetch(self) -> None:
         """Here and not in the actors, so that the user sees the progress."""
-        for spec in [spec for spec in specs if spec not in self._fetched and self._cluster.address is None]:
+        for spec in [spec for spec in self._models if spec not in self._fetched and self._cluster.address is None]:
             fetch(spec.model, spec.revision, weights=True)
             self._fetched.add(spec)
 

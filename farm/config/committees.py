@@ -83,7 +83,7 @@ class Assessor(Section):
         return family_key(self.family) == family_key(other.family)
 
 
-class _CommitteeFile(Section):
+class CommitteeFile(Section):
     assessor: Annotated[list[Assessor], Field(min_length=1, max_length=MAX_SEATS)]
 
     @model_validator(mode="after")
@@ -131,4 +131,4 @@ def _assessor_toml(assessor: Assessor) -> str:
 
 def load_committee(name_or_path: str) -> Committee:
     path = locate("committees", name_or_path)
-    return Committee(path.stem, tuple(read_config(path, _CommitteeFile).assessor), path.absolute().parent)
+    return Committee(path.stem, tuple(read_config(path, CommitteeFile).assessor), path.absolute().parent)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from committee.codec import describe
 from farm.errors import InputError
 
+MAX_CONFIG_BYTES = 2**20
 _PACKAGE = Path(__file__).parents[1]
 # The wheel ships the configs inside the package; a checkout has them beside it.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -35,8 +36,12 @@ def locate(folder: str, name_or_path: str) -> Path:
 
 def read_config(path: Path, kind: type[_Config]) -> _Config:
     try:
+        if path.stat().st_size > MAX_CONFIG_BYTES:
+            raise ValueError(f"it is larger than {MAX_CONFIG_BYTES:,} bytes")
         return kind.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except ValidationError as error:
         raise InputError(f"{path}: {describe(error)}") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: it is nested too deeply") from error
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: {error}") from error

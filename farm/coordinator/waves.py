@@ -66,8 +66,9 @@ class Sitting:
             self.reporter.advance(_TASK, len(batches.pop(number).cases))
 
         clerk, waiting = Clerk(run.scope, run.policy), list(batches.items())
+        logged = self.log.entries()
         members = {
-            seat: Member(Signer(key, run.scope), run.policy, self.log.entries(seat)) for seat, key in self.keys.items()
+            seat: Member(Signer(key, run.scope), run.policy, logged.get(seat, ())) for seat, key in self.keys.items()
         }
         retired = max((member.retired_height for member in members.values()), default=0)
         with closing(self._driver(members, clerk)) as driver:

@@ -48,6 +48,24 @@ def fetch(model: str, revision: str | None, *, weights: bool) -> Path:
     return folder
 
 
+def bytes_to_download(model: str, revision: str, parameters: int) -> int:
+    """Nothing for a folder. Where the hub does not list sizes, a guess from the parameters, in 32 bits."""
+    if Path(model).is_absolute():
+        return 0
+    try:
+        files = snapshot_download(
+            model,
+            revision=revision,
+            allow_patterns=[_WEIGHTS],
+            ignore_patterns=["*/*"],
+            dry_run=True,
+            tqdm_class=_Progress,
+        )
+        return sum(file.file_size for file in files if file.will_download)
+    except Exception:
+        return 0 if any(fetch(model, revision, weights=False).glob(_WEIGHTS)) else 4 * parameters
+
+
 def model_files(folder: Path) -> list[Path]:
     return sorted(path for pattern in (*_SMALL_FILES, _WEIGHTS) for path in folder.glob(pattern))
 

@@ -27,7 +27,7 @@ from farm.errors import InputError
 from farm.runs import judgments, verdicts
 from farm.runs.parquet import read_parquet
 
-MANIFEST, ROSTER = "manifest.json", "roster.json"
+MANIFEST, ROSTER, MERGE = "manifest.json", "roster.json", "merge.json"
 VERDICTS, JUDGMENTS = "verdicts.parquet", "judgments.parquet"
 EVIDENCE, BLOCKS, PROOFS = "evidence", "blocks", "proofs"
 

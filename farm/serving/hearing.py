@@ -72,7 +72,7 @@ class ServedHearing:
         """Until it is closed or abandoned. All that it signed stays in its log, for whenever it is opened again."""
         with ExitStack() as held:
             log = held.enter_context(closing(VoteLog(self._folder / "votes.sqlite")))
-            member = Member(self._signer, self._policy, log.entries(self._signer.seat))
+            member = Member(self._signer, self._policy, log.entries().get(self._signer.seat, ()))
             store = EvidenceStore(self._folder / "evidence")
             self._connect(held)
             held.callback(self._stop_judging, None)

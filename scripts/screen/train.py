@@ -17,9 +17,9 @@ from farm.claims.reading import read_claims
 from farm.cluster.hardware import survey
 from farm.config.policies import load_policy
 from farm.engines.base import Allowance
+from farm.engines.batching import batches_by_length
 from farm.engines.loading import load_engine
 from farm.engines.tagger import Tagger
-from farm.engines.torch_engine import batches_by_length
 from farm.judging.sentences import sentences
 from farm.screening.screen import screening_model, sentence_prompts
 

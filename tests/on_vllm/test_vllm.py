@@ -1,15 +1,23 @@
 """Real vLLM in real Ray actors. scripts/test-vllm makes the environment."""
 
+import os
+import subprocess
+import sys
+from contextlib import suppress
+
+import httpx
 import pyarrow.parquet as pq
 import pytest
 
 from farm.cluster.pool import Pool
 from farm.cluster.session import Cluster
 from farm.engines.base import Allowance, Generation, Labels
+from farm.engines.hub import fetch
 from farm.engines.loading import load_engine
 from farm.judging.jobs import Job
 from tests.support.cli import REPOSITORY, Notes, astral, bare_policy, write_committee
 from tests.support.reference import random_prompts
+from tests.support.servers import free_port, wait_for
 from tests.support.twins import ARCHITECTURES, SMOLLM
 
 
@@ -34,20 +42,47 @@ def test_the_five_architectures_answer_as_the_torch_engine_does(home, twins):
                 assert found.reply_ids == expected.reply_ids, name
 
 
-def both_engines():
+@pytest.fixture(scope="module", autouse=True)
+def endpoint():
+    """vLLM's own OpenAI server. It starts beside the first test, since it takes a minute."""
+    url = f"http://127.0.0.1:{free_port()}"
+    options = {"model": fetch(*SMOLLM, weights=True), "served-model-name": "smol", "dtype": "float32"}
+    options |= {"host": "127.0.0.1", "port": url.rpartition(":")[2], "max-model-len": 1024}
+    options |= {"kv-cache-memory-bytes": 2**28, "gpu-memory-utilization": 0.1, "generation-config": "vllm"}
+    private = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+    command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--enforce-eager"]
+    command += [f"--{name}={value}" for name, value in options.items()]
+    environment = os.environ | private | {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "OMP_NUM_THREADS": "1"}
+    environment.pop("VLLM_ENABLE_V1_MULTIPROCESSING", None)
+    with subprocess.Popen(command, env=environment) as server:
+
+        def is_up():
+            assert server.poll() is None
+            with suppress(httpx.TransportError):
+                return httpx.get(f"{url}/health").is_success
+
+        try:
+            yield lambda: wait_for(is_up, 400) and f"{url}/v1"
+        finally:
+            server.terminate()
+
+
+def test_verify_gives_one_real_model_the_same_probabilities_on_every_engine(endpoint):
     model = {"family": "smollm", "model": SMOLLM[0], "revision": SMOLLM[1], "context": 1024}
-    return write_committee([model | {"name": engine, "engine": engine} for engine in ("vllm", "torch")])
-
-
-def test_verify_gives_one_real_model_the_same_probabilities_on_both_engines():
-    options = "--committee", both_engines(), *bare_policy(), "--out", "run"
+    seats = [model | {"name": engine, "engine": engine} for engine in ("vllm", "torch")]
+    seats.append({"name": "openai", "engine": "openai", "family": "smollm", "model": "smol", "url": endpoint()})
+    options = "--committee", write_committee(seats), *bare_policy(), "--out", "run"
     result = astral("verify", REPOSITORY / "examples/claims.jsonl", *options)
     assert result.status == 0, result.err
     assert astral("audit", "run", "--roster", "run/roster.json").status == 0
     rows = [row for row in pq.read_table("run/judgments.parquet").to_pylist() if row["triaged_passage"] is None]
-    on_vllm, on_torch = ({r["id"]: r["probability"] for r in rows if r["assessor"] == e} for e in ("vllm", "torch"))
+    on_vllm, on_torch, over_http = (
+        {r["id"]: r["probability"] for r in rows if r["assessor"] == s["name"]} for s in seats
+    )
     assert len(set(on_vllm.values())) == 12
     assert on_vllm == pytest.approx(on_torch, abs=1e-3)
+    # An endpoint lists only its twenty likeliest tokens, so it misses the rare spellings of a label.
+    assert over_http == pytest.approx(on_torch, abs=0.02)
 
 
 def test_doctor_proves_a_vllm_placement(twins):

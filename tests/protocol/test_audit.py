@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from committee.audit import AuditFailure, audit, parse
+from committee.audit import AuditFailure, audit, parse_bundle
 from committee.codec import FormatError
 from committee.record import unusable_row_bundle
 from committee.roster import Roster
@@ -29,7 +29,7 @@ def document(network=STABLE):
 
 def failed_check(bundle, roster=STABLE.roster):
     with pytest.raises(AuditFailure) as failure:
-        audit(parse(bundle if isinstance(bundle, str | bytes) else json.dumps(bundle)), roster)
+        audit(parse_bundle(bundle if isinstance(bundle, str | bytes) else json.dumps(bundle)), roster)
     return failure.value.check
 
 
@@ -62,7 +62,7 @@ def others(value):
 @pytest.mark.parametrize("network", [STABLE, REJECTED], ids=["stable", "rejected"])
 def test_changing_any_value_of_a_certified_bundle_fails_it(network):
     bundle = document(network)
-    assert audit(parse(json.dumps(bundle)), network.roster).certified
+    assert audit(parse_bundle(json.dumps(bundle)), network.roster).certified
     tried = [failed_check(changed(bundle, path, other)) for path, value in places(bundle) for other in others(value)]
     assert len(tried) > 700
 

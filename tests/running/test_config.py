@@ -1,13 +1,16 @@
+import json
 import re
 import tomllib
 from pathlib import Path
 
 import pytest
+from jsonschema import Draft202012Validator
 
 from farm.cluster.hardware import GIB, Device
 from farm.config.committees import load_committee
-from farm.config.files import SHIPPED
+from farm.config.files import SHIPPED, shipped
 from farm.config.policies import load_policy
+from farm.config.schemas import schemas
 from farm.coordinator.sitting import default_committee
 from farm.errors import InputError
 from tests.support.cli import REPOSITORY, write_committee
@@ -20,6 +23,18 @@ def test_shipped_committees_pin_their_models(name, members, families):
     assessors = load_committee(name).assessors
     assert (len(assessors), len({each.family for each in assessors})) == (members, families)
     assert all(re.fullmatch("[0-9a-f]{40}", each.revision) and each.context and each.licence for each in assessors)
+
+
+@pytest.mark.parametrize(("name", "folder"), [("committee", "committees"), ("policy", "policies")])
+def test_the_shipped_schemas_are_current_and_tell_good_files_from_misspelt_ones(name, folder):
+    """`python -m farm.config.schemas` writes them."""
+    assert json.loads((SHIPPED / f"schemas/{name}.json").read_text()) == schemas()[name]
+    is_valid = Draft202012Validator(schemas()[name]).is_valid
+    for text in (path.read_text() for path in shipped(folder).values()):
+        assert (is_valid(tomllib.loads(text)), is_valid(tomllib.loads(text.replace("name =", "nmae =")))) == (
+            True,
+            False,
+        )
 
 
 def test_two_of_the_papers_models_are_marked_non_commercial():
@@ -42,6 +57,9 @@ def test_only_a_large_gpu_gets_the_papers_committee(kind, free, name):
         ([MODEL | {"engine": "onnx"}], "engine: Input should be"),
         ([MODEL | {"path": "votes.jsonl"}], "`path` does not go with the auto engine"),
         ([{"name": "a", "family": "f", "engine": "recorded"}], "needs `path`"),
+        ([{"name": "a", "url": "https://a.example"}], "needs `public_key`"),
+        ([MODEL | {"engine": "openai", "url": "https://me:pw@a.example"}], "takes no user, password or query"),
+        ([MODEL | {"engine": "openai", "url": "a.example"}], "must be an http or https address"),
         ([], "assessor: Field required"),
     ],
 )
@@ -57,9 +75,12 @@ def test_a_bad_committee_file_is_refused_with_the_cause(assessors, cause):
         ("fail_qc", "failqc", "failqc: unknown key"),
         ("window_cap_ms = 60000", "window_cap_ms = 29999", "twice delta_ms"),
         ("$evidence", "$context", "attest template must use"),
-        ("tau = 0.7", "tau = ", "line 4"),
+        ("tau = 0.7", "tau = ", "line 5"),
+        ("tau = 0.7", "tau = " + "[" * 9999, "nested too deeply"),
+        ("tau = 0.7", "#" * 2**20, "larger than 1,048,576 bytes"),
         ("numbered = false\nexcerpt = 600", "numbered = false", "triage template must use"),
     ],
+    ids=lambda value: value[:20],
 )
 def test_a_bad_policy_file_is_refused_with_the_cause(old, new, cause):
     Path("p.toml").write_text((SHIPPED / "policies/default.toml").read_text().replace(old, new))

@@ -26,6 +26,7 @@ from farm.errors import RunError
 from farm.judging.checkup import compare_with_reference
 from farm.judging.jobs import Job
 from tests.support.cli import (
+    ASTRAL,
     REPOSITORY,
     Notes,
     astral,
@@ -36,6 +37,7 @@ from tests.support.cli import (
     write_lines,
 )
 from tests.support.reference import Reference, random_prompts
+from tests.support.servers import wait_for
 from tests.support.twins import DEBERTA, SMOLLM, model_of
 
 LABELS = Labels((1, 2))
@@ -59,7 +61,9 @@ def answers_from(pool, jobs):
 
 def actors():
     found = psutil.Process().children(recursive=True)
-    return [p for p in found if p.name().startswith("ray::Host") and p.status() != psutil.STATUS_ZOMBIE]
+    return [
+        p for p in found if p.name().startswith(("ray::Host", "ray::Cramped")) and p.status() != psutil.STATUS_ZOMBIE
+    ]
 
 
 def assert_only_loopback_listens():
@@ -128,6 +132,19 @@ class TestEmbeddedCluster:
         answers = answers_from(pool, [good, poison])
         assert "IndexError" in answers[poison.key]
         assert len(answers[good.key].judgment.logprobs) == 2
+
+    def test_an_actor_that_runs_out_of_memory_starts_again_with_smaller_batches(self, pool_of, twins, monkeypatch):
+        class Cramped(pool_module.Host):
+            def run(self, prompts, readout):
+                bytearray(2**62 if len(prompts) > 2 else 1)
+                return super().run(prompts, readout)
+
+        monkeypatch.setattr(pool_module, "Host", Cramped)
+        model = twins.model("llama")
+        pool = pool_of(model.footprint)
+        answers = answers_from(pool, jobs_for(model, [5, 6, 7, 8]))
+        assert ([len(answer.judgment.logprobs) for answer in answers.values()], pool.loads) == ([2] * 4, 2)
+        assert any("failed on a batch of 4: MemoryError" in note for note in pool._reporter.notes)
 
     def test_the_checkup_passes_a_sound_model_and_fails_a_swapped_one(self, pool_of, twins, monkeypatch):
         from farm.judging import checkup
@@ -218,6 +235,50 @@ def test_real_models_verify_through_ray_and_a_second_run_loads_none():
 
     second = astral(*command, "--out", "again")
     assert (second.rows, "Inferred 0 prompts and loaded 0 models" in second.err) == (first.rows, True)
+
+
+def cached_judgments(home):
+    with suppress(sqlite3.OperationalError):
+        return sqlite3.connect(home / "judgments.sqlite").execute("SELECT count(*) FROM judgments").fetchone()[0]
+    return 0
+
+
+def test_after_kill_9_and_ctrl_c_no_ray_process_is_left_and_the_same_command_goes_on_from_the_cache(home, twins):
+    write_committee([{"name": "twin", "family": "f", "model": str(twins.folder("llama"))}])
+    write_lines("c.jsonl", ({"claim": f"Claim {at}.", "evidence": f"{at} " + "Word. " * 150} for at in range(400)))
+    command = ["verify", "c.jsonl", "--committee", "committee.toml", *bare_policy(), "--json"]
+    home.mkdir()
+    for ending in (signal.SIGKILL, signal.SIGINT):
+        before = cached_judgments(home)
+        with subprocess.Popen([ASTRAL, *command, "--out", "run"], stderr=subprocess.PIPE, text=True) as process:
+            wait_for(lambda: cached_judgments(home) > before)  # noqa: B023
+            started = psutil.Process(process.pid).children(recursive=True)
+            process.send_signal(ending)
+            assert (process.wait() != 0, len(started) > 2) == (True, True)
+            wait_for(lambda: not any(map(is_alive, started)), 60)  # noqa: B023
+            assert "Traceback" not in process.stderr.read()
+    kept = cached_judgments(home)
+    resumed = astral(*command, "--out", "run")
+    assert (0 < kept < 400, f"Inferred {400 - kept} prompts" in resumed.err, "Resuming" in resumed.err) == (
+        True,
+        True,
+        True,
+    )
+    assert resumed.rows == astral(*command, "--out", "whole").rows
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_doctor_says_what_is_cached_and_what_is_still_to_download(twins, tmp_path):
+    write_committee([seat("smollm", SMOLLM), {"name": "twin", "family": "f", "model": str(twins.folder("llama"))}])
+    said = astral_process("doctor", "--committee", "committee.toml", env=os.environ | {"HF_HUB_CACHE": "empty"}).out
+    lines = [line.split() for line in said.splitlines()]
+    assert [SMOLLM[0], "0.27", "GB", "to", "download"] in lines
+    assert [str(twins.folder("llama")), "cached"] in lines
 
 
 def test_the_papers_policy_generates_and_records_each_reply():

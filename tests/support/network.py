@@ -111,6 +111,9 @@ class Network:
         self._queue += ((seat, event) for seat in range(len(self.members)))
         return self
 
+    def opinion(self, seat, question):
+        return opinion_of((self.votes if question.passage is None else self.triage)[seat])
+
     def signer(self, seat):
         return Signer(key_of(seat), self.scope)
 
@@ -145,8 +148,7 @@ class Network:
                     heapq.heappush(self._timers, (self.now + after_ms, next(self._order), seat, deadline))
                 case Judge(height, questions):
                     self.asked += [(NAMES[seat], question.passage) for question in questions]
-                    words = {q: (self.votes if q.passage is None else self.triage)[seat] for q in questions}
-                    answers = tuple((question, opinion_of(word)) for question, word in words.items())
+                    answers = tuple((question, self.opinion(seat, question)) for question in questions)
                     self._queue.append((seat, Judged(height, answers)))
 
     def _send(self, sender, send):

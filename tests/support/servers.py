@@ -35,13 +35,17 @@ def wait_for(condition, seconds=120):
     return found
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
 class Server:
     def __init__(self, home, committee, policy):
         self.home, self.process = Path(home).absolute(), None
         self.log = self.home.with_suffix(".log")
         self.options = "--committee", Path(committee).absolute(), "--policy", Path(policy).absolute()
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
 
     def astral(self, *arguments):

@@ -1,0 +1,1 @@
+"""Merges speculative branches only when the merge closure has a quorum."""

@@ -1,0 +1,135 @@
+"""A fan-out's task, and the partial results that its branches sign."""
+
+import json
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from string import Template
+from typing import Annotated, Self
+
+from jsonschema import Draft202012Validator, SchemaError
+from nacl.signing import SigningKey
+from pydantic import BaseModel, Field, JsonValue, model_validator
+
+from committee.codec import Document
+from committee.quorum import fault_bound
+from committee.signing import is_signature
+from evidence_store.hashing import digest
+from evidence_store.snapshot import Snapshot
+
+MAX_BRANCHES = 1000
+_Key = Annotated[bytes, Field(min_length=32, max_length=32)]
+
+
+def canonical(value: JsonValue) -> str:
+    """One spelling for each JSON value: 1.0 is 1, and neither is true. NaN raises `ValueError`."""
+    return json.dumps(_whole(value), sort_keys=True, separators=(",", ":"), allow_nan=False)
+
+
+def _whole(value: JsonValue) -> JsonValue:
+    if isinstance(value, dict):
+        return {key: _whole(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_whole(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+class Task(BaseModel):
+    model_config = Document.model_config
+
+    name: str
+    branches: Annotated[dict[str, _Key], Field(min_length=1, max_length=MAX_BRANCHES)]
+    evidence: Snapshot
+    invariants: dict[str, JsonValue] = Field(default_factory=dict)
+    """A JSON Schema for the artifact."""
+    assigned_fields: dict[str, str] = Field(default_factory=dict)
+    assigned_tools: dict[str, str] = Field(default_factory=dict)
+    """Each to the one branch whose word is enough for it."""
+    wording: dict[str, str] = Field(default_factory=dict)
+    """By field or tool: the sentence, with `$value`, that the committee is asked about."""
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        if len(set(self.branches.values())) < len(self.branches):
+            raise ValueError("two branches share a key")
+        if unknown := {*self.assigned_fields.values(), *self.assigned_tools.values()} - self.branches.keys():
+            raise ValueError(f"something is assigned to {min(unknown)}, which is no branch")
+        for name, sentence in self.wording.items():
+            if not Template(sentence).is_valid() or Template(sentence).get_identifiers() != ["value"]:
+                raise ValueError(f"the wording of {name} must use $value and no other $")
+        try:
+            Draft202012Validator.check_schema(self.invariants)
+        except SchemaError as error:
+            raise ValueError(f"the invariants are no JSON Schema: {error.message}") from error
+        canonical(self.invariants)
+        return self
+
+    @property
+    def f(self) -> int:
+        return fault_bound(len(self.branches))
+
+    @cached_property
+    def hash(self) -> bytes:
+        described = self.model_dump(mode="json", exclude={"evidence"}) | {"evidence": self.evidence.root.hex()}
+        return digest("astral/task", canonical(described))
+
+
+class Step(BaseModel):
+    model_config = Document.model_config
+
+    tool: str
+    arguments: JsonValue
+
+
+class Partial(Document):
+    format: str = "astral-partial"
+    version: int = 1
+    task: bytes
+    branch: str
+    base: bytes | None
+    fields: dict[str, JsonValue]
+    trace: tuple[Step, ...]
+    """The steps that follow its base's."""
+    signature: bytes
+
+    @model_validator(mode="after")
+    def _can_be_hashed(self) -> Self:
+        canonical([self.fields, *(step.arguments for step in self.trace)])
+        return self
+
+    @cached_property
+    def hash(self) -> bytes:
+        return digest("astral/partial", canonical(self.model_dump(mode="json", exclude={"signature"})))
+
+    def is_signed_for(self, task: Task) -> bool:
+        key = task.branches.get(self.branch)
+        return self.task == task.hash and key is not None and is_signature(key, self.hash, self.signature)
+
+    def claim(self, task: Task) -> str:
+        """What the committee is asked: all that this partial adds. Its base has to stand by itself."""
+        sentences = [(name, value, f"The {name.replace('_', ' ')} is ") for name, value in sorted(self.fields.items())]
+        sentences += [(step.tool, step.arguments, f"One step is to call {step.tool} with ") for step in self.trace]
+        return " ".join(
+            Template(task.wording[name]).substitute(value=text) if name in task.wording else f"{opening}{text}."
+            for name, value, opening in sentences
+            for text in [
+                value if isinstance(value, str) else json.dumps(_whole(value), sort_keys=True, ensure_ascii=False)
+            ]
+        )
+
+
+def sign_partial(
+    task: Task,
+    key: SigningKey,
+    fields: Mapping[str, JsonValue],
+    trace: Iterable[tuple[str, JsonValue]] = (),
+    base: Partial | None = None,
+) -> Partial:
+    """`trace` gives each step's tool and arguments."""
+    branch = next((name for name, public in task.branches.items() if public == bytes(key.verify_key)), None)
+    if branch is None:
+        raise ValueError("this key is no branch of the task")
+    steps = tuple(Step(tool=tool, arguments=arguments) for tool, arguments in trace)
+    draft = Partial(
+        task=task.hash, branch=branch, base=base and base.hash, fields=dict(fields), trace=steps, signature=b""
+    )
+    return draft.model_copy(update={"signature": key.sign(draft.hash).signature})

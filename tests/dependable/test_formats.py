@@ -1,0 +1,75 @@
+"""formats/N holds what a release with format version N stored. Every later release must open it. Never rewrite it."""
+
+import json
+import shutil
+import sqlite3
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from evidence_store.store import EvidenceStore
+from farm.coordinator.vote_log import VoteLog
+from farm.serving.tokens import Tokens
+from tests.support.cli import astral
+from tests.support.servers import Server, running
+
+OUTCOMES = ["stable", "rejected", "disputed", "stable", "fraud", "stable", "invalid"]
+VERIFY = "verify", "claims.jsonl", "--committee", "committee.toml", "--policy", "policy.toml", "--json", "--out"
+
+
+@pytest.fixture(autouse=True, params=sorted(Path(__file__).with_name("formats").iterdir()), ids=lambda path: path.name)
+def stored(request, home):
+    shutil.copytree(request.param, ".", dirs_exist_ok=True)
+
+
+def audit(target):
+    return astral("audit", target, "--roster", "run/roster.json")
+
+
+@pytest.mark.parametrize("target", ["run", "bundle.json", "fraud.json", "misbehaviour.json", "merge"])
+def test_it_still_audits(target):
+    assert "Audit passed" in audit(target).out
+
+
+def test_a_run_shows_and_exports_as_it_did_and_its_store_is_whole():
+    assert "m3 objected, citing [1] On disputed." in astral("show", "run", "--outcome", "disputed").out
+    assert json.loads(astral("export", "run", "stable").out) == json.loads(Path("bundle.json").read_text())
+    root = bytes.fromhex(pq.read_table("run/verdicts.parquet")["snapshot"][5].as_py())
+    assert EvidenceStore(Path("run/evidence")).snapshot(root).pages[0].raw == b"A pinned page."
+
+
+def test_an_unfinished_run_resumes_with_its_keys_pins_and_vote_log():
+    [log] = map(VoteLog, Path("home/votes").iterdir())
+    signed = {
+        entry.signature.hex() for entries in log.entries().values() for entry in entries if hasattr(entry, "signer")
+    }
+    result = astral(*VERIFY, "unfinished")
+    assert ([row["outcome"] for row in result.rows], "Resuming" in result.err, audit("unfinished").status) == (
+        OUTCOMES,
+        True,
+        0,
+    )
+    bundle = json.loads(astral("export", "unfinished", "stable").out)
+    assert signed & {statement["signature"] for statement in bundle["proof"]["statements"]}
+
+
+def test_a_server_keeps_its_clients_and_its_opinions():
+    assert Tokens(Path("home")).client_of(Path("client-token").read_text().strip()) == "client"
+    with running(Server("home", "committee.toml", "policy.toml").start().ready()) as [server]:
+        asking = {"assessor": "m0", "id": "failed", "claim": "Remembered.", "evidence": "Once."}
+        assert server.client().post("/v1/assess", json=asking).json()["judgment"]["label"] == "SUPPORT"
+
+
+@pytest.mark.parametrize("name", ["bundle.json", "misbehaviour.json", "merge/merge.json", "run/manifest.json"])
+def test_a_newer_document_is_refused(name):
+    Path(name).write_text(Path(name).read_text().replace('"version": 1', '"version": 99', 1))
+    result = audit(name.removesuffix("/manifest.json"))
+    assert (result.status, "version 99; this release reads version" in result.out) == (1, True)
+
+
+def test_a_newer_vote_log_is_refused_and_left_as_it_is():
+    [log] = Path("home/votes").iterdir()
+    sqlite3.connect(log).execute("PRAGMA user_version = 99")
+    before, result = log.read_bytes(), astral(*VERIFY, "unfinished")
+    assert (result.status, "format version 99" in result.err, log.read_bytes()) == (1, True, before)
