@@ -30,6 +30,7 @@ def describe(error: ValidationError) -> str:
 
 
 _CBOR_ARRAY, _CBOR_MAP = 4, 5
+_MAX_DEPTH = 32
 
 
 def _write_fields(encoder: cbor2.CBOREncoder, value: Any) -> None:
@@ -46,6 +47,13 @@ def _write_fields(encoder: cbor2.CBOREncoder, value: Any) -> None:
             encoder.encode(getattr(value, name))
 
 
+class _NoTags(dict[int, Any]):
+    """Tags can share one value many times over, or spell an integer of any size. Nothing of ours has one."""
+
+    def __missing__(self, tag: int) -> Any:
+        raise cbor2.CBORDecodeError(f"it has the tag {tag}")
+
+
 class Cbor(Generic[T]):
     def __init__(self, adapter: TypeAdapter[T]) -> None:
         self._adapter = adapter
@@ -55,7 +63,7 @@ class Cbor(Generic[T]):
 
     def loads(self, data: bytes) -> T:
         try:
-            return self._adapter.validate_python(cbor2.loads(data))
+            return self._adapter.validate_python(cbor2.loads(data, semantic_decoders=_NoTags(), max_depth=_MAX_DEPTH))
         except cbor2.CBORDecodeError as error:
             raise FormatError(f"not CBOR: {error}") from error
         except ValidationError as error:

@@ -44,8 +44,8 @@ class Docket:
         """Take in a ballot or an excerpt from anywhere, and return what was new in it."""
         if signed.id in self.held or (signed.height, signed.view) != (self.block.height, self.block.view):
             return []
-        # An honest member says at most five things on a claim, and two on each member's counter.
-        most = len(self.tallies) * (5 + 2 * self._thresholds.n)
+        # An honest member says at most five things on a claim, and triages what each member witnessed of each other.
+        most = len(self.tallies) * (5 + self._thresholds.n + self._thresholds.n**2)
         return self.add(signed) if 0 < len(signed.statements) <= most and scope.accepts(signed) else []
 
     def add(self, signed: Signed) -> list[Signed]:
@@ -100,12 +100,12 @@ class Docket:
         reading = _Reading({}, {}, list({said.subject: None for said in ballot.statements}))
         for (kind, filer, passage), subjects in groups.items():
             claims = sum({1 << self._index[subject] for subject in subjects})
-            taken = reading.slots.get(slot(kind, filer), 0)
+            taken = reading.slots.get(slot(kind, filer, passage), 0)
             if claims & taken or claims.bit_count() < len(subjects):
                 return None
             if kind is Kind.DA_ACK and claims & self._unresolvable:
                 return None
-            reading.slots[slot(kind, filer)] = claims | taken
+            reading.slots[slot(kind, filer, passage)] = claims | taken
             reading.groups[kind, None if filer is None or passage is None else Counter(filer, passage)] = subjects
         return reading
 

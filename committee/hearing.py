@@ -96,10 +96,9 @@ class Hearing:
             self.reach(Moment.WINDOW_END)
         # Triage waits for the window, since a FailQC may yet make it needless.
         if self.moment >= Moment.WINDOW_END and _ATTESTATION in self._said:
-            certified = tally.counter_qcs
-            self._triage(step, certified)
+            self._triage(step)
             # Lines 6 and 7. Only a CRQC takes a counter out of the unresolved set (Definition 3.1).
-            if _CLOSING not in self._said and self._admitted.union(certified).issubset(tally.crqcs):
+            if _CLOSING not in self._said and self._admitted.union(tally.counter_qcs).issubset(tally.crqcs):
                 self._say(step, Kind.NO_CHALLENGE)
 
     def _attest(self, step: Step) -> None:
@@ -125,10 +124,10 @@ class Hearing:
                 self._say(step, Kind.CWIT, *counter)
                 self._admitted.add(counter)
 
-    def _triage(self, step: Step, certified: list[Counter]) -> None:
+    def _triage(self, step: Step) -> None:
         """Lines 3 and 5."""
-        for counter in certified:
-            if (Kind.COUNTER_SUSTAIN, counter.filer) in self._said:
+        for counter in self.tally.for_triage:
+            if (Kind.COUNTER_SUSTAIN, counter) in self._said:
                 continue
             if counter.filer == self._seat:
                 self._say(step, Kind.COUNTER_SUSTAIN, *counter)
@@ -151,7 +150,7 @@ class Hearing:
         set_aside: tuple[Span, ...] = (),
     ) -> None:
         """The only way to a signature, so no slot is ever filled twice."""
-        if (place := slot(kind, filer)) not in self._said:
+        if (place := slot(kind, filer, passage)) not in self._said:
             self._said.add(place)
             statement = Statement(kind, self._case.decision.hash, filer, passage, confidence, set_aside)
             self.tally.assume(kind, 1 << self._seat, statement.counter)

@@ -107,6 +107,9 @@ class Member:
             case Order(payload, size):
                 self.orderer.submit(payload, size)
             case Batch(cases) if 0 < len(cases) <= MAX_BATCH:
+                # With two snapshots for one decision, a member could count by one and judge by the other.
+                if len({case.decision.hash for case in cases}) < len(cases):
+                    return []
                 root = event.tree.root
                 self.orderer.submit(root, len(cases))
                 if root in self._awaiting_batch or not self.orderer.has_ordered(root):

@@ -64,11 +64,13 @@ def spans_fit(spans: Sequence[Span], lengths: Sequence[int]) -> bool:
     return inside and all((a.passage, a.end) <= (b.passage, b.start) for a, b in pairwise(spans))
 
 
-Slot = tuple[Kind, int | None]
+Slot = tuple[Kind, int | Counter | None]
 
 
-def slot(kind: Kind, filer: int | None = None) -> Slot:
+def slot(kind: Kind, filer: int | None = None, passage: int | None = None) -> Slot:
     """A member has one say in each slot of a subject. Two different ones are equivocation."""
+    if kind in TRIAGE_VOTES and filer is not None and passage is not None:
+        return Kind.COUNTER_SUSTAIN, Counter(filer, passage)
     return _FIRST_ALTERNATIVE.get(kind, kind), None if kind is Kind.COUNTER else filer
 
 
@@ -83,7 +85,7 @@ class Statement(NamedTuple):
 
     @property
     def slot(self) -> Slot:
-        return slot(self.kind, self.filer)
+        return slot(self.kind, self.filer, self.passage)
 
     @property
     def counter(self) -> Counter | None:

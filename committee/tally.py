@@ -116,6 +116,23 @@ class Tally:
         """A counter that too few witnessed still keeps those few from closing, so it stands until an NCC forms."""
         return sorted(set(self.counter_qcs).union(() if self.ncc else self.filed) - set(self.crqcs))
 
+    @property
+    def for_triage(self) -> list[Counter]:
+        """The certified counters, and those that fewer admitted: else a faulty filer could stop a claim unheard.
+
+        A member that witnesses two counters of one filer is not believed, which bounds the work.
+        """
+        certified = self.counter_qcs
+        if len(certified) == len(self._counters) or self.ncc:
+            return certified
+        once: dict[int, int] = {}
+        twice: dict[int, int] = {}
+        for (filer, _), about in self._counters.items():
+            twice[filer] = twice.get(filer, 1 << filer) | once.get(filer, 0) & about.get(Kind.CWIT, 0)
+            once[filer] = once.get(filer, 0) | about.get(Kind.CWIT, 0)
+        admitted = (c for c in self.filed if self._counters[c].get(Kind.CWIT, 0) & ~twice[c.filer])
+        return list(dict.fromkeys([*certified, *admitted]))
+
     def is_sustained(self, counter: Counter) -> bool:
         """So many sustain it that no CRQC can form without an equivocation."""
         return len(self.seats(Kind.COUNTER_SUSTAIN, counter)) > self._thresholds.n - self._thresholds.q

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from blake3 import blake3
 
-from evidence_store.hashing import hash_bytes
+from evidence_store.hashing import HASH_SIZE, hash_bytes
 
 EMPTY_ROOT = hash_bytes(b"")
+_MOST_LEAVES = 2**32
 
 
 def _leaf(data: bytes) -> bytes:
@@ -27,7 +28,7 @@ class Inclusion:
 
     def proves(self, leaf: bytes, root: bytes, size: int) -> bool:
         """A root does not fix its tree's size, so `size` must be as trusted as `root`."""
-        if not 0 <= self.index < size:
+        if not 0 <= self.index < size <= _MOST_LEAVES or any(len(sibling) != HASH_SIZE for sibling in self.path):
             return False
         node, index, siblings = _leaf(leaf), self.index, list(reversed(self.path))
         while size > 1:

@@ -14,6 +14,11 @@ MAX_MEMORY_BYTES = 64 * 2**20
 MAX_MODULE_BYTES = 2**20
 _MAX_TABLE_ENTRIES = 10_000
 _WORD = 2**32
+# Linking to this checks a tool's types. Looking at them from Python ends the whole process if one is a vector.
+_INTERFACE = b"""(module
+  (import "" "alloc" (func (param i32) (result i32)))
+  (import "" "run" (func (param i32 i32 i32 i32) (result i64)))
+  (import "" "memory" (memory 0)))"""
 
 
 class ToolFailure(Exception):
@@ -27,15 +32,18 @@ class Replay(NamedTuple):
 
 
 def replay(snapshot: Snapshot) -> Replay:
-    modules, fuel, forged = {hash_bytes(module): module for module in snapshot.modules}, FUEL, []
+    """A forgery outweighs a failure, or adding a broken call would hide one."""
+    modules, fuel, forged, failures = {hash_bytes(module): module for module in snapshot.modules}, FUEL, [], []
     for call in snapshot.tool_calls:
         try:
-            output, fuel = run_tool(*_arguments(call, snapshot, modules), fuel)
+            arguments = _arguments(call, snapshot, modules)
+            # A tool that fails forfeits all the fuel that is left.
+            allowed, fuel = fuel, 0
+            output, fuel = run_tool(*arguments, allowed)
+            forged += [call.passage] if hash_bytes(output) != call.output_hash else []
         except ToolFailure as failure:
-            return Replay(failure=f"the tool call of passage {call.passage + 1} cannot be replayed: {failure}")
-        if hash_bytes(output) != call.output_hash:
-            forged.append(call.passage)
-    return Replay(tuple(forged))
+            failures.append(f"the tool call of passage {call.passage + 1} cannot be replayed: {failure}")
+    return Replay(tuple(forged), failures[0] if failures and not forged else None)
 
 
 def _arguments(call: ToolCall, snapshot: Snapshot, modules: Mapping[bytes, bytes]) -> tuple[bytes, str, str]:
@@ -50,12 +58,15 @@ def run_tool(module: bytes, given: str, page: str, fuel: int = FUEL) -> tuple[by
     """The output, and the fuel that is left. The messages are signed over, so none quotes the runtime."""
     import wasmtime
 
+    if not fuel:
+        raise ToolFailure("it ran out of fuel")
     store = wasmtime.Store(_engine())
-    store.set_limits(MAX_MEMORY_BYTES, _MAX_TABLE_ENTRIES, instances=1, tables=1, memories=1)
+    store.set_limits(MAX_MEMORY_BYTES, _MAX_TABLE_ENTRIES, instances=2, tables=1, memories=1)
     store.set_fuel(fuel)
     try:
         exports: Any = wasmtime.Instance(store, _compiled(module), []).exports(store)
         memory, arguments = exports["memory"], []
+        wasmtime.Instance(store, _compiled(_INTERFACE), [exports["alloc"], exports["run"], memory])
         for data in (given.encode(), page.encode()):
             start = _inside(exports["alloc"](store, len(data)) % _WORD, len(data), memory, store)
             if data:
@@ -72,8 +83,8 @@ def run_tool(module: bytes, given: str, page: str, fuel: int = FUEL) -> tuple[by
         store.close()
 
 
-def _inside(start: Any, size: int, memory: Any, store: Any) -> int:
-    if not isinstance(start, int) or start + size > memory.data_len(store):
+def _inside(start: int, size: int, memory: Any, store: Any) -> int:
+    if start + size > memory.data_len(store):
         raise ToolFailure("it points outside its memory")
     return start
 

@@ -1,7 +1,7 @@
 """Astral Farm from Python: open a committee, verify claims, merge branches, audit the results."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike, fspath
@@ -68,14 +68,20 @@ class Committee:
         self._panel, self._policy, self._home = panel, policy, astral_home()
         self.roster = make_roster(panel, local_keys(self._home, panel), policy.hash)
 
-    def verify(self, claims: Iterable[Mapping[str, Any]], out: str | PathLike[str] | None = None) -> list[Result]:
+    def verify(
+        self,
+        claims: Iterable[Mapping[str, Any]],
+        out: str | PathLike[str] | None = None,
+        allow_hosts: Collection[str] = (),
+    ) -> list[Result]:
         """One result for each claim, in order. The run goes to `out`, or else under the home's `runs`."""
         from farm.claims.reading import given_claims
         from farm.coordinator.verify import Verification
         from farm.runs.writing import default_folder
         from farm.web.pins import Pins
 
-        read = given_claims([dict(claim) for claim in claims], Pins(self._home, (), _REPORTER))
+        self._panel.forget_failures()
+        read = given_claims([dict(claim) for claim in claims], Pins(self._home, allow_hosts, _REPORTER))
         verification = Verification(read, self._panel, self._policy)
         folder = self._home / default_folder("python", verification.fingerprint) if out is None else Path(out)
         run = verification.run(folder, _REPORTER)

@@ -6,12 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from jsonschema import Draft202012Validator
+from jsonschema import Draft7Validator, Draft202012Validator, FormatChecker
+from jsonschema.validators import extend, validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from committee.merging.partials import Partial, Task, canonical
 
+# The older name for a rule across fields would otherwise be ignored, and the rule with it.
+_DEFAULT_DIALECT: Any = extend(Draft202012Validator, {"dependencies": Draft7Validator.VALIDATORS["dependencies"]})  # type: ignore[no-untyped-call]
+# Only those that need no further library, so that a record replays alike everywhere.
+_FORMATS = FormatChecker(("date", "email", "ipv4", "ipv6", "uuid"))
 Artifact = dict[str, Any]
 Invariant = Callable[[Artifact], bool | str]
 """True if it holds. Otherwise false, or the name of the field at fault."""
@@ -142,7 +147,8 @@ def _broken_invariants(
     task: Task, values: Mapping[_Place, str], invariants: Mapping[str, Invariant]
 ) -> Iterator[tuple[str, str | None]]:
     # With an empty registry, a `$ref` to a URL is an error and no download.
-    schema = Draft202012Validator(json.loads(canonical(task.invariants)), registry=Registry())
+    dialect = validator_for(task.invariants, _DEFAULT_DIALECT)
+    schema = dialect(json.loads(canonical(task.invariants)), registry=Registry(), format_checker=_FORMATS)
     try:
         error = next(schema.iter_errors(_artifact(values)), None)
         if error is not None:

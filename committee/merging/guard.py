@@ -12,7 +12,7 @@ from committee.merging.partials import Partial, Task
 from committee.roster import Roster
 from committee.tally import Outcome
 from evidence_store.decision import MAX_CLAIM_CHARACTERS
-from evidence_store.hashing import hash_bytes
+from evidence_store.hashing import digest, hash_bytes
 
 MERGE_CHECK = "merge"
 MAX_PARTIAL_BYTES = 2**20
@@ -49,6 +49,7 @@ class MergeRecord(Document):
     merged: Merged | None
     refusal: Refusal | None
     bundles: tuple[Bundle, ...]
+    """The one that fixes the input, and then the partials'."""
 
 
 def merge(
@@ -63,7 +64,7 @@ def merge(
 ) -> MergeRecord:
     """After a refusal, `fan_out_again` gives a whole new input, at most `retries` times."""
     signed, foreign = _fix_input(task, partials)
-    bundles = tuple(attest([assessment(task, partial) for partial in signed if _can_be_put(task, partial)]))
+    bundles = tuple(attest(_assessments(task, signed, foreign)))
     record = _decide(task, signed, foreign, bundles, roster, invariants or {})
     if record.refusal is None or fan_out_again is None or retries < 1:
         return record
@@ -100,6 +101,13 @@ def assessment(task: Task, partial: Partial) -> Assessment:
     return Assessment(f"{task.hash.hex()}/{partial.hash.hex()}", partial.claim(task))
 
 
+def _assessments(task: Task, partials: Sequence[Partial], foreign: Sequence[bytes]) -> list[Assessment]:
+    """The first has no claim. The committee only orders it, and so signs for the input before it judges any."""
+    fixed = digest("astral/merge-input", ([partial.hash for partial in partials], list(foreign)))
+    put = (assessment(task, partial) for partial in partials if _can_be_put(task, partial))
+    return [Assessment(f"{task.hash.hex()}/input/{fixed.hex()}", ""), *put]
+
+
 def _always(result: bool | str) -> Invariant:
     return lambda _: result
 
@@ -118,7 +126,7 @@ def _fix_input(task: Task, given: Iterable[Given]) -> tuple[tuple[Partial, ...],
             partial = Partial.from_json(data) if len(data) <= MAX_PARTIAL_BYTES else None
         except FormatError:
             partial = None
-        if partial is not None and partial.is_signed_for(task):
+        if partial is not None and partial.is_signed_for(task) and len(partial.to_json()) <= MAX_PARTIAL_BYTES:
             signed.setdefault(partial.hash, partial)
         else:
             foreign.add(hash_bytes(data))
@@ -134,18 +142,16 @@ def _decide(
     invariants: Mapping[str, Invariant],
 ) -> MergeRecord:
     put = [partial for partial in partials if _can_be_put(task, partial)]
-    if len(bundles) != len(put) or len({bundle.instance for bundle in bundles}) > 1:
-        raise AuditFailure(MERGE_CHECK, "it takes one bundle for each partial, all from one run")
+    proofs = ((bundle.id, bundle.proof.decision) for bundle in bundles if bundle.proof)
+    about = [(name, decision.claim, decision.afs_root) for name, decision in proofs]
+    asked = [(*each, task.evidence.root) for each in _assessments(task, partials, foreign)]
+    if about != asked or len(bundles) != len(asked) or len({bundle.instance for bundle in bundles}) > 1:
+        raise AuditFailure(MERGE_CHECK, "the bundles are not those of one run on this input and this task's evidence")
+    verdicts = [audit(bundle, roster) for bundle in bundles]
     too_odd = f"it adds nothing, or more than {MAX_CLAIM_CHARACTERS:,} characters"
     discarded = [Discarded(partial.hash, too_odd) for partial in partials if not _can_be_put(task, partial)]
     attested, undecided = [], []
-    for partial, bundle in zip(put, bundles, strict=True):
-        verdict, decision = audit(bundle, roster), bundle.proof and bundle.proof.decision
-        if decision is None or (bundle.id, decision.claim, decision.afs_root) != (
-            *assessment(task, partial),
-            task.evidence.root,
-        ):
-            raise AuditFailure(MERGE_CHECK, f"a bundle is not about {partial.hash.hex()} on this task's evidence")
+    for partial, verdict in zip(put, verdicts[1:], strict=True):
         if verdict.outcome is Outcome.STABLE:
             attested.append(partial)
             continue

@@ -7,6 +7,7 @@ from string import Template
 from typing import Annotated, Self
 
 from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.validators import validator_for
 from nacl.signing import SigningKey
 from pydantic import BaseModel, Field, JsonValue, model_validator
 
@@ -17,6 +18,7 @@ from evidence_store.hashing import digest
 from evidence_store.snapshot import Snapshot
 
 MAX_BRANCHES = 1000
+MAX_DEPTH = 64
 _Key = Annotated[bytes, Field(min_length=32, max_length=32)]
 
 
@@ -25,11 +27,13 @@ def canonical(value: JsonValue) -> str:
     return json.dumps(_whole(value), sort_keys=True, separators=(",", ":"), allow_nan=False)
 
 
-def _whole(value: JsonValue) -> JsonValue:
+def _whole(value: JsonValue, depth: int = 0) -> JsonValue:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
     if isinstance(value, dict):
-        return {key: _whole(item) for key, item in value.items()}
+        return {key: _whole(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
-        return [_whole(item) for item in value]
+        return [_whole(item, depth + 1) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -56,11 +60,13 @@ class Task(BaseModel):
         for name, sentence in self.wording.items():
             if not Template(sentence).is_valid() or Template(sentence).get_identifiers() != ["value"]:
                 raise ValueError(f"the wording of {name} must use $value and no other $")
+        if not isinstance(self.invariants.get("$schema", ""), str):
+            raise ValueError("the invariants are no JSON Schema: `$schema` is not text")
         try:
-            Draft202012Validator.check_schema(self.invariants)
+            validator_for(self.invariants, Draft202012Validator).check_schema(self.invariants)
         except SchemaError as error:
             raise ValueError(f"the invariants are no JSON Schema: {error.message}") from error
-        canonical(self.invariants)
+        canonical([self.invariants])
         return self
 
     @property
@@ -93,7 +99,8 @@ class Partial(Document):
 
     @model_validator(mode="after")
     def _can_be_hashed(self) -> Self:
-        canonical([self.fields, *(step.arguments for step in self.trace)])
+        # One level deeper than it stands in an artifact or in its own hash.
+        canonical([{"fields": self.fields, "trace": [step.model_dump() for step in self.trace]}])
         return self
 
     @cached_property

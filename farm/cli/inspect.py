@@ -107,7 +107,9 @@ def _audit_merge(raw: object, roster: "Roster") -> str:
     audit_merge(record, roster)
     ending = "committed" if record.refusal is None else f"was refused under condition {record.refusal.condition}"
     unchecked = f" Not replayed, since they are Python: {', '.join(record.callables)}." if record.callables else ""
-    return f"the merge {ending}. Task: {record.task.hash.hex()}.{unchecked}"
+    uncertified = sum(not bundle.certified for bundle in record.bundles[1:])
+    caveat = f" Discarding {uncertified} of its partials is consistent, not certified." if uncertified else ""
+    return f"the merge {ending}. Task: {record.task.hash.hex()}.{caveat}{unchecked}"
 
 
 def describe_roster(roster: "Roster") -> str:

@@ -1,5 +1,6 @@
 """Committee files: which assessors sit, and what each one runs."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,9 +26,10 @@ _LOCAL_KEYS = ("model",), ("revision", "precision", "context", "calibration")
 _KEYS = {
     "recorded": (("path",), ("recorded_as", "calibration")),
     "openai": (("url", "model"), ("revision", "context", "api_key_env", "calibration")),
-    "served": (("url", "public_key"), ("model", "revision", "token_env")),
+    "served": (("url", "public_key"), ("model", "revision", "token_env", "check_key")),
 }
 _COMMON_KEYS = {"name", "family", "operator", "engine", "licence", "non_commercial"}
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _Variable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
 
 
@@ -47,6 +49,7 @@ class Assessor(Section):
     url: str | None = None
     public_key: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
     token_env: _Variable | None = None
+    check_key: bool = True
     api_key_env: _Variable | None = None
     calibration: Calibration | None = None
 
@@ -73,6 +76,17 @@ class Assessor(Section):
         if missing := [key for key in needed if not getattr(self, key)]:
             raise ValueError(f"{self.name}: the {self.engine} engine needs `{missing[0]}`")
         return self
+
+    @property
+    def token_variable(self) -> str:
+        """A server sees the token that it is sent, so by default no two hosts get the same, nor any this machine's."""
+        host = urlsplit(self.url or "").hostname or ""
+        own = (
+            ""
+            if host in _THIS_MACHINE
+            else "_" + re.sub("[^A-Z0-9]", lambda c: "_" if c[0] == "." else "__", host.upper())
+        )
+        return self.token_env or f"ASTRAL_TOKEN{own}"
 
     @property
     def runs_here(self) -> bool:

@@ -51,16 +51,16 @@ class Verification:
         judge: Judging | None = None,
     ) -> Run:
         """`judge` stands in for the panel's own `answer`."""
-        for assessor in self._panel.served.values():
-            from farm.remote.member import check_key
-
-            check_key(assessor)
         with ExitStack() as held:
             held.enter_context(_alone(self._home, bytes(folder.resolve()), folder))
             run = existing_run(folder, self.fingerprint)
             if run is not None and run.manifest.files is not None:
                 reporter.note(f"{folder} already holds this run.")
                 return run
+            if run is None and self._panel.served:
+                from farm.remote.member import check_keys
+
+                check_keys(self._panel.served.values())
             instance = secrets.token_bytes(16) if run is None else run.manifest.instance
             held.enter_context(_alone(self._home, instance, folder))
             log_path = vote_log_path(self._home, instance)
@@ -128,5 +128,7 @@ def _alone(home: Path, resource: bytes, folder: Path) -> Iterator[None]:
         raise InputError(f"another command is working on {folder} or a copy of it") from error
     try:
         yield
+        # The run is finished, and nothing writes to a finished one.
+        Path(lock.lock_file).unlink(missing_ok=True)
     finally:
         lock.release()

@@ -46,7 +46,8 @@ class _Nvd:
     def get(self, query: str) -> Page:
         """A response that was pinned before is not asked for again, so an interrupted cohort goes on."""
         url = f"{self._url}?{query}"
-        return self._pins.pinned_from(url) or self._request(url, 1)
+        pinned = self._pins.pinned_from(url)
+        return pinned if pinned is not None and "totalResults: " in pinned.text else self._request(url, 1)
 
     def _request(self, url: str, attempt: int) -> Page:
         time.sleep(max(0, self._next_request - time.monotonic()))

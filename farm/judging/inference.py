@@ -48,7 +48,7 @@ class ModelJudges:
         self._engines = {model.spec: model.engine for model in models.values() if isinstance(model, Endpoint)}
         hosted = [m for m in models.values() if isinstance(m, Model)] + ([self.screen.model] if self.screen else [])
         self.pool = Pool(cluster, [model.footprint for model in hosted], reporter)
-        self._failures: dict[bytes, str] = {}
+        self.failures: dict[bytes, str] = {}
         self.inferred = 0
 
     def answer(self, asked: Sequence[tuple[int, Question]]) -> list[Finding]:
@@ -86,7 +86,7 @@ class ModelJudges:
     def infer(self, wanted: Iterable[Job]) -> Answers:
         jobs = {job.key: job for job in wanted}
         answers: Answers = {
-            **{key: self._failures[key] for key in jobs.keys() & self._failures},
+            **{key: self.failures[key] for key in jobs.keys() & self.failures},
             **self._cache.get(jobs),
         }
         missing = [job for key, job in jobs.items() if key not in answers]
@@ -95,7 +95,7 @@ class ModelJudges:
         here = self.pool.run([job for job in missing if job.spec not in self._engines])
         for spec, arrived in chain(here, ask_endpoints(self._engines, [j for j in missing if j.spec in self._engines])):
             # A failure holds for this command only, so that another run tries again.
-            self._failures |= {key: answer for key, answer in arrived.items() if isinstance(answer, str)}
+            self.failures |= {key: answer for key, answer in arrived.items() if isinstance(answer, str)}
             self._cache.put({key: answer for key, answer in arrived.items() if not isinstance(answer, str)})
             answers.update(arrived)
             self._reporter.advance(spec.model, len(arrived))

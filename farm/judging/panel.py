@@ -97,6 +97,11 @@ class Panel:
             findings.append(raw.calibrated(question, self.calibrations[seat]) if seat in self.calibrations else raw)
         return findings
 
+    def forget_failures(self) -> None:
+        """For a panel that outlives one command."""
+        if self._models is not None:
+            self._models.failures.clear()
+
     def warm(self) -> None:
         if self._models is not None:
             self._models.pool.warm()

@@ -10,7 +10,7 @@ import httpx
 
 from farm.remote.wire import CBOR, MAX_BODY_BYTES, PARCEL
 
-_MOST_WAITING = 1024
+_MOST_WAITING, _MOST_A_PARCEL = 1024, 64
 _TIMEOUT_SECONDS = 30
 _PAUSE_SECONDS = 0.25
 
@@ -103,6 +103,6 @@ def take_parcel(waiting: deque[bytes]) -> list[bytes]:
     """As many as surely fit one request, and at least one."""
     parcel = [waiting.popleft()]
     room = MAX_BODY_BYTES // 2 - len(parcel[0])
-    while waiting and (room := room - len(waiting[0])) > 0:
+    while waiting and len(parcel) < _MOST_A_PARCEL and (room := room - len(waiting[0])) > 0:
         parcel.append(waiting.popleft())
     return parcel

@@ -3,11 +3,13 @@
 import json
 import os
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
+from http import HTTPStatus
 
 from committee.codec import FormatError
-from committee.messages import Message
+from committee.messages import Message, Status
 from committee.signing import Scope
 from farm.config.committees import Assessor
 from farm.errors import InputError
@@ -15,23 +17,41 @@ from farm.remote.link import Endpoint, Link, Unreachable
 from farm.remote.wire import OUTBOX, hearing_path, readable
 
 _PATIENCE_SECONDS = 5
+# So that no member can send faster than the others read what is passed on to them.
+_SECONDS_A_MESSAGE = 0.002
 
 
 def token_for(assessor: Assessor) -> str:
-    return os.environ.get(assessor.token_env or "ASTRAL_TOKEN", "").strip()
+    token = os.environ.get(assessor.token_variable, "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise InputError(f"{assessor.token_variable} does not hold a token")
+    return token
 
 
-def check_key(assessor: Assessor) -> None:
-    """A server that does not answer, or not sensibly, only counts against f. One with another key is a mistake."""
-    try:
-        with closing(Endpoint(assessor.url or "", token_for(assessor))) as endpoint:
-            listed = json.loads(endpoint.ask("GET", "/v1/assessors", timeout=_PATIENCE_SECONDS))["assessors"]
-        keys = {str(each["public_key"]): str(each["name"]) for each in listed}
-    except (Unreachable, ValueError, LookupError, TypeError, RecursionError):
-        return
-    if assessor.public_key not in keys:
-        offered = ", ".join(f"{name} has {key}" for key, name in list(keys.items())[:10])
-        raise InputError(f"{assessor.name}: the server at {assessor.url} has no such public_key; {offered}")
+def check_keys(assessors: Iterable[Assessor]) -> None:
+    """A server that does not answer, in time and sensibly, only counts against f. One with other keys is a mistake."""
+    offered: dict[str, dict[str, str]] = {}
+
+    def ask(assessor: Assessor, token: str) -> None:
+        with (
+            suppress(Unreachable, ValueError, LookupError, TypeError, RecursionError),
+            closing(Endpoint(assessor.url or "", token)) as endpoint,
+        ):
+            listed = json.loads(endpoint.ask("GET", "/v1/assessors"))["assessors"]
+            offered[assessor.name] = {str(each["public_key"]): str(each["name"]) for each in listed}
+
+    checked, deadline = [each for each in assessors if each.check_key], time.monotonic() + _PATIENCE_SECONDS
+    threads = [threading.Thread(target=ask, args=(each, token_for(each)), daemon=True) for each in checked]
+    for thread in threads:
+        thread.start()
+    for assessor, thread in zip(checked, threads, strict=True):
+        thread.join(max(0, deadline - time.monotonic()))
+        if (keys := offered.get(assessor.name)) and assessor.public_key not in keys:
+            has = ", ".join(f"{name[:100]} has {key[:64]}" for key, name in list(keys.items())[:10])
+            raise InputError(
+                f"{assessor.name}: the server at {assessor.url} has no such public_key; {has}. "
+                "If yours is right, set `check_key = false` in its entry, and the server counts against f."
+            )
 
 
 class RemoteMember(Link):
@@ -44,7 +64,7 @@ class RemoteMember(Link):
         deliver: Callable[[int | None, Message, bytes], None],
     ) -> None:
         super().__init__(assessor.url or "", token_for(assessor), hearing_path(scope, seat))
-        self.name = assessor.name
+        self.name, self._seat, self._variable = assessor.name, seat, assessor.token_variable
         self.problem: Unreachable | None = None
         self.standing: list[bytes] = []
         """The last `Retire` and the batches since. It gets them again whenever the hearing is opened anew."""
@@ -81,7 +101,20 @@ class RemoteMember(Link):
         self.problem = None
         super()._flush()
 
+    def _post(self, parcel: list[bytes]) -> None:
+        """A member with too much unread is busy, and not lost."""
+        while not self._closed.is_set():
+            try:
+                super()._post(parcel)
+                return
+            except Unreachable as error:
+                if error.status != HTTPStatus.TOO_MANY_REQUESTS:
+                    raise
+            self._closed.wait(0.25)
+
     def _fail(self, error: Unreachable) -> None:
+        if error.status == HTTPStatus.UNAUTHORIZED:
+            error = Unreachable(f"a valid bearer token is needed in {self._variable}", error.status)
         self._is_open, self.problem = False, error
         self.nudge()
 
@@ -102,6 +135,9 @@ class RemoteMember(Link):
                 self._closed.wait(0.25)
                 continue
             for to, data in outbox.sent:
-                if not self._closed.is_set() and (message := readable(data)) is not None:
+                if self._closed.wait(_SECONDS_A_MESSAGE):
+                    return
+                message = readable(data)
+                if message is not None and not (isinstance(message, Status) and message.seat != self._seat):
                     self._deliver(to, message, data)
             self._says_busy = outbox.is_busy

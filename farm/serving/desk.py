@@ -1,9 +1,9 @@
 """The one place where the server's models are asked. What waits while they work goes in together."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -14,7 +14,7 @@ from committee.roster import Roster
 from evidence_store.hashing import digest
 from farm.database import open_database, seal, unseal
 from farm.errors import RunError
-from farm.judging.findings import Finding
+from farm.judging.findings import ENGINE_FAILED, Finding
 from farm.judging.panel import Asked, Panel
 from farm.serving.metrics import Metrics
 
@@ -25,8 +25,8 @@ _MOST_QUESTIONS = 4096
 
 
 class Desk:
-    def __init__(self, panel: Panel, roster: Roster, home: Path, metrics: Metrics) -> None:
-        self._panel, self._roster, self._metrics = panel, roster, metrics
+    def __init__(self, panel: Panel, roster: Roster, home: Path, metrics: Metrics, note: Callable[[str], None]) -> None:
+        self._panel, self._roster, self._metrics, self._note = panel, roster, metrics, note
         self._path = home / "opinions.sqlite"
         self._waiting: SimpleQueue[tuple[Sequence[Asked], Future[list[Finding]]] | None] = SimpleQueue()
 
@@ -69,12 +69,27 @@ class Desk:
         keys = [self._key(each) for each in asked]
         known = {key: finding for key in keys if (finding := self._recall(key, database))}
         fresh = {key: each for key, each in reversed(list(zip(keys, asked, strict=True))) if key not in known}
-        found = dict(zip(fresh, self._panel.answer(list(fresh.values())), strict=True))
+        found = dict(zip(fresh, self._judge(list(fresh.values())), strict=True))
         rows = [(key, seal(_CODEC.dumps((key, finding)))) for key, finding in found.items() if finding.opinion]
         with database:
             database.executemany("INSERT OR IGNORE INTO opinions VALUES (?, ?)", rows)
         # Read back, since another server on this home may have been first.
         return [known.get(key) or self._recall(key, database) or found[key] for key in keys]
+
+    def _judge(self, asked: Sequence[Asked]) -> list[Finding]:
+        """One member's broken engine silences that member alone, and only for this batch."""
+        self._panel.forget_failures()
+        with suppress(RunError):
+            return self._panel.answer(asked)
+        by_seat = {}
+        for seat in {each.seat for each in asked}:
+            its = [each for each in asked if each.seat == seat]
+            try:
+                by_seat[seat] = iter(self._panel.answer(its))
+            except RunError as error:
+                self._note(f"{self._roster.members[seat].name} is silent for now: {error}")
+                by_seat[seat] = iter([Finding.silent(ENGINE_FAILED)] * len(its))
+        return [next(by_seat[each.seat]) for each in asked]
 
     def _key(self, asked: Asked) -> bytes:
         decision, member = asked.question.case.decision, self._roster.members[asked.seat]

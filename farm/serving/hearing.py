@@ -3,7 +3,7 @@
 import heapq
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
@@ -24,6 +24,7 @@ from farm.remote.wire import MAX_BODY_BYTES, MESSAGES, PEER, Outbox, hearing_pat
 
 MAX_OPEN_BLOCKS = 32
 MAX_UNREAD = 512
+_UNREAD_BYTES = MAX_BODY_BYTES
 ABANDONED_SECONDS = 900
 _POLL_SECONDS = 0.5
 Ask = Callable[[Sequence[Question]], "Future[list[Finding]]"]
@@ -35,8 +36,9 @@ class ServedHearing:
         self.client, self.scope = client, signer.scope
         self.open_blocks: set[bytes] = set()
         self._signer, self._policy, self._folder, self._ask = signer, policy, folder, ask
-        self._inbox: SimpleQueue[tuple[int | None, Event | None]] = SimpleQueue()
-        self._unread: dict[int | None, threading.Semaphore] = {}
+        self._inbox: SimpleQueue[tuple[int | None, Event | None, int]] = SimpleQueue()
+        self._unread: Counter[int | None] = Counter()
+        self._counting = threading.Lock()
         self._outbox: deque[tuple[int | None, bytes]] = deque(maxlen=MAX_UNREAD * 8)
         self._has_news = threading.Event()
         self._timers: list[tuple[float, int, Timer | Tick]] = [(0, 0, Tick())]
@@ -46,11 +48,14 @@ class ServedHearing:
         self._last_heard = time.monotonic()
         self._peers: dict[int, Link] = {}
 
-    def offer(self, sender: int | None, event: Event) -> bool:
+    def offer(self, sender: int | None, event: Event, size: int) -> bool:
         """From a peer's seat, or the coordinator. Each has its own allowance, so that none can crowd another out."""
-        if not self._unread.setdefault(sender, threading.Semaphore(MAX_UNREAD)).acquire(blocking=False):
-            return False
-        self._inbox.put((sender, event))
+        weight = max(size, _UNREAD_BYTES // MAX_UNREAD)
+        with self._counting:
+            if self._unread[sender] + weight > _UNREAD_BYTES:
+                return False
+            self._unread[sender] += weight
+        self._inbox.put((sender, event, weight))
         return True
 
     def collect(self) -> Outbox:
@@ -66,7 +71,7 @@ class ServedHearing:
 
     def close(self) -> None:
         self._last_heard = -ABANDONED_SECONDS
-        self._inbox.put((self._signer.seat, None))
+        self._inbox.put((self._signer.seat, None, 0))
 
     def sit(self) -> None:
         """Until it is closed or abandoned. All that it signed stays in its log, for whenever it is opened again."""
@@ -101,10 +106,10 @@ class ServedHearing:
     def _next_event(self) -> Event | None:
         with suppress(Empty):
             if (wait := self._timers[0][0] - time.monotonic()) > 0:
-                sender, event = self._inbox.get(timeout=wait)
-                if sender != self._signer.seat:
-                    self._unread[sender].release()
-                elif isinstance(event, Judged):
+                sender, event, weight = self._inbox.get(timeout=wait)
+                with self._counting:
+                    self._unread[sender] -= weight
+                if isinstance(event, Judged):
                     self._judging.pop(next(future for future in self._judging if future.done()))
                 return event
         _, _, timer = heapq.heappop(self._timers)
@@ -134,7 +139,8 @@ class ServedHearing:
     def _judged(self, judge: Judge, future: "Future[list[Finding]]") -> None:
         has_failed = future.cancelled() or future.exception() is not None
         opinions = [None] * len(judge.questions) if has_failed else [finding.opinion for finding in future.result()]
-        self._inbox.put((self._signer.seat, Judged(judge.height, tuple(zip(judge.questions, opinions, strict=True)))))
+        judged = Judged(judge.height, tuple(zip(judge.questions, opinions, strict=True)))
+        self._inbox.put((self._signer.seat, judged, 0))
 
     def _stop_judging(self, up_to: int | None) -> None:
         """A slow member would otherwise fall ever further behind, on claims that nobody waits for."""

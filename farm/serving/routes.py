@@ -136,15 +136,15 @@ def tell_member(request: Request, hearing: _Hearing, parcel: Annotated[bytes, Bo
     """Hand it messages; or as its coordinator, batches too."""
     peer = request.state.peer
     try:
-        events = [(ORDERS if peer is None else MESSAGES).loads(data) for data in PARCEL.loads(parcel)]
+        events = [((ORDERS if peer is None else MESSAGES).loads(data), len(data)) for data in PARCEL.loads(parcel)]
     except FormatError as error:
         raise Refusal(HTTPStatus.BAD_REQUEST, str(error)) from error
-    for event in events:
+    for event, size in events:
         if isinstance(event, Batch):
             if len(hearing.open_blocks | {event.tree.root}) > MAX_OPEN_BLOCKS:
                 raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, f"a hearing takes {MAX_OPEN_BLOCKS} blocks at a time")
             hearing.open_blocks.add(event.tree.root)
-        if not hearing.offer(peer, event):
+        if not hearing.offer(peer, event, size):
             raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, "the member has too much unread")
 
 

@@ -34,7 +34,7 @@ from farm.serving.metrics import Metrics
 
 MAX_CLAIMS = 1000
 MAX_QUEUED_REQUESTS, MAX_QUEUED_CLAIMS = 128, 8000
-MAX_HEARINGS = 64
+MAX_HEARINGS, MAX_HEARINGS_A_CLIENT = 64, 32
 HearingKey = tuple[bytes, bytes, int]
 
 
@@ -50,7 +50,7 @@ class Service:
         self._panel, self._home, self._reporter = panel, home, reporter
         self._keys = local_keys(home, panel)
         self.roster = make_roster(panel, self._keys, policy.hash)
-        self.desk = Desk(panel, self.roster, home, self.metrics)
+        self.desk = Desk(panel, self.roster, home, self.metrics, reporter.note)
         self._lock = threading.Lock()
         self._queued: list[int] = []
         self._hearings: dict[HearingKey, ServedHearing] = {}
@@ -123,8 +123,9 @@ class Service:
                 if hearing.client != client:
                     raise Refusal(HTTPStatus.CONFLICT, "another client has this hearing open")
                 return
-            if len(self._hearings) >= MAX_HEARINGS:
-                raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, f"{MAX_HEARINGS} hearings are open")
+            clients = [hearing.client for hearing in list(self._hearings.values())]
+            if len(clients) >= MAX_HEARINGS or clients.count(client) >= MAX_HEARINGS_A_CLIENT:
+                raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, "too many hearings are open")
             folder = self._home / "hearings" / digest("astral/hearing", key).hex()
             alone = FileLock(folder / "lock", blocking=False, thread_local=False)
             try:

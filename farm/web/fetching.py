@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib import metadata
 
@@ -27,13 +28,17 @@ class Fetched:
     url: str
     """After any redirects."""
     headers: httpx.Headers
-    encoding: str
+    charset: str | None
     body: bytes
 
 
 def fetch(url: str, allowed_hosts: Collection[str] = ()) -> Fetched:
     try:
-        return asyncio.run(asyncio.wait_for(_follow(httpx.URL(url), allowed_hosts), MAX_SECONDS))
+        # On a thread, since the caller may be inside an event loop already.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(
+                asyncio.run, asyncio.wait_for(_follow(httpx.URL(url), allowed_hosts), MAX_SECONDS)
+            ).result()
     except TimeoutError as error:
         raise FetchError(f"{url} took more than {MAX_SECONDS} seconds") from error
     except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError, OverflowError) as error:
@@ -48,7 +53,7 @@ async def _follow(url: httpx.URL, allowed_hosts: Collection[str]) -> Fetched:
         async with httpx.AsyncClient(trust_env=False, timeout=None, headers=headers) as client:
             response = await _open(client, url, addresses)
             if not response.has_redirect_location:
-                return Fetched(str(url), response.headers, response.encoding or "utf-8", await _body(response, url))
+                return Fetched(str(url), response.headers, response.charset_encoding, await _body(response, url))
         url = url.join(response.headers["location"])
     raise FetchError(f"more than {MAX_REDIRECTS} redirects, the last to {url}")
 

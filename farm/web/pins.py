@@ -71,7 +71,7 @@ class Pins(Sources):
         self._reporter.note(f"Fetched {fetched.url}")
         headers = fetched.headers
         media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
-        title, text = _extracted(url, fetched.body, media_type, fetched.encoding)
+        title, text = _extracted(url, fetched.body, media_type, fetched.charset)
         now = datetime.now(UTC).isoformat(timespec="seconds")
         version = headers.get("etag", ""), headers.get("last-modified", "")
         page = self._keep(Page(text, title, fetched.url, now, media_type, *version, fetched.body))
@@ -83,7 +83,7 @@ class Pins(Sources):
         from farm.web.fetching import MAX_BYTES
 
         body, media_type = _read(path, MAX_BYTES), mimetypes.MimeTypes().guess_type(path.name)[0] or "text/plain"
-        title, text = _extracted(str(path), body, media_type, "utf-8")
+        title, text = _extracted(str(path), body, media_type, None)
         return self._keep(Page(text, title, media_type=media_type, raw=body))
 
     def pin_module(self, path: Path) -> bytes:
@@ -102,9 +102,9 @@ class Pins(Sources):
         return self._folder / "modules" / module_hash.hex()
 
 
-def _extracted(name: str, body: bytes, media_type: str, encoding: str) -> tuple[str, str]:
+def _extracted(name: str, body: bytes, media_type: str, charset: str | None) -> tuple[str, str]:
     try:
-        return extract(body, media_type, encoding)
+        return extract(body, media_type, charset)
     except (ValueError, LookupError) as error:
         raise InputError(f"cannot take text from {name}: {error}") from error
 

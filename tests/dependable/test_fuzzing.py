@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
+import cbor2
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -11,6 +12,9 @@ from hypothesis import strategies as st
 from committee.audit import AuditFailure, audit, parse_bundle
 from committee.codec import FormatError
 from committee.merging.partials import Partial
+from committee.statements import Ballot, Kind, Statement
+from evidence_store.hashing import hash_bytes
+from evidence_store.merkle import Inclusion
 from farm.claims import tables
 from farm.claims.reading import given_claims, read_claims
 from farm.claims.sources import Sources
@@ -146,6 +150,26 @@ def test_replies_and_pages(data):
     for media_type in ("application/json", "text/plain"):
         with suppress(ValueError):
             assert extract(data, media_type, "utf-8")[1].encode()
+
+
+def test_a_message_cannot_unpack_to_more_than_it_is():
+    ballot = vars(Ballot(0, 1, 1, (Statement(Kind.DA_ACK, b""),) * 2, b""))
+    plain = "Relay", {"items": [ballot] * 2}
+    assert len(MESSAGES.loads(cbor2.dumps(plain)).items) == 2
+    shared = cbor2.dumps(plain[1], value_sharing=True)
+    for data in (b"\x82\x65Relay" + shared, cbor2.dumps(("Ballot", ballot | {"view": 2**64}))):
+        with pytest.raises(FormatError, match="not CBOR"):
+            MESSAGES.loads(data)
+
+
+def test_a_path_holds_only_hashes_and_a_tree_is_of_a_sane_size():
+    leaf, sibling = hash_bytes(b"\0leaf"), bytes(32)
+    tries = [(sibling, 0, 2), (sibling * 9, 0, 2), (sibling, 2**40, 2**40 + 1)]
+    roots = [hash_bytes(b"\1" + (other + leaf if index else leaf + other)) for other, index, _ in tries]
+    found = [
+        Inclusion(i, (other,)).proves(b"leaf", root, size) for (other, i, size), root in zip(tries, roots, strict=True)
+    ]
+    assert found == [True, False, False]
 
 
 def test_a_file_past_the_limit_is_refused_unread():

@@ -40,12 +40,14 @@ def test_it_reads_a_page_of_megabytes_and_may_be_given_in_binary():
         (tool("(i64.const 0)", '(memory (export "memory") 1 1 shared)'), "interface"),
         (tool("(i64.const 0)", '(global (export "memory") i32 (i32.const 0))'), "interface"),
         (b"(module)", "interface"),
+        (tool("(i64.const 0)").replace(b"(param i32) ", b"(param v128) "), "interface"),
+        (tool("(v128.const i64x2 0 0)").replace(b"result i64", b"result v128"), "interface"),
         (b"\0asm and so on", "interface"),
         (b"\xff\xfe", "interface"),
         (b"", "interface"),
         (QUOTE + b" " * 2**20, "over 1,048,576 bytes"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_tool_has_limits_and_no_host(module, cause):
     with pytest.raises(ToolFailure, match=cause):
@@ -62,6 +64,12 @@ def test_endless_recursion_is_a_failure_and_memory_cannot_grow_past_the_limit():
 def test_a_nan_has_the_same_bits_on_every_machine():
     body = "(f32.store (i32.const 0) (f32.div (f32.load (i32.const 8)) (f32.load (i32.const 8)))) (i64.const 4)"
     assert run_tool(tool(body), "", "")[0] == bytes.fromhex("0000c07f")
+
+
+@pytest.mark.parametrize("order", [list, reversed])
+def test_a_call_that_cannot_be_replayed_hides_no_forgery(order):
+    calls = ToolCall(hash_bytes(QUOTE), "0 0", 0, hash_bytes(b"A")), ToolCall(b"missing", "", 0, hash_bytes(b"A"))
+    assert replay(Snapshot((Passage("A"),), tuple(order(calls)), (), (QUOTE,))) == ((0,), None)
 
 
 def test_a_claims_calls_share_one_tank_of_fuel(monkeypatch):

@@ -15,6 +15,7 @@ from committee.events import Opinion
 from committee.merging.guard import MergeRecord, assessment, audit_merge, merge
 from committee.merging.partials import Task, sign_partial
 from evidence_store.decision import Case
+from evidence_store.hashing import digest
 from evidence_store.snapshot import Passage, Snapshot
 from tests.protocol.test_audit import changed, others, places
 from tests.support.network import EVIDENCE, Network, key_of
@@ -49,7 +50,7 @@ def attesting(task, rejected=(), unanswered=(), evidence=EVIDENCE):
     def attest(assessments):
         network = Network("pass", cases=lambda n: [Case.of(*each, evidence, n.policy.hash) for each in assessments])
         network.opinion = lambda _, question: opinions.get(question.case.id, Opinion(True, 900_000, 0))
-        return [ruling.bundle(network.scope, network.policy) for ruling in network.run().rulings] if assessments else []
+        return [ruling.bundle(network.scope, network.policy) for ruling in network.run().rulings]
 
     return attest
 
@@ -180,6 +181,40 @@ def test_callables_see_the_merged_artifact_cannot_change_it_and_hold_only_by_say
     assert found == [(2, "fields/fare"), (2, None), (2, None)]
     with pytest.raises(AuditFailure, match="merged"):
         audit_merge(guarded(honest(), invariants={"rule": lambda _: True}), ROSTER, {"rule": lambda _: False})
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"properties": {"fields": {"dependencies": {"fare": ["approval"]}}}},
+        {"$schema": "http://json-schema.org/draft-07/schema#", "properties": {"trace": {"items": [{"type": "null"}]}}},
+        {"properties": {"trace": {"items": {"properties": {"arguments": {"format": "date"}}}}}},
+    ],
+)
+def test_no_common_way_of_writing_a_rule_is_silently_ignored(schema):
+    task = task_of(invariants=schema)
+    assert refusal(honest(task), task)[0] == 2
+
+
+def test_no_branch_can_make_the_record_unreadable():
+    def signed_anyway(value):
+        draft = by("g").model_dump(mode="json", exclude={"signature"}) | {"fields": {"x": value}}
+        signature = (
+            KEYS["g"].sign(digest("astral/partial", json.dumps(draft, sort_keys=True, separators=(",", ":")))).signature
+        )
+        return json.dumps(draft | {"signature": signature.hex()}, separators=(",", ":")).encode()
+
+    deep = [json.loads("[" * depth + "]" * depth) for depth in (63, 197)]
+    assert guarded([*honest(), *map(signed_anyway, [[0] * 150_000, *deep])]).merged is not None
+    assert refusal([*honest(), signed_anyway(1)]) == (2, "fields/x")
+
+
+def test_a_refusal_cannot_be_made_a_commit_by_leaving_a_partial_out():
+    odd = by("g", {"fare": 13})
+    refused = guarded([*honest(), odd])
+    bundles = tuple(bundle for bundle in refused.bundles if bundle.id != assessment(TASK, odd).id)
+    with pytest.raises(AuditFailure, match="on this input"):
+        audit_merge(guarded(honest()).model_copy(update={"bundles": bundles}), ROSTER)
 
 
 def test_a_schema_downloads_nothing():

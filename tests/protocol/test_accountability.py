@@ -113,6 +113,14 @@ def test_nothing_that_an_honest_member_signed_can_be_made_into_a_proof():
     assert all(attempt.defect(network.scope) for attempt in attempts)
 
 
+def test_a_batch_with_two_snapshots_for_one_decision_is_not_heard():
+    def cases(network):
+        return [network.case, replace(network.case, snapshot=replace(EVIDENCE, passages=EVIDENCE.passages * 2))]
+
+    network = Network("pass pass pass dead", cases=cases).forge(3, (Kind.COUNTER, 3, 2)).run()
+    assert (network.who_said(Kind.CWIT), charges(network)) == ("", [])
+
+
 def test_two_runs_or_two_members_make_no_equivocation():
     first, second = Network("pass pass pass pass"), Network("pass pass pass pass", instance=b"two")
     passing, failing = (Statement(kind, b"claim", None, 0, 900_000) for kind in (Kind.PASS, Kind.FAIL))

@@ -112,9 +112,11 @@ def test_theorem_3_6_a_counter_that_is_sent_to_one_member_reaches_all():
     assert paper("pass pass pass dead").forge(3, (Kind.COUNTER, 3, 0), to=1).run().who_said(Kind.CWIT) == "ABC"
 
 
-def witnessed_by_one():
+def witnessed_by_one(triage):
     """B gets D's counter just before the cut-off, and the others get it from B just after."""
-    network = paper("pass pass pass dead").forge(3, (Kind.COUNTER, 3, 0), to=1, after_ms=8_999).run(until_ms=8_998)
+    network = (
+        paper("pass pass pass dead", triage).forge(3, (Kind.COUNTER, 3, 0), to=1, after_ms=8_999).run(until_ms=8_998)
+    )
     network.run(events=2)
     in_flight = list(network._queue)
     network._queue.clear()
@@ -122,14 +124,23 @@ def witnessed_by_one():
     return network.run()
 
 
-def test_algorithm_2_line_3_only_a_counter_qc_is_triaged():
-    network = witnessed_by_one()
-    assert network.who_said(Kind.CWIT) == "B"
-    assert all(passage is None for _, passage in network.asked)
+def test_algorithm_2_line_3_a_counter_filed_after_the_cut_off_is_not_triaged():
+    network = paper("pass pass pass dead").forge(3, (Kind.COUNTER, 3, 0), (Kind.CWIT, 3, 0), after_ms=9_001).run()
+    assert (network.outcome, {passage for _, passage in network.asked}) == ("stable, certified", {None})
+
+
+def test_past_line_3_a_filer_cannot_stop_a_claim_by_timing_its_counter_or_by_telling_members_different_ones():
+    timed = witnessed_by_one("dismiss " * 4)
+    assert (timed.who_said(Kind.CWIT), timed.outcome) == ("B", "stable, certified")
+    split = paper("pass pass pass dead").run(until_ms=0)
+    for seat in (0, 1):
+        said = Statement(Kind.COUNTER, split.case.decision.hash, 3, seat)
+        split._send(3, Send(split.signer(3).sign(1, 1, [said]), seat))
+    assert (split.run().tally.counter_qcs, len(split.tally.crqcs), split.outcome) == ([], 2, "stable, certified")
 
 
 def test_definition_3_1_an_admitted_counter_blocks_no_challenge_even_without_a_counter_qc():
-    network = witnessed_by_one()
+    network = witnessed_by_one("sustain " * 4)
     assert (network.who_said(Kind.NO_CHALLENGE), network.outcome) == ("AC", "disputed")
 
 

@@ -37,6 +37,13 @@ def test_the_shipped_schemas_are_current_and_tell_good_files_from_misspelt_ones(
         )
 
 
+def test_by_default_only_this_machine_is_sent_astral_token_and_no_two_hosts_the_same():
+    hosts = "127.0.0.1:1", "gpu.example.org", "gpu-example.org"
+    seats = [{"name": host, "url": f"https://{host}", "public_key": f"{at:064}"} for at, host in enumerate(hosts)]
+    variables = [each.token_variable for each in load_committee(str(write_committee(seats))).assessors]
+    assert variables == ["ASTRAL_TOKEN", "ASTRAL_TOKEN_GPU_EXAMPLE_ORG", "ASTRAL_TOKEN_GPU__EXAMPLE_ORG"]
+
+
 def test_two_of_the_papers_models_are_marked_non_commercial():
     restricted = [each.name for each in load_committee("paper").assessors if each.non_commercial]
     assert restricted == ["qwen2.5-3b", "stablelm-2-1.6b"]

@@ -1,5 +1,6 @@
 """Every server here is the test's own, on loopback."""
 
+import asyncio
 import gzip
 import json
 import socket
@@ -155,6 +156,18 @@ def test_a_bare_url_pins_bytes_address_time_version_and_text(site):
     texts = [snapshot_of(row).passages[0].text for row in rows[1:]]
     assert texts == ["shop:\n opens: 9.50\n days: Mon\n days: Tue", "Café"]
     assert astral("audit", "run", "--roster", "run/roster.json").status == 0
+
+
+def test_a_charset_in_the_header_is_honoured_and_json_records_stay_apart_even_inside_an_event_loop(site, home):
+    page = f"<html><body><article><p>{'5 € pour un œuf. ' * 20}</p></article></body></html>".encode("iso-8859-15")
+    site.pages["/egg"] = 200, {"Content-Type": "text/html; charset=iso-8859-15"}, page
+    site.pages["/list"] = 200, {"Content-Type": "application/json"}, b'[{"a": 1}, {"b": [[1, 2], [3]]}]'
+
+    async def texts():
+        return [Pins(home, ["127.0.0.1"], Notes()).pin_url(site.url + path).text for path in ("/egg", "/list")]
+
+    egg, listed = asyncio.run(texts())
+    assert (egg[:16], listed) == ("5 € pour un œuf.", "1:\n a: 1\n2:\n b:\n  1\n  2\n b:\n  3")
 
 
 def test_a_page_is_fetched_once_and_a_later_change_changes_no_verdict(site):

@@ -1,6 +1,7 @@
 import json
 import sqlite3
 import subprocess
+import time
 import tomllib
 from contextlib import chdir, suppress
 from itertools import repeat
@@ -113,6 +114,14 @@ def test_a_lying_remote_counts_against_f_and_stalls_nothing(servers):
         assert (verify().outcomes, audit().status) == (WHOLE[:2], 0)
 
 
+def test_a_remote_that_drips_its_replies_holds_nothing_up(servers, monkeypatch):
+    monkeypatch.setattr("farm.remote.member._PATIENCE_SECONDS", 0.2)
+    with serving(lambda _: (200, {}, (time.sleep(0.05) or b" " for _ in range(1200)))) as slow:
+        hire([*local_seats()[:3], entry(servers[3]) | {"url": slow.url}], [])
+        write_lines("claims.jsonl", map(json.loads, Path("claims.jsonl").read_text().splitlines()[:2]))
+        assert verify().outcomes == WHOLE[:2]
+
+
 def test_an_endless_reply_is_cut_off(servers):
     with serving(lambda _: (200, {}, repeat(b"x" * 2**20))) as liar:
         hire([*local_seats()[:3], entry(servers[3]) | {"url": liar.url}], [])
@@ -128,6 +137,8 @@ def test_a_wrong_key_is_a_clear_error(servers):
     result = verify()
     assert (result.status, f"m3: the server at {servers[3].url} has no such public_key" in result.err) == (2, True)
     assert not Path("run").exists()
+    Path("hired.toml").write_text(Path("hired.toml").read_text() + "check_key = false\n")
+    assert verify().outcomes == SHORT
 
 
 @pytest.mark.parametrize(
