@@ -60,7 +60,8 @@ class Pool:
                     yield spec, answers
             except _NodeLost:
                 self._reporter.note("A node is lost. Its work goes to the others.")
-                self.unload()
+                # An actor on the lost node would never say that it has gone.
+                self.unload(patience=_NODE_CHECK_SECONDS)
                 del self.turns
 
     def _run(self, jobs: Sequence[Job]) -> Iterator[tuple[ModelSpec, Answers]]:
@@ -90,9 +91,9 @@ class Pool:
             fetch(spec.model, spec.revision, weights=True)
             self._fetched.add(spec)
 
-    def unload(self, keep: Sequence[Slot] = ()) -> None:
+    def unload(self, keep: Sequence[Slot] = (), patience: float = _EXIT_SECONDS) -> None:
         for slot in [slot for slot in self._actors if slot not in keep]:
-            _stop(self._actors.pop(slot))
+            _stop(self._actors.pop(slot), patience)
 
     def _load(self, slots: Sequence[Slot]) -> None:
         import ray
@@ -182,11 +183,11 @@ class Pool:
         return {} if len(chunk) > 1 else {chunk[0].key: cause}
 
 
-def _stop(handle: Any) -> None:
+def _stop(handle: Any, patience: float = _EXIT_SECONDS) -> None:
     """Wait for the actor to go, since the next one needs its memory."""
     import ray
 
-    ray.wait([handle.__ray_terminate__.remote()], timeout=_EXIT_SECONDS)
+    ray.wait([handle.__ray_terminate__.remote()], timeout=patience)
     ray.kill(handle)
 
 

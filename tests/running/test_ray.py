@@ -212,7 +212,7 @@ def test_two_nodes_share_the_work_without_a_shared_disk_and_losing_one_loses_no_
                 answers |= arrived
                 if len(answers) == 210:
                     print(file=nodes.stdin, flush=True)
-                    psutil.wait_procs([a for a in actors() if a.environ().get("XDG_CACHE_HOME") == str(disk)], 60)
+                    wait_for(lambda: len(actors()) == 1)
         finally:
             cluster.close()
     assert "A node is lost. Its work goes to the others." in notes.notes

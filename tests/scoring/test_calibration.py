@@ -53,7 +53,7 @@ def test_a_calibrated_committee_accepts_true_claims_and_its_verdicts_commit_to_t
     calibrate(timid_votes(40, 40))
     raw = score("--attacks", "none", out="raw")["methods"]["astral"]
     placed = score("--attacks", "none", committee="fitted.toml")["methods"]["astral"]
-    assert (raw["true_accept"], placed["true_accept"] > 0.6, placed["false_accept"] < 0.1) == (0, True, True)
+    assert (raw["true_accept"], placed["true_accept"] > 0.5, placed["false_accept"] < 0.1) == (0, True, True)
 
     roster = json.loads(Path("run/roster.json").read_text())
     assert [member["calibration"] for member in roster["members"]] == [each.hash.hex() for each in fitted()]

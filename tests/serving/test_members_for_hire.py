@@ -1,9 +1,8 @@
 import json
-import sqlite3
 import subprocess
 import time
 import tomllib
-from contextlib import chdir, suppress
+from contextlib import chdir
 from itertools import repeat
 from pathlib import Path
 
@@ -21,7 +20,7 @@ from farm.coordinator.keys import signing_key
 from farm.remote.wire import CBOR, ORDERS, OUTBOX, PARCEL, Outbox, hearing_path, readable
 from farm.runs.folder import Run
 from tests.support.cli import ASTRAL, astral, claims_file, recorded_committee, write_committee, write_lines
-from tests.support.servers import TOKEN, Server, quick_policy, running, wait_for
+from tests.support.servers import TOKEN, Server, quick_policy, running, signed_ballots, wait_for
 from tests.support.web import serving
 
 VOTES = {
@@ -178,13 +177,6 @@ def test_a_peers_token_opens_one_hearing_of_one_member_and_only_for_messages(ser
     stranger = servers[0].astral("token", "add", "stranger").out.strip()
     tries = [(own, Relay(())), (own, batch), (own, Relay(()), "GET"), (for_another, Relay(())), (stranger, Relay(()))]
     assert [status(*each) for each in tries] == [204, 400, 401, 401, 404]
-
-
-def signed_ballots(server):
-    with suppress(sqlite3.OperationalError):
-        logs = map(sqlite3.connect, server.home.glob("hearings/*/votes.sqlite"))
-        return sum(log.execute("SELECT count(*) FROM entries WHERE ballot_height > 0").fetchone()[0] for log in logs)
-    return 0
 
 
 def test_a_server_is_killed_mid_run_the_verdicts_arrive_and_it_comes_back_without_equivocating(servers):

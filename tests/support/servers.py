@@ -2,9 +2,10 @@
 
 import os
 import socket
+import sqlite3
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
@@ -60,8 +61,8 @@ class Server:
             self.process = subprocess.Popen(command, env=environment, stderr=log)
         return self
 
-    def ready(self):
-        wait_for(lambda: "Serving on" in self.log.read_text() or self.process.poll() is not None)
+    def ready(self, seconds=120):
+        wait_for(lambda: "Serving on" in self.log.read_text() or self.process.poll() is not None, seconds)
         assert self.process.poll() is None, self.log.read_text()
         return self
 
@@ -72,6 +73,13 @@ class Server:
 
     def client(self, token=TOKEN, **options):
         return httpx.Client(base_url=self.url, headers={"Authorization": f"Bearer {token}"}, timeout=120, **options)
+
+
+def signed_ballots(server):
+    with suppress(sqlite3.OperationalError):
+        logs = map(sqlite3.connect, server.home.glob("hearings/*/votes.sqlite"))
+        return sum(log.execute("SELECT count(*) FROM entries WHERE ballot_height > 0").fetchone()[0] for log in logs)
+    return 0
 
 
 @contextmanager
