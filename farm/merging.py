@@ -33,7 +33,7 @@ def read_task(source: Path | Mapping[str, Any], sources: Sources) -> Task:
     if not isinstance(written, dict) or not isinstance(written.get("branches"), dict):
         raise InputError(f"{where} must be an object with `name`, `branches` and `evidence`")
     [row] = given_claims([{"claim": "Any.", "evidence": written.get("evidence")}], sources).rows
-    case = row.content and Case.of("", row.content.claim, row.content.snapshot, b"")
+    case = None if row.content is None else Case.of("", row.content.claim, row.content.snapshot, b"")
     if case is None or case.defect(b"") or case.forged:
         cause = row.problem if case is None else case.defect(b"") or "a tool, run again, does not give its passage"
         raise InputError(f"{where}: {cause}")

@@ -1,14 +1,15 @@
 """The runs behind docs/results.md."""
 
 import json
-import subprocess
 import sys
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
+from farm.cli.app import app
 from farm.config.policies import load_policy
 
 RESULTS = Path(__file__).parents[1] / "results"
@@ -34,9 +35,10 @@ class Experiment:
         source = samples / self.file if (samples / self.file).exists() else data / self.file
         options = {"committee": committee, "policy": policy_file, "limit": self.limit, "attacks": self.attacks}
         options |= {"injections": RESULTS / "injections.json", "out": run}
-        astral = Path(sys.executable).with_name("astral")
-        command = [astral, "score", source, *(f"--{name}={value}" for name, value in options.items())]
-        subprocess.run(command, check=True, stdout=sys.stderr)
+        with redirect_stdout(sys.stderr):
+            app(
+                ["score", str(source), *(f"--{name}={value}" for name, value in options.items())], standalone_mode=False
+            )
         return json.loads((run / "report.json").read_bytes())
 
 

@@ -137,6 +137,6 @@ def sign_partial(
         raise ValueError("this key is no branch of the task")
     steps = tuple(Step(tool=tool, arguments=arguments) for tool, arguments in trace)
     draft = Partial(
-        task=task.hash, branch=branch, base=base and base.hash, fields=dict(fields), trace=steps, signature=b""
+        task=task.hash, branch=branch, base=base.hash if base else None, fields=dict(fields), trace=steps, signature=b""
     )
     return draft.model_copy(update={"signature": key.sign(draft.hash).signature})

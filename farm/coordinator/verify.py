@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from farm.claims.reading import Claims
 from farm.claims.rows import Row
 from farm.coordinator.keys import local_keys, make_roster
 from farm.coordinator.vote_log import VoteLog, vote_log_path
-from farm.coordinator.waves import Judging, Sitting
+from farm.coordinator.waves import Judging, Waves
 from farm.errors import InputError, RunError
 from farm.home import astral_home
 from farm.judging.panel import Panel
@@ -72,8 +73,8 @@ class Verification:
             else:
                 reporter.note(f"Resuming {folder}.")
             write_roster(run, self.roster)
-            sitting = Sitting(run, self._keys, self._panel.served, log, judge or self._panel.answer, reporter)
-            ruled = held.enter_context(closing(sitting.hear(self._cases)))
+            waves = Waves(run, self._keys, self._panel.served, log, judge or self._panel.answer, reporter)
+            ruled = held.enter_context(closing(waves.hear(self._cases)))
             held.enter_context(_rare_collections())
             heard = (ruled_row(ruling, number, self.roster) for number, ruling in ruled)
             return finish_run(run, _verdict_rows(self._claims.rows, heard), study_judgments)
@@ -87,9 +88,14 @@ class Verification:
             committee=self._panel.committee.name,
             policy=self._policy.document,
             calibrations={self.roster.members[s].name: c.model_dump() for s, c in self._panel.calibrations.items()},
-            software={name: found.version for name in _SOFTWARE for found in metadata.distributions(name=name)},
+            software=_software(),
             files=None,
         )
+
+
+@cache
+def _software() -> dict[str, str]:
+    return {name: found.version for name in _SOFTWARE for found in metadata.distributions(name=name)}
 
 
 def case_of(row: Row, policy: Policy) -> Case | None:

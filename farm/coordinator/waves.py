@@ -48,7 +48,7 @@ def batches_of(cases: Sequence[Case]) -> list[Batch]:
 
 
 @dataclass(frozen=True)
-class Sitting:
+class Waves:
     run: Run
     keys: Mapping[int, SigningKey]
     served: Mapping[int, Assessor]

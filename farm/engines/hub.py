@@ -61,7 +61,7 @@ def bytes_to_download(model: str, revision: str, parameters: int) -> int:
             dry_run=True,
             tqdm_class=_Progress,
         )
-        return sum(file.file_size for file in files if file.will_download)
+        return sum(file.file_size or 0 for file in files if file.will_download)
     except Exception:
         return 0 if any(fetch(model, revision, weights=False).glob(_WEIGHTS)) else 4 * parameters
 
