@@ -4,9 +4,13 @@ import logging
 import os
 import secrets
 import site
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import psutil
 
 from evidence_store.files import write_atomically
 from farm.errors import RunError
@@ -49,7 +53,9 @@ def private_ray_environment(home: Path) -> Iterator[None]:
                 os.environ[name] = value
 
 
-def start_embedded_ray(home: Path, *, use_gpus: bool) -> None:
+def start_embedded_ray(home: Path, *, use_gpus: bool) -> "subprocess.Popen[bytes]":
+    """Returns its reaper, whose input is to be closed after Ray is shut down."""
+    before = set(psutil.Process().children())
     with private_ray_environment(home):
         import ray
         from ray._private.ray_constants import ENABLE_RAY_CLUSTER
@@ -68,3 +74,7 @@ def start_embedded_ray(home: Path, *, use_gpus: bool) -> None:
             log_to_driver=False,
             logging_level=logging.ERROR,
         )
+    raylets = (child for child in set(psutil.Process().children()) - before if child.name() == "raylet")
+    agents = [str(agent.pid) for raylet in raylets for agent in raylet.children()]
+    command = [sys.executable, "-m", "farm.cluster.reaper", *agents]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)

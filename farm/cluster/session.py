@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from subprocess import Popen
 from typing import Any
 
 from farm.cluster.embedded import start_embedded_ray
@@ -37,6 +38,7 @@ class Cluster:
         self._home = home
         self.address = address
         self._connected = False
+        self._reaper: Popen[bytes] | None = None
 
     @cached_property
     def devices(self) -> list[Device]:
@@ -91,11 +93,14 @@ class Cluster:
 
             ray.shutdown()
             self._connected = False
+        if self._reaper is not None:
+            self._reaper.communicate()
+            self._reaper = None
 
     def _connect(self) -> None:
         self._connected = True
         if self.address is None:
-            start_embedded_ray(self._home, use_gpus=self.devices[0].kind == "cuda")
+            self._reaper = start_embedded_ray(self._home, use_gpus=self.devices[0].kind == "cuda")
             return
         import ray
 

@@ -255,7 +255,7 @@ def test_after_kill_9_and_ctrl_c_no_ray_process_is_left_and_the_same_command_goe
             started = psutil.Process(process.pid).children(recursive=True)
             process.send_signal(ending)
             assert (process.wait() != 0, len(started) > 2) == (True, True)
-            wait_for(lambda: not any(map(is_alive, started)), 60)  # noqa: B023
+            wait_for(lambda: not any(map(is_alive, started)), 30)  # noqa: B023
             assert "Traceback" not in process.stderr.read()
     kept = cached_judgments(home)
     resumed = astral(*command, "--out", "run")
