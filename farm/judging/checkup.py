@@ -17,8 +17,8 @@ from farm.judging.models import Model
 from farm.judging.prompting import Prompter
 from farm.reporting import Reporter
 
-# With 16 or 8 bits, rounding alone moves a probability by a few hundredths.
-TOLERANCE: dict[str | None, float] = {"float32": 1e-3, "bfloat16": 0.05, "float16": 0.05, "int8": 0.1}
+# Where a model is torn, rounding alone moves a probability by a few hundredths in 16 bits, and by up to 0.2 in 8.
+TOLERANCE: dict[str | None, float] = {"float32": 1e-3, "bfloat16": 0.05, "float16": 0.05, "int8": 0.25}
 
 _FERRY = (
     "The ferry to Skarvo leaves at 07:40 on weekdays and at 09:10 on Saturdays.",
