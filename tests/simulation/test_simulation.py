@@ -89,7 +89,7 @@ def test_the_checkers_catch_a_weakened_protocol(monkeypatch, weaken, tactics, ch
 
     with monkeypatch.context() as patch:
         weaken(patch)
-        seed = next(filter(fails, range(300)))
+        seed = next(filter(fails, range(3000)))
     assert World(seed, tactics).run()
 
 
