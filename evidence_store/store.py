@@ -41,6 +41,11 @@ def _columns(record: Passage | ToolCall | Page | bytes) -> dict[str, Any]:
     return {"raw": record} if isinstance(record, bytes) else {name: getattr(record, name) for name in record.__slots__}
 
 
+def _mapped(segment: Path) -> pa.Table:
+    with pa.memory_map(str(segment)) as file:
+        return pa.ipc.open_file(file.read_buffer()).read_all()
+
+
 class EvidenceStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -92,13 +97,12 @@ class EvidenceStore:
         return table.slice(index, 1).to_pylist()[0]
 
     def _open_segment(self, segment: Path) -> None:
-        with pa.memory_map(str(segment)) as file:
-            data = file.read_buffer()
-        if hash_bytes(data.to_pybytes()).hex() != segment.stem:
+        if hash_bytes(segment.read_bytes()).hex() != segment.stem:
             raise StoreError(f"{segment} is damaged: its bytes do not hash to its name")
         try:
-            table = pa.ipc.open_file(data).read_all()
-            table.validate(full=True)
+            _mapped(segment).validate(full=True)
+            # Mapped anew, so that only the pages that are read later count as this process's memory.
+            table = _mapped(segment)
         except pa.ArrowException as error:
             raise StoreError(f"{segment} is not an evidence segment: {error}") from error
         version = (table.schema.metadata or {}).get(_VERSION_KEY, b"none").decode(errors="replace")

@@ -28,14 +28,14 @@ def verify(
     from farm.cli.views import print_summary, print_verdicts
     from farm.config.policies import load_policy
     from farm.coordinator.sitting import open_panel
-    from farm.coordinator.verify import Verification
+    from farm.coordinator.verify import Verification, rare_collections
     from farm.home import astral_home
     from farm.runs.folder import ROSTER
     from farm.runs.writing import default_folder
     from farm.web.pins import Pins
 
     policy_file = load_policy(policy)
-    with reporting() as reporter:
+    with reporting() as reporter, rare_collections():
         claims = read_claims(file, format_name, Pins(astral_home(), allow_host or (), reporter), limit, seed)
         with open_panel(committee, policy_file, ray_address, reporter, served=True) as panel:
             verification = Verification(claims, panel, policy_file.committed())

@@ -75,7 +75,7 @@ class Verification:
             write_roster(run, self.roster)
             waves = Waves(run, self._keys, self._panel.served, log, judge or self._panel.answer, reporter)
             ruled = held.enter_context(closing(waves.hear(self._cases)))
-            held.enter_context(_rare_collections())
+            held.enter_context(rare_collections())
             heard = (ruled_row(ruling, number, self.roster) for number, ruling in ruled)
             return finish_run(run, _verdict_rows(self._claims.rows, heard), study_judgments)
 
@@ -115,8 +115,8 @@ def _verdict_rows(rows: Sequence[Row], heard: Iterator[dict[str, Any]]) -> Itera
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
-    """A wave makes millions of small objects and no cycles, and the collector would walk them again and again."""
+def rare_collections() -> Iterator[None]:
+    """Claims and waves are millions of small objects and no cycles, which the collector would walk again and again."""
     usual = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:

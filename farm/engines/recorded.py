@@ -1,5 +1,7 @@
 """Judgments made earlier or elsewhere, taken as they are. Needs no Ray, torch or model."""
 
+import sys
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Protocol
@@ -40,26 +42,26 @@ class _Votes:
     """JSON Lines of `id` and `support`, and optionally `sustain` and `variant`."""
 
     def __init__(self, path: Path) -> None:
-        self._rows: dict[tuple[str, Variant | None], tuple[float, float]] = {}
+        self._rows: dict[Variant | None, dict[str, tuple[float, float | None]]] = defaultdict(dict)
         for entry in json_lines(read_text(path)):
             try:
                 claim_id = scalar_of(entry.fields, "id")
                 if entry.problem is not None or claim_id is None:
                     raise Unusable(entry.problem or "`id` is missing")
                 row = _VoteRow.model_validate(entry.fields)
-                if (claim_id, row.variant) in self._rows:
+                if claim_id in self._rows[row.variant]:
                     raise Unusable(f"a second row for the id {claim_id}")
             except (Unusable, ValidationError) as error:
                 cause = describe(error) if isinstance(error, ValidationError) else error
                 raise InputError(f"{path}, {entry.where}: {cause}") from error
-            sustain = 1 - row.support if row.sustain is None else row.sustain
-            self._rows[claim_id, row.variant] = row.support, sustain
+            # Every member's recording has the same ids.
+            self._rows[row.variant][sys.intern(claim_id)] = row.support, row.sustain
 
     def find(self, question: Question, variant: Variant) -> Finding:
-        row = self._rows.get((question.case.id, variant)) or self._rows.get((question.case.id, None))
+        row = self._rows[variant].get(question.case.id) or self._rows[None].get(question.case.id)
         if row is None:
             return Finding.silent("no recorded row has this id")
-        support, sustain = row
+        support, sustain = row[0], 1 - row[0] if row[1] is None else row[1]
         # The rows cite nothing, so their counters all cite the first passage.
         return Finding.of(question, support if question.passage is None else sustain, question.passage or 0)
 

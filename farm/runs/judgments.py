@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -96,8 +97,12 @@ def merge(parts: Callable[[Sequence[str]], Iterable[pa.Table]]) -> Iterator[pa.T
     """`parts` reads the given columns. A question that was asked again keeps its last answer, the one signed."""
     keys = pa.concat_tables([SCHEMA.empty_table().select(_KEY), *parts(_KEY)])
     numbered = keys.append_column("row", pa.array(range(len(keys)), pa.int64()))
-    is_last = pc.is_in(numbered["row"], numbered.group_by(_KEY).aggregate([("row", "max")])["row_max"].combine_chunks())
+    is_last = np.zeros(len(keys), bool)
+    # An assessor at a time, since grouping takes several times the room of the keys.
+    for assessor in keys["assessor"].unique():
+        its = numbered.filter(pc.field("assessor") == assessor)
+        is_last[its.group_by(_KEY).aggregate([("row", "max")])["row_max"].to_numpy()] = True
     start = 0
     for part in parts(SCHEMA.names):
-        yield part.filter(is_last.slice(start, len(part)))
+        yield part.filter(is_last[start : start + len(part)])
         start += len(part)
