@@ -1,22 +1,24 @@
 """The runs behind docs/serving.md, on loopback. Usage, from the repository's root:
 
 python -m scripts.serving_study four CLAIMS.jsonl               each of `small` on a server, and one is killed
-python -m scripts.serving_study load CLAIMS.jsonl N COMMITTEE   64 clients send N claims, one a request
+python -m scripts.serving_study load CLAIMS N COMMITTEE         64 clients send N claims, one a request
 """
 
-import json
 import os
 import subprocess
 import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
 
 from farm.api import open_committee
+from farm.claims.reading import read_claims
+from farm.cli.options import DEFAULT_SEED
 from farm.config.committees import committee_toml, load_committee
 from farm.config.files import SHIPPED
 from tests.support.cli import ASTRAL, astral
@@ -45,7 +47,8 @@ def four(claims: Path) -> None:
 
 
 def load(file: Path, count: int, committee: Path) -> None:
-    claims = [json.loads(line) for line in file.read_bytes().splitlines()[:count]]
+    contents = (row.content for row in read_claims(file, limit=count, seed=DEFAULT_SEED).rows if row.content)
+    claims = [{"claim": each.claim, "evidence": list(map(asdict, each.snapshot.passages))} for each in contents]
     with open_committee(committee) as opened:
         opened.verify(WARM_UP)
         started = time.monotonic()
@@ -63,6 +66,7 @@ def load(file: Path, count: int, committee: Path) -> None:
         served = time.monotonic() - started
     same = sum(r.json()["verdicts"][0]["outcome"] == outcome for r, outcome in zip(replies, offline, strict=True))
     print(f"statuses {dict(Counter(reply.status_code for reply in replies))}; {same} outcomes as offline")
+    print(dict(Counter(offline)))
     print(f"offline {seconds:.1f} s, served {served:.1f} s: {seconds / served:.0%} of offline throughput")
 
 

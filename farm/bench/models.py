@@ -22,6 +22,7 @@ from farm.judging.models import Model, resolve_model
 from farm.judging.panel import Panel
 from farm.judging.prompting import Inquiry, Prompter
 from farm.reporting import Reporter
+from farm.runs.judgments import finding_of
 
 _RATE = "claims a second"
 _WARM_UP = Row("warm-up", "", Content("The kettle is hot.", Snapshot((Passage("The kettle has just boiled."),))))
@@ -49,7 +50,7 @@ class ModelBench:
         jobs = _jobs(self._inquiries(self._model, load_policy("paper")))
         replies, seconds = alone(on_transformers, self._model.spec, self._allowance(self._model), jobs)
         note = f"its replies average {fmean(len(reply.reply_ids) for reply in replies):.0f} tokens"
-        ours = self._farm_seconds(self._assessor, screens=True)
+        ours, _ = self._farm_seconds(self._assessor, screens=True)
         yield self._rates(f"the farm, `default` policy, {self._model.spec.precision}", "generate", ours, seconds, note)
 
     def against_transformers(self) -> Iterator[Ratio]:
@@ -68,8 +69,10 @@ class ModelBench:
         _, ours = alone(on_engine, on_torch.spec, self._allowance(on_torch), jobs)
         yield self._rates(f"torch engine, {on_torch.spec.precision}", f"vLLM, {on_vllm.spec.precision}", ours, bare)
         for screens, note in ((False, "the same prompts"), (True, "with the screen's model as well")):
-            farm = self._farm_seconds(self._assessor.model_copy(update={"engine": "vllm"}), screens=screens)
-            yield self._rates("the farm on vLLM", "bare LLM.generate", farm, bare, note)
+            farm, inside = self._farm_seconds(self._assessor.model_copy(update={"engine": "vllm"}), screens=screens)
+            # Unlike the ratio, this share does not move with the machine's speed between the two timings.
+            share = f"{note}; {inside / farm:.1%} of its time is in vLLM"
+            yield self._rates("the farm on vLLM", "bare LLM.generate", farm, bare, share)
 
     def _rates(self, what: str, against: str, ours: float, theirs: float, note: str = "") -> Ratio:
         claims = len(self._claims.rows)
@@ -97,8 +100,8 @@ class ModelBench:
             labels.append(None if finding.opinion is None else finding.opinion.yes)
         return labels
 
-    def _farm_seconds(self, assessor: Assessor, *, screens: bool) -> float:
-        """All of `astral verify` after its start: pinning, screening, Ray, the protocol and the run folder."""
+    def _farm_seconds(self, assessor: Assessor, *, screens: bool) -> tuple[float, float]:
+        """All of `astral verify` after its start, and the part of that which the assessor's engine took."""
         inference = self._default.inference if screens else self._default.inference.model_copy(update={"screen": None})
         policy = self._default.model_copy(update={"inference": inference}).committed()
         committee = replace(self._committee, assessors=(assessor,))
@@ -108,7 +111,9 @@ class ModelBench:
             closing(Panel(committee, inference, cluster, self._reporter)) as panel,
         ):
             Verification(replace(self._claims, rows=(_WARM_UP,)), panel, policy).run(home / "warm", self._reporter)
-            return timed(lambda: Verification(self._claims, panel, policy).run(home / "run", self._reporter))[1]
+            run, seconds = timed(lambda: Verification(self._claims, panel, policy).run(home / "run", self._reporter))
+            findings = map(finding_of, run.judgments().to_pylist())
+            return seconds, sum(reading.seconds for finding in findings for reading in finding.readings)
 
 
 def _jobs(inquiries: Sequence[Inquiry]) -> list[Job]:
