@@ -2,6 +2,7 @@
 
 import gc
 import secrets
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
@@ -117,6 +118,10 @@ def _verdict_rows(rows: Sequence[Row], heard: Iterator[dict[str, Any]]) -> Itera
 @contextmanager
 def rare_collections() -> Iterator[None]:
     """Claims and waves are millions of small objects and no cycles, which the collector would walk again and again."""
+    # A server's runs overlap, and one would restore another's setting for good.
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
     usual = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:

@@ -1,6 +1,10 @@
+import gc
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from farm.api import AuditFailure, FarmError, audit, open_committee
+from farm.coordinator.verify import rare_collections
 from tests.support.cli import REPOSITORY, recorded_committee
 
 
@@ -21,3 +25,13 @@ def test_results_come_in_order_and_a_changed_bundle_fails():
         audit(heard.bundle().to_json().replace('"C."', '"D."'), roster)
     with pytest.raises(FarmError, match="neither a file nor"), open_committee("absent"):
         pass
+
+
+def test_runs_that_overlap_on_threads_leave_the_garbage_collector_as_it_was():
+    usual, first, second = gc.get_threshold(), rare_collections(), rare_collections()
+    with ThreadPoolExecutor(1) as thread:
+        for step in (first.__enter__, second.__enter__):
+            thread.submit(step).result()
+        for step in (first.__exit__, second.__exit__):
+            thread.submit(step, None, None, None).result()
+    assert gc.get_threshold() == usual
