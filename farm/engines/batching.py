@@ -15,13 +15,13 @@ class Family(NamedTuple):
     members: list[int]
 
 
-def batches_by_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
+def batches_by_length(lengths: Sequence[int], budget: int, *, pads: bool = True) -> Iterator[list[int]]:
     """Group indices, longest first, so that a padded batch stays within `budget` tokens and pads little."""
     batch: list[int] = []
     tokens = 0
     for index in sorted(range(len(lengths)), key=lambda at: -lengths[at]):
         padded = lengths[batch[0]] * (len(batch) + 1) if batch else 0
-        if padded > budget or padded * (1 - _MOST_PADDING) > tokens + lengths[index]:
+        if padded > budget or padded * (1 - _MOST_PADDING * pads) > tokens + lengths[index]:
             yield batch
             batch, tokens = [], 0
         batch.append(index)

@@ -57,6 +57,8 @@ class TorchEngine:
         self._kind = spec.kind
         self._device = allowance.device
         self._cache_tokens = allowance.kv_cache_tokens
+        # Padding reorders attention's sums, and int8 rounding would make hundredths of that last bit.
+        self._pads = spec.precision != "int8"
         dtype = dtype_of(spec)
         self._model = model.to(self._device).eval()
         self._pad_id: int = getattr(model.config, "pad_token_id", None) or 0
@@ -82,7 +84,7 @@ class TorchEngine:
         # Decoding is bound by reading the weights, so it takes as many replies as the cache holds.
         budget = self._cache_tokens if room else BATCH_TOKENS[self._device]
         judgments: dict[int, Judgment] = {}
-        for batch in batches_by_length(lengths, budget):
+        for batch in batches_by_length(lengths, budget, pads=self._pads or room > 0):
             inputs = self._inputs([prompts[index] for index in batch])
             match readout:
                 case Labels():

@@ -51,6 +51,15 @@ def test_int8_stays_near_float32_without_being_it(twins, name):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the int8 kernels are for x86")
+@pytest.mark.parametrize("name", ["t5", "bart"])
+def test_in_int8_a_prompt_gets_the_same_answer_in_any_company(twins, name):
+    engine, labels = load_engine(twins.model(name, precision="int8").spec, Allowance()), Labels((2, 0))
+    prompts = random_prompts([*range(200, 260), 200, 200], last=[2])
+    together = [judgment.logprobs for judgment in engine.run(prompts, labels)]
+    assert together == [pytest.approx(engine.run([prompt], labels)[0].logprobs, abs=1e-5) for prompt in prompts]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the int8 kernels are for x86")
 def test_in_int8_one_tokens_outlier_does_not_touch_another_token():
     torch.manual_seed(0)
     model, tokens = torch.nn.ModuleList([torch.nn.Linear(256, 64)]), torch.randn(3, 256)
