@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from committee.chain import Block, CounterRef
 from committee.messages import Proposal
-from committee.misbehaviour import Accusation, Charges, Offence
+from committee.misbehaviour import Accusation, MisbehaviourLog, Offence
 from committee.ordering import MAX_COUNTERS
 from committee.pacemaker import leader_of
 from committee.signing import Signer
@@ -17,9 +17,9 @@ _ROUNDS = 2
 
 
 class Promises:
-    def __init__(self, signer: Signer, charges: Charges, logged: Iterable[Ballot]) -> None:
+    def __init__(self, signer: Signer, misbehaviour: MisbehaviourLog, logged: Iterable[Ballot]) -> None:
         self._signer, self._n = signer, signer.scope.roster.n
-        self._charges = charges
+        self._misbehaviour = misbehaviour
         self._own = list(logged)
         self._promised: dict[int, dict[CounterRef, Excerpt]] = {}
         self._proposals: dict[int, Proposal] = {}
@@ -41,7 +41,7 @@ class Promises:
         self._own.append(self._signer.sign(PROMISE_HEIGHT, view, (Statement(Kind.WILL_INCLUDE, *ref) for ref in new)))
         return self._own[-1]
 
-    def hear(self, ballot: Ballot, current_view: int) -> None:
+    def receive(self, ballot: Ballot, current_view: int) -> None:
         view = ballot.view
         if not (
             abs(view - current_view) <= _ROUNDS * self._n
@@ -75,7 +75,7 @@ class Promises:
     def _accuse(self, view: int) -> None:
         if (proposal := self._proposals.get(view)) is not None and (omitted := self.omitted_by(proposal.block)):
             excerpts = self._promised[view][omitted[0]], proposal.leader.excerpt(Kind.PROPOSE, proposal.block)
-            self._charges.add(Accusation(Offence.CENSORSHIP, excerpts, None, proposal.block, proposal.counters))
+            self._misbehaviour.add(Accusation(Offence.CENSORSHIP, excerpts, None, proposal.block, proposal.counters))
 
     def _forget_old(self, current_view: int) -> None:
         oldest = current_view - _ROUNDS * self._n - 3

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from committee.block_state import BlockState
+from committee.block_tally import BlockTally
 from committee.chain import Block, BlockQC, CounterRef
-from committee.docket import Docket
 from committee.events import (
     MAX_BATCH,
     Batch,
@@ -21,18 +22,19 @@ from committee.events import (
     ViewDeadline,
 )
 from committee.inclusion import PROMISE_HEIGHT, Promises
-from committee.messages import CLERK, CatchUp, Proposal, Relay, Status, Timeout, Vote
-from committee.misbehaviour import Accusation, Charges
+from committee.messages import RECORDER, CatchUp, Proposal, Relay, Status, Timeout, Vote
+from committee.misbehaviour import Accusation, MisbehaviourLog
 from committee.ordering import MAX_CATCH_UP, ExternalValidity, Orderer
 from committee.policy import Policy, Thresholds
 from committee.record import status_of
-from committee.session import Session
 from committee.signing import Signer
 from committee.statements import Ballot, Signed
 from committee.tally import Verdict
 
 
 class Member:
+    """One seat of a committee. It does no I/O: the package's docstring says what its driver must do."""
+
     def __init__(
         self, signer: Signer, policy: Policy, log: Sequence[LogEntry] = (), is_valid: ExternalValidity = lambda _: True
     ) -> None:
@@ -41,8 +43,8 @@ class Member:
         if policy.hash not in roster.policies:
             raise ValueError("the roster does not allow this policy")
         self.seat = signer.seat
-        self.charges = Charges(signer.scope)
-        self.sessions: dict[int, Session] = {}
+        self.misbehaviour = MisbehaviourLog(signer.scope)
+        self.blocks: dict[int, BlockState] = {}
         self._signer = signer
         self._policy = policy
         self._thresholds = Thresholds(roster.families, policy.rules)
@@ -51,8 +53,8 @@ class Member:
         for entry in log:
             if isinstance(entry, Ballot):
                 self._logged[entry.height].append(entry)
-        self._promises = Promises(signer, self.charges, self._logged.pop(PROMISE_HEIGHT, ()))
-        self.orderer = Orderer(signer, policy.rules.delta_ms, self.charges, log, self._counters_for, is_valid)
+        self._promises = Promises(signer, self.misbehaviour, self._logged.pop(PROMISE_HEIGHT, ()))
+        self.orderer = Orderer(signer, policy.rules.delta_ms, self.misbehaviour, log, self._counters_for, is_valid)
         self._batches: dict[bytes, Batch] = {}
         self._awaiting_batch: dict[bytes, Block] = {}
         # Ballots that come before their block are not kept. They are asked for again, up to this height.
@@ -67,8 +69,8 @@ class Member:
             effects += self._promise()
             effects += self.orderer.proceed()
             self._take_news()
-            effects += self._open_sessions() + self._retry_acknowledgements() + self._catch_up()
-        return effects + [Send(accusation, CLERK) for accusation in self.charges.take_new()]
+            effects += self._open_blocks() + self._retry_acknowledgements() + self._catch_up()
+        return effects + [Send(accusation, RECORDER) for accusation in self.misbehaviour.take_new()]
 
     @property
     def retired_height(self) -> int:
@@ -77,31 +79,31 @@ class Member:
     @property
     def is_in_a_window(self) -> bool:
         """Whether a timer may yet make it say more about a claim."""
-        return any(h.is_in_its_window for session in self.sessions.values() for h in session.hearings.values())
+        return any(h.is_in_its_window for block_state in self.blocks.values() for h in block_state.claims.values())
 
     @property
     def open_payloads(self) -> set[bytes]:
-        return {*self._batches, *(session.docket.block.payload for session in self.sessions.values())}
+        return {*self._batches, *(block_state.block_tally.block.payload for block_state in self.blocks.values())}
 
     def verdict(self, height: int, subject: bytes) -> Verdict | None:
-        """Where a decision stands by what this member has seen, if it is hearing it."""
-        hearing = self.sessions[height].hearings.get(subject) if height in self.sessions else None
-        return None if hearing is None else hearing.verdict()
+        """Where a decision stands by what this member has seen, or None if its block is not open here."""
+        claim = self.blocks[height].claims.get(subject) if height in self.blocks else None
+        return None if claim is None else claim.verdict()
 
     def _react(self, event: Event) -> list[Effect]:
         match event:
             case Relay(items):
-                return self._hear(items)
+                return self._receive(items)
             case Ballot(height=height) if height == PROMISE_HEIGHT:
-                self._promises.hear(event, self.orderer.view)
+                self._promises.receive(event, self.orderer.view)
             case Ballot():
-                return self._hear([event])
+                return self._receive([event])
             case Proposal() | Vote() | BlockQC() | Timeout() | CatchUp():
                 return self.orderer.receive(event)
-            case Judged(height) if height in self.sessions:
-                return self.sessions[height].judged(event)
-            case Deadline(_, height) if height in self.sessions:
-                return self.sessions[height].reach(event)
+            case Judged(height) if height in self.blocks:
+                return self.blocks[height].judged(event)
+            case Deadline(_, height) if height in self.blocks:
+                return self.blocks[height].reach(event)
             case ViewDeadline(view):
                 return self.orderer.expire(view)
             case Order(payload, size):
@@ -126,14 +128,14 @@ class Member:
                 pass
         return []
 
-    def _hear(self, items: Iterable[Signed]) -> list[Effect]:
+    def _receive(self, items: Iterable[Signed]) -> list[Effect]:
         by_height: defaultdict[int, list[Signed]] = defaultdict(list)
         for item in items:
-            if item.height in self.sessions:
+            if item.height in self.blocks:
                 by_height[item.height].append(item)
             else:
                 self._missed_height = max(self._missed_height, item.height)
-        return [effect for height, its in by_height.items() for effect in self.sessions[height].hear(its)]
+        return [effect for height, its in by_height.items() for effect in self.blocks[height].receive(its)]
 
     def _take_news(self) -> None:
         proposals, commits = self.orderer.take_news()
@@ -141,28 +143,28 @@ class Member:
             self._promises.see(proposal)
         for block in (commit.block for commit in commits):
             if named := set(self._promises.named_by(block) or ()):
-                for session in self.sessions.values():
-                    session.included.update(named.intersection(session.unresolved()))
+                for block_state in self.blocks.values():
+                    block_state.included.update(named.intersection(block_state.unresolved()))
             if block.size and block.height > self._retired:
                 self._awaiting_batch[block.payload] = block
             else:
                 self._batches.pop(block.payload, None)
 
-    def _open_sessions(self) -> list[Effect]:
+    def _open_blocks(self) -> list[Effect]:
         """Algorithm 1, line 5: V_struct runs once a block is committed and its evidence is here."""
         effects: list[Effect] = []
         has_missed = False
         for payload in [payload for payload in self._batches if payload in self._awaiting_batch]:
             block, batch = self._awaiting_batch.pop(payload), self._batches.pop(payload)
-            docket = Docket(block, batch, self._thresholds, self.charges)
+            block_tally = BlockTally(block, batch, self._thresholds, self.misbehaviour)
             omitted = self._still_owed(self._promises.omitted_by(block))
-            self.sessions[block.height] = Session(docket, self._signer, self._policy, self._thresholds, omitted)
-            effects += self.sessions[block.height].open(self._logged.pop(block.height, ()))
+            self.blocks[block.height] = BlockState(block_tally, self._signer, self._policy, self._thresholds, omitted)
+            effects += self.blocks[block.height].open(self._logged.pop(block.height, ()))
             has_missed |= block.height <= self._missed_height
         return [*effects, Send(self._status())] if has_missed else effects
 
     def _unresolved(self) -> list[CounterRef]:
-        return [ref for session in self.sessions.values() for ref in session.unresolved()]
+        return [ref for block_state in self.blocks.values() for ref in block_state.unresolved()]
 
     def _still_owed(self, refs: Sequence[CounterRef]) -> list[CounterRef]:
         return sorted(set(refs).intersection(self._unresolved())) if refs else []
@@ -179,13 +181,15 @@ class Member:
 
     def _retry_acknowledgements(self) -> list[Effect]:
         effects: list[Effect] = []
-        for session in [session for session in self.sessions.values() if session.omitted]:
-            session.omitted = self._still_owed(session.omitted)
-            effects += [] if session.omitted else session.advance(session.hearings)
+        for block_state in [block_state for block_state in self.blocks.values() if block_state.omitted]:
+            block_state.omitted = self._still_owed(block_state.omitted)
+            effects += [] if block_state.omitted else block_state.advance(block_state.claims)
         return effects
 
     def _status(self) -> Status:
-        return status_of(self.seat, self.orderer.chain, (session.docket for session in self.sessions.values()))
+        return status_of(
+            self.seat, self.orderer.chain, (block_state.block_tally for block_state in self.blocks.values())
+        )
 
     def _catch_up(self) -> list[Effect]:
         chain = self.orderer.chain
@@ -196,21 +200,21 @@ class Member:
         return [Send(self._status())]
 
     def _help(self, status: Status) -> list[Effect]:
-        if not CLERK <= status.seat < self._thresholds.n or status.seat == self.seat or status.committed_height < 0:
+        if not RECORDER <= status.seat < self._thresholds.n or status.seat == self.seat or status.committed_height < 0:
             return []
         replies: list[CatchUp | Relay | Accusation] = []
         chain = self.orderer.chain
         # The QC that completes a commit can be on a side branch, below the highest.
         if chain.highest.block.view > status.certified_view or chain.committed.height > status.committed_height:
             replies.append(CatchUp(chain.after(status.committed_height, MAX_CATCH_UP)))
-        for height in sorted(self.sessions.keys() & status.held.keys()):
-            held, theirs = self.sessions[height].docket.held, set(status.held[height])
+        for height in sorted(self.blocks.keys() & status.held.keys()):
+            held, theirs = self.blocks[height].block_tally.held, set(status.held[height])
             if missing := tuple(item for key, item in held.items() if key not in theirs):
                 replies.append(Relay(missing))
-        replies += self.charges.proven if status.seat == CLERK else ()
+        replies += self.misbehaviour.proven if status.seat == RECORDER else ()
         return [Send(reply, status.seat) for reply in replies]
 
     def _retire(self, up_to: int) -> None:
         self._retired = up_to
-        self.sessions = {height: session for height, session in self.sessions.items() if height > up_to}
+        self.blocks = {height: block_state for height, block_state in self.blocks.items() if height > up_to}
         self._awaiting_batch = {key: block for key, block in self._awaiting_batch.items() if block.height > up_to}

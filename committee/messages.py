@@ -7,7 +7,7 @@ from committee.misbehaviour import Accusation
 from committee.statements import Ballot, Signed
 
 # Whoever keeps the record is addressed as this seat.
-CLERK = -1
+RECORDER = -1
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Status:
     certified_view: int
     """Of its highest QC, or 0 while blocks before that one are missing."""
     held: dict[int, tuple[bytes, ...]]
-    """By the height of each block that it is hearing: the ids of its ballots and excerpts."""
+    """By the height of each block that it has open: the ids of its ballots and excerpts."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
-from committee.chain import Block, CounterRef, counters_hash
+from committee.chain import Block, CounterRef, Signature, counters_hash
 from committee.codec import Document
 from committee.signing import Scope
 from committee.statements import Excerpt, Kind, Statement
@@ -83,7 +83,7 @@ class MisbehaviourProof(Document):
         return cls(culprit=name, roster=scope.roster.hash, instance=scope.instance, accusation=accusation)
 
 
-class Charges:
+class MisbehaviourLog:
     """One proof of each offence against each member. A second would show nothing more."""
 
     def __init__(self, scope: Scope) -> None:
@@ -106,3 +106,25 @@ class Charges:
     def take_new(self) -> list[Accusation]:
         new, self._reported = self.proven[self._reported :], len(self._proven)
         return new
+
+
+class EquivocationDetector:
+    """Remembers recent proposals and votes, to catch a member that signs two for one view."""
+
+    def __init__(self, reach: int, misbehaviour: MisbehaviourLog) -> None:
+        """Only views within `reach` of the current one are kept."""
+        self._reach = reach
+        self._misbehaviour = misbehaviour
+        self._by_view: dict[int, dict[tuple[Kind, int], tuple[Signature, Block]]] = {}
+
+    def note(self, kind: Kind, signature: Signature, block: Block, current_view: int) -> None:
+        """The signature has been verified."""
+        if abs(block.view - current_view) > self._reach:
+            return
+        if block.view not in self._by_view:
+            self._by_view = {view: seen for view, seen in self._by_view.items() if view >= current_view - self._reach}
+        seen = self._by_view.setdefault(block.view, {})
+        earlier, its_block = seen.setdefault((kind, signature.signer), (signature, block))
+        if its_block != block:
+            excerpts = earlier.excerpt(kind, its_block), signature.excerpt(kind, block)
+            self._misbehaviour.add(Accusation(Offence.VOTE_EQUIVOCATION, excerpts))

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable
 from committee.chain import Block, BlockQC, Chain, CommitQC, CounterRef, Signature, counters_hash
 from committee.events import MAX_BATCH, Effect, LogEntry, Persist, Send, SetTimer, ViewDeadline
 from committee.messages import CatchUp, Ordering, Proposal, Timeout, Vote
-from committee.misbehaviour import Charges
+from committee.misbehaviour import EquivocationDetector, MisbehaviourLog
 from committee.pacemaker import Pacemaker, leader_of
-from committee.sightings import Sightings
 from committee.signing import Signer
 from committee.statements import Ballot, Kind, Statement
 from evidence_store.merkle import EMPTY_ROOT
@@ -26,7 +25,7 @@ class Orderer:
         self,
         signer: Signer,
         delta_ms: int,
-        charges: Charges,
+        misbehaviour: MisbehaviourLog,
         log: Iterable[LogEntry],
         counters_for: Callable[[int], tuple[CounterRef, ...]],
         is_valid: ExternalValidity,
@@ -36,7 +35,7 @@ class Orderer:
         self._counters_for, self._is_valid = counters_for, is_valid
         self.chain = Chain()
         self._pacemaker = Pacemaker(self._n, signer.seat, delta_ms)
-        self._sightings = Sightings(self._n, charges)
+        self._equivocations = EquivocationDetector(self._n, misbehaviour)
         self._locked_view = 0
         self._voted: Proposal | None = None
         self._timed_view = 0
@@ -161,7 +160,7 @@ class Orderer:
         ):
             return []
         effects = self._learn(proposal.justify)
-        self._sightings.note(Kind.PROPOSE, leader, block, self.view)
+        self._equivocations.note(Kind.PROPOSE, leader, block, self.view)
         if leader.signer not in self._offers or self._offers[leader.signer].block.view < block.view:
             self._offers[leader.signer] = proposal
         return effects
@@ -201,7 +200,7 @@ class Orderer:
         block = vote.block
         if not (self._leads(block.view) and vote.voter.covers(Kind.VOTE, block, self._scope)):
             return []
-        self._sightings.note(Kind.VOTE, vote.voter, block, self.view)
+        self._equivocations.note(Kind.VOTE, vote.voter, block, self.view)
         if self._voted is None or block != self._voted.block or block.view <= self.chain.highest.block.view:
             return []
         self._votes[vote.voter.signer] = vote.voter
@@ -240,7 +239,7 @@ class Orderer:
         before = self.view
         self._adopt(qc)
         for vote in qc.votes:
-            self._sightings.note(Kind.VOTE, vote, qc.block, self.view)
+            self._equivocations.note(Kind.VOTE, vote, qc.block, self.view)
         # A leader that kept its QC from the next one could otherwise spoil that view as well as its own.
         if pass_on and self.view > before and self._pending and not self._leads(self.view):
             return [Persist(qc), Send(qc, leader_of(self.view, self._n))]

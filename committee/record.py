@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from committee.block_tally import BlockTally
 from committee.bundle import Bundle, Proof, SignedStatement
 from committee.chain import BlockQC, Chain, CommitQC
-from committee.docket import Docket
 from committee.events import Batch
-from committee.messages import CLERK, CatchUp, Message, Proposal, Relay, Status, Timeout
-from committee.misbehaviour import Accusation, Charges
+from committee.messages import RECORDER, CatchUp, Message, Proposal, Relay, Status, Timeout
+from committee.misbehaviour import Accusation, MisbehaviourLog
 from committee.policy import Policy, Thresholds
 from committee.signing import Scope
 from committee.statements import ATTESTATIONS, Ballot, Excerpt, Signed, Statement
@@ -24,33 +24,33 @@ class BlockRecord:
     ballots: tuple[Signed, ...]
 
 
-def status_of(seat: int, chain: Chain, dockets: Iterable[Docket]) -> Status:
-    held = {docket.block.height: tuple(docket.held) for docket in dockets}
+def status_of(seat: int, chain: Chain, block_tallies: Iterable[BlockTally]) -> Status:
+    held = {block_tally.block.height: tuple(block_tally.held) for block_tally in block_tallies}
     return Status(seat, chain.committed.height, 0 if chain.is_behind else chain.highest.block.view, held)
 
 
-class Clerk:
+class Recorder:
     """Listens to what members broadcast, and keeps what verifies. It holds no key."""
 
     def __init__(self, scope: Scope, policy: Policy) -> None:
-        self.charges = Charges(scope)
+        self.misbehaviour = MisbehaviourLog(scope)
         self._scope = scope
         self._thresholds = Thresholds(scope.roster.families, policy.rules)
         self._chain = Chain()
         self._commits: dict[bytes, CommitQC] = {}
         self._expected: dict[bytes, Batch] = {}
-        self._dockets: dict[int, Docket] = {}
+        self._block_tallies: dict[int, BlockTally] = {}
 
     @property
     def status(self) -> Status:
-        """Members answer it with whatever the clerk has missed."""
-        return status_of(CLERK, self._chain, self._dockets.values())
+        """Members answer it with whatever the recorder has missed."""
+        return status_of(RECORDER, self._chain, self._block_tallies.values())
 
     def expect(self, batch: Batch) -> None:
         self._expected[batch.tree.root] = batch
-        self._open_dockets()
+        self._open_block_tallies()
 
-    def hear(self, message: Message) -> None:
+    def receive(self, message: Message) -> None:
         match message:
             case Proposal(justify=qc) | Timeout(highest=qc):
                 self._learn([qc])
@@ -60,44 +60,47 @@ class Clerk:
                 self._learn(certified)
             case Ballot() | Relay():
                 for item in message.items if isinstance(message, Relay) else [message]:
-                    if item.height in self._dockets:
-                        self._dockets[item.height].hear(item, self._scope)
+                    if item.height in self._block_tallies:
+                        self._block_tallies[item.height].receive(item, self._scope)
             case Accusation():
-                self.charges.add(message)
+                self.misbehaviour.add(message)
 
-    def docket(self, batch: Batch) -> Docket | None:
+    def block_tally(self, batch: Batch) -> BlockTally | None:
         """None if the batch is not committed."""
         commit = self._commits.get(batch.tree.root)
-        return None if commit is None else self._dockets.get(commit.block.height)
+        return None if commit is None else self._block_tallies.get(commit.block.height)
 
     def take(self, batch: Batch) -> BlockRecord | None:
         """Hand over the record of a batch and forget it."""
-        if (docket := self.docket(batch)) is None:
+        if (block_tally := self.block_tally(batch)) is None:
             return None
-        del self._dockets[docket.block.height]
-        return BlockRecord(batch, self._commits.pop(batch.tree.root), tuple(docket.held.values()))
+        del self._block_tallies[block_tally.block.height]
+        return BlockRecord(batch, self._commits.pop(batch.tree.root), tuple(block_tally.held.values()))
 
     def _learn(self, certified: Iterable[BlockQC]) -> None:
         for qc in certified:
             if self._chain.lacks(qc) and qc.defect(self._scope) is None:
                 self._commits |= {commit.block.payload: commit for commit in self._chain.add(qc) if commit.block.size}
-        self._open_dockets()
+        self._open_block_tallies()
 
-    def _open_dockets(self) -> None:
+    def _open_block_tallies(self) -> None:
         for root in [root for root in self._expected if root in self._commits]:
             block = self._commits[root].block
-            self._dockets[block.height] = Docket(block, self._expected.pop(root), self._thresholds, self.charges)
+            self._block_tallies[block.height] = BlockTally(
+                block, self._expected.pop(root), self._thresholds, self.misbehaviour
+            )
 
 
 @dataclass(frozen=True)
-class Ruling:
-    """One case of a block, counted."""
+class CountedClaim:
+    """One claim of a block, with the statements on it counted into a verdict."""
 
     record: BlockRecord
     index: int
     tally: Tally
     verdict: Verdict
-    counted: Iterable[tuple[Signed, int]]
+    sources: Iterable[tuple[Signed, int]]
+    """For each statement that counted: the ballot that carried it, and its place there."""
 
     @property
     def case(self) -> Case:
@@ -110,31 +113,31 @@ class Ruling:
 
     @property
     def statements(self) -> list[tuple[int, Statement]]:
-        return [(ballot.signer, ballot.statements[at]) for ballot, at in self.counted]
+        return [(ballot.signer, ballot.statements[at]) for ballot, at in self.sources]
 
     @property
     def certificates(self) -> tuple[str, ...]:
         return self.tally.certificates(self.case.forged)
 
     def bundle(self, scope: Scope, policy: Policy) -> Bundle:
-        statements = tuple(_signed_statement(scope, ballot.excerpt(at)) for ballot, at in self.counted)
+        statements = tuple(_signed_statement(scope, ballot.excerpt(at)) for ballot, at in self.sources)
         inclusion = self.record.batch.tree.prove(self.index)
         proof = Proof(self.case.decision, self.case.snapshot, self.record.commit, inclusion, statements)
         return _bundle(scope, policy, self.case.id, self.verdict, self.certificates, proof)
 
 
-def rulings(record: BlockRecord, scope: Scope, policy: Policy) -> Iterator[Ruling]:
+def counted_claims(record: BlockRecord, scope: Scope, policy: Policy) -> Iterator[CountedClaim]:
     """Count each case of a block, in order. Malformed and repeated statements are left out."""
-    docket = Docket(record.commit.block, record.batch, Thresholds(scope.roster.families, policy.rules))
+    block_tally = BlockTally(record.commit.block, record.batch, Thresholds(scope.roster.families, policy.rules))
     said: defaultdict[bytes, list[tuple[Signed, int]]] = defaultdict(list)
     for ballot in record.ballots:
-        for kept in docket.add(ballot):
+        for kept in block_tally.add(ballot):
             for at, statement in enumerate(kept.statements):
                 said[statement.subject].append((kept, at))
     for index, case in enumerate(record.batch.cases):
-        tally = docket.tallies[case.decision.hash]
+        tally = block_tally.tallies[case.decision.hash]
         verdict = tally.verdict(case.defect(policy.hash), case.forged)
-        yield Ruling(record, index, tally, verdict, said[case.decision.hash])
+        yield CountedClaim(record, index, tally, verdict, said[case.decision.hash])
 
 
 def unusable_row_bundle(scope: Scope, policy: Policy, claim_id: str, reason: str) -> Bundle:

@@ -145,7 +145,7 @@ class Ballot:
 
     @cached_property
     def readings(self) -> dict[object, Any]:
-        """What a docket made of this ballot, kept so that members in one process read it once between them."""
+        """What a block's tally made of this ballot, kept so that members in one process read it once between them."""
         return {}
 
     def excerpt(self, at: int) -> Excerpt:

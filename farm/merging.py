@@ -62,5 +62,7 @@ class Attester:
         )
         run = self.run = verification.run(self._place(verification.fingerprint), self._reporter)
         return [
-            ruling.bundle(run.scope, run.policy) for number in run.block_numbers() for ruling in run.rulings(number)
+            counted.bundle(run.scope, run.policy)
+            for number in run.block_numbers()
+            for counted in run.counted_claims(number)
         ]

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow.compute as pc
 from rich.console import Console
 
-from committee.record import Ruling
+from committee.record import CountedClaim
 from committee.statements import Kind
 from committee.tally import Outcome
 from farm.cli.inspect import describe_roster
@@ -64,8 +64,8 @@ def _silences(run: Run) -> list[dict[str, Any]]:
 def print_suspicions(console: Console, run: Run) -> None:
     flags = list(thinner_evidence(run))
     names, blocks = [member.name for member in run.roster.members], {r["block"] for r in run.verdicts if r["screened"]}
-    for ruling in (ruling for block in sorted(blocks) for ruling in run.rulings(block)):
-        flags += ((ruling.case.id, flag) for flag in hidden_refutations(ruling, names))
+    for counted in (counted for block in sorted(blocks) for counted in run.counted_claims(block)):
+        flags += ((counted.case.id, flag) for flag in hidden_refutations(counted, names))
     for claim_id, flag in flags:
         say(console, f"Evidence may have been suppressed in {claim_id}: {flag}", "yellow")
 
@@ -74,16 +74,16 @@ def print_queue(console: Console, run: Run, outcome: str) -> None:
     """Every claim with this outcome, with who objected and the passage that they cited."""
     rows, names = [row for row in run.verdicts if row["outcome"] == outcome], [m.name for m in run.roster.members]
     for block, alike in groupby(rows, key=lambda row: row["block"]):
-        rulings = {} if block is None else {ruling.case.id: ruling for ruling in run.rulings(block)}
+        counted_claims = {} if block is None else {counted.case.id: counted for counted in run.counted_claims(block)}
         for row in alike:
             console.print(plain(f"{row['id']}: {row['claim'] or ''}", "bold"))
             console.print(plain(row["reason"]))
-            if (ruling := rulings.get(row["id"])) is not None:
-                objectors: dict[int, list[str]] = {passage: ["The replay"] for passage in ruling.case.forged}
-                for filer, passage in ruling.tally.standing:
+            if (counted := counted_claims.get(row["id"])) is not None:
+                objectors: dict[int, list[str]] = {passage: ["The replay"] for passage in counted.case.forged}
+                for filer, passage in counted.tally.standing:
                     objectors.setdefault(passage, []).append(names[filer])
                 for passage, who in objectors.items():
-                    cited = ruling.case.snapshot.passages[passage]
+                    cited = counted.case.snapshot.passages[passage]
                     console.print(
                         plain(f"{', '.join(who)} objected, citing [{passage + 1}] {cited.titled} {cited.url}")
                     )
@@ -99,39 +99,39 @@ def print_claim(console: Console, run: Run, claim_id: str) -> None:
     console.print(outcome_text(row["outcome"], row["certified"]) + plain(f": {row['reason']}"))
     if row["block"] is None:
         return
-    ruling, names = run.ruling(row), [member.name for member in run.roster.members]
-    say(console, f"Certificates: {', '.join(ruling.certificates)}")
+    counted, names = run.counted(row), [member.name for member in run.roster.members]
+    say(console, f"Certificates: {', '.join(counted.certificates)}")
     say(console, f"Snapshot: {row['snapshot']}")
     passages = [
         [f"[{number}]", f"{passage.titled} {passage.url}"]
-        for number, passage in enumerate(ruling.case.snapshot.passages, 1)
+        for number, passage in enumerate(counted.case.snapshot.passages, 1)
     ]
-    set_aside = {names[seat]: vote.set_aside for seat, vote in ruling.attestations.items()}
-    is_judged = ruling.tally.daqc and not ruling.case.forged
+    set_aside = {names[seat]: vote.set_aside for seat, vote in counted.attestations.items()}
+    is_judged = counted.tally.daqc and not counted.case.forged
     accusations = [
-        [names[seat], f"[{(said.passage or 0) + 1}]", "upheld" if said.passage in ruling.case.forged else "dismissed"]
-        for seat, said in ruling.statements
+        [names[seat], f"[{(said.passage or 0) + 1}]", "upheld" if said.passage in counted.case.forged else "dismissed"]
+        for seat, said in counted.statements
         if said.kind is Kind.FRAUD
     ]
     pages = [
-        [page.url or page.title, page.fetched, page.etag, page.last_modified] for page in ruling.case.snapshot.pages
+        [page.url or page.title, page.fetched, page.etag, page.last_modified] for page in counted.case.snapshot.pages
     ]
     sections = (
         (["", "evidence"], passages),
         (["pinned page", "fetched", "etag", "last modified"], pages),
         (["fraud alleged by", "in", "replay"], accusations),
-        (["set aside", "from", "by"], set_aside_rows(ruling.case.snapshot, set_aside)),
-        (["member", "vote", "confidence", "cites"], _votes(run, ruling, names) if is_judged else []),
-        (["counter by", "cites", "sustained by", "dismissed by", "state"], counter_rows(ruling.tally, names)),
+        (["set aside", "from", "by"], set_aside_rows(counted.case.snapshot, set_aside)),
+        (["member", "vote", "confidence", "cites"], _votes(run, counted, names) if is_judged else []),
+        (["counter by", "cites", "sustained by", "dismissed by", "state"], counter_rows(counted.tally, names)),
     )
     for headers, rows in sections:
         if rows:
             console.print("", table(headers, rows))
 
 
-def _votes(run: Run, ruling: Ruling, names: Sequence[str]) -> list[list[str]]:
-    silences = {row["assessor"]: row["silence"] for row in _silences(run) if row["id"] == ruling.case.id}
-    votes = ruling.attestations
+def _votes(run: Run, counted: CountedClaim, names: Sequence[str]) -> list[list[str]]:
+    silences = {row["assessor"]: row["silence"] for row in _silences(run) if row["id"] == counted.case.id}
+    votes = counted.attestations
     return [
         vote_row(name, vote.kind, vote.confidence or 0, vote.passage or 0)
         if (vote := votes.get(seat))

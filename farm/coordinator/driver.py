@@ -7,8 +7,8 @@ from typing import Protocol
 
 from committee.events import Effect, Event, Judge, Judged, LogEntry, Opinion, Persist, Send, SetTimer, Timer
 from committee.inclusion import PROMISE_HEIGHT
-from committee.messages import CLERK, Relay, Status
-from committee.record import Clerk
+from committee.messages import RECORDER, Relay, Status
+from committee.record import Recorder
 from committee.statements import Ballot
 from farm.judging.panel import Asked
 
@@ -23,25 +23,25 @@ class LocalDriver:
     def __init__(
         self,
         members: Mapping[int, Participant],
-        clerk: Clerk,
+        recorder: Recorder,
         persist: Callable[[Sequence[tuple[int, LogEntry]]], None],
     ) -> None:
         self._members = members
-        self._clerk = clerk
+        self._recorder = recorder
         self._persist = persist
         self._inbox: list[tuple[int, Event]] = []
         self._requests: list[tuple[int, Judge]] = []
         self._timers: list[tuple[int, int, int, Timer]] = []
         self._timer_order = count()
         self._now = 0
-        self._clerk_asked: Status | None = None
+        self._recorder_asked: Status | None = None
 
     def tell_all(self, event: Event) -> None:
         self._inbox += ((seat, event) for seat in self._members)
 
     def run(self) -> list[Asked]:
         """Go on until members wait for models, and return their questions. None are left at the end."""
-        while self._inbox or (not self._requests and (self._ring_timer() or self._ask_for_clerk())):
+        while self._inbox or (not self._requests and (self._ring_timer() or self._ask_for_recorder())):
             self._deliver()
         return self._questions()
 
@@ -65,10 +65,10 @@ class LocalDriver:
             self._inbox.append((seat, deadline))
         return bool(self._inbox)
 
-    def _ask_for_clerk(self) -> bool:
-        """After a restart, the clerk lacks what the members had done before it."""
-        if (status := self._clerk.status) != self._clerk_asked:
-            self._clerk_asked = status
+    def _ask_for_recorder(self) -> bool:
+        """After a restart, the recorder lacks what the members had done before it."""
+        if (status := self._recorder.status) != self._recorder_asked:
+            self._recorder_asked = status
             self.tell_all(status)
         return bool(self._inbox)
 
@@ -97,17 +97,17 @@ class LocalDriver:
         ballots = []
         for sender, send in sends:
             message = send.message
-            if send.to == CLERK:
-                self._clerk.hear(message)
+            if send.to == RECORDER:
+                self._recorder.receive(message)
             elif send.to is not None:
                 self._inbox.append((send.to, message))
             elif isinstance(message, Ballot) and message.height != PROMISE_HEIGHT:
                 ballots.append(message)
             # Here every ballot reaches everyone, so there is no need to pass one on.
             elif not isinstance(message, Relay):
-                self._clerk.hear(message)
+                self._recorder.receive(message)
                 self._inbox += ((seat, message) for seat in self._members if seat != sender)
         # A round's ballots go together, so that a member looks at each claim once a round.
         if ballots:
-            self._clerk.hear(Relay(tuple(ballots)))
+            self._recorder.receive(Relay(tuple(ballots)))
             self.tell_all(Relay(tuple(ballots)))

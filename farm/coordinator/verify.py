@@ -77,7 +77,7 @@ class Verification:
             waves = Waves(run, self._keys, self._panel.served, log, judge or self._panel.answer, reporter)
             ruled = held.enter_context(closing(waves.hear(self._cases)))
             held.enter_context(rare_collections())
-            heard = (ruled_row(ruling, number, self.roster) for number, ruling in ruled)
+            heard = (ruled_row(counted, number, self.roster) for number, counted in ruled)
             return finish_run(run, _verdict_rows(self._claims.rows, heard), study_judgments)
 
     def _manifest(self, instance: bytes) -> Manifest:
@@ -111,7 +111,7 @@ def _verdict_rows(rows: Sequence[Row], heard: Iterator[dict[str, Any]]) -> Itera
             yield unusable_row(row.id, f"{row.where}: {row.problem}")
         else:
             yield next(heard) | {"label": row.content.label}
-    # The last wave is retired only once its rulings have been taken.
+    # The last wave is retired only once its counted_claims have been taken.
     next(heard, None)
 
 

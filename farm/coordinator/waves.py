@@ -10,7 +10,7 @@ from nacl.signing import SigningKey
 
 from committee.events import Batch, Question, Retire, Tick
 from committee.member import Member
-from committee.record import Clerk, Ruling, rulings
+from committee.record import CountedClaim, Recorder, counted_claims
 from committee.signing import Signer
 from evidence_store.decision import Case
 from farm.config.committees import Assessor
@@ -56,53 +56,53 @@ class Waves:
     judge: Judging
     reporter: Reporter
 
-    def hear(self, cases: Sequence[Case]) -> Generator[tuple[int, Ruling], None, None]:
-        """Each case's ruling with its block's number. Blocks that the run already holds are not heard again."""
+    def hear(self, cases: Sequence[Case]) -> Generator[tuple[int, CountedClaim], None, None]:
+        """Each case's counted with its block's number. Blocks that the run already holds are not heard again."""
         run = self.run
         self.reporter.expect(_TASK, len(cases))
         batches = dict(enumerate(batches_of(cases), 1))
         for number in takewhile(set(run.block_numbers()).__contains__, list(batches)):
-            yield from ((number, ruling) for ruling in run.rulings(number))
+            yield from ((number, counted) for counted in run.counted_claims(number))
             self.reporter.advance(_TASK, len(batches.pop(number).cases))
 
-        clerk, waiting = Clerk(run.scope, run.policy), list(batches.items())
+        recorder, waiting = Recorder(run.scope, run.policy), list(batches.items())
         logged = self.log.entries()
         members = {
             seat: Member(Signer(key, run.scope), run.policy, logged.get(seat, ())) for seat, key in self.keys.items()
         }
         retired = max((member.retired_height for member in members.values()), default=0)
-        with closing(self._driver(members, clerk)) as driver:
+        with closing(self._driver(members, recorder)) as driver:
             driver.tell_all(Tick())
             for start in range(0, len(waiting), WAVE_BLOCKS):
-                yield from self._hear_wave(waiting[start : start + WAVE_BLOCKS], driver, clerk, retired)
+                yield from self._hear_wave(waiting[start : start + WAVE_BLOCKS], driver, recorder, retired)
 
-    def _driver(self, members: Mapping[int, Member], clerk: Clerk) -> LocalDriver:
+    def _driver(self, members: Mapping[int, Member], recorder: Recorder) -> LocalDriver:
         if not self.served:
-            return LocalDriver(members, clerk, self.log.append)
+            return LocalDriver(members, recorder, self.log.append)
         from farm.remote.driver import NetworkDriver
 
         scope, policy = self.run.scope, self.run.policy
-        return NetworkDriver(members, self.served, clerk, self.log.append, scope, policy, self.reporter)
+        return NetworkDriver(members, self.served, recorder, self.log.append, scope, policy, self.reporter)
 
     def _hear_wave(
-        self, wave: Sequence[tuple[int, Batch]], driver: LocalDriver, clerk: Clerk, retired: int
-    ) -> Iterator[tuple[int, Ruling]]:
+        self, wave: Sequence[tuple[int, Batch]], driver: LocalDriver, recorder: Recorder, retired: int
+    ) -> Iterator[tuple[int, CountedClaim]]:
         run, height = self.run, 0
         run.store.pin(case.snapshot for _, batch in wave for case in batch.cases)
         for _, batch in wave:
-            clerk.expect(batch)
+            recorder.expect(batch)
             driver.tell_all(batch)
         self._judge_until_quiet(driver)
-        run.write_proofs(clerk.charges.take_new())
+        run.write_proofs(recorder.misbehaviour.take_new())
         for number, batch in wave:
-            record = clerk.take(batch)
+            record = recorder.take(batch)
             if record is None or record.commit.block.height <= retired:
                 raise RunError(f"the members are past block {number} of {run.folder}; use another --out")
-            ruled = list(rulings(record, run.scope, run.policy))
+            ruled = list(counted_claims(record, run.scope, run.policy))
             if self.served:
-                append_judgments(run, (row for ruling in ruled for row in self._served_judgments(ruling)))
+                append_judgments(run, (row for counted in ruled for row in self._served_judgments(counted)))
             run.write_block(number, record)
-            yield from ((number, ruling) for ruling in ruled)
+            yield from ((number, counted) for counted in ruled)
             self.reporter.advance(_TASK, len(batch.cases))
             height = max(height, record.commit.block.height)
         driver.tell_all(Retire(height))
@@ -117,10 +117,10 @@ class Waves:
             append_judgments(self.run, (judgment_row(names[a.seat], a.question, a.variant, f) for a, f in answered))
             driver.answer([finding.opinion for finding in findings])
 
-    def _served_judgments(self, ruling: Ruling) -> Iterator[dict[str, Any]]:
+    def _served_judgments(self, counted: CountedClaim) -> Iterator[dict[str, Any]]:
         """All that is known of a served member's judgment is the vote that it signed."""
-        votes, was_asked = ruling.attestations, ruling.tally.daqc and not ruling.case.forged
+        votes, was_asked = counted.attestations, counted.tally.daqc and not counted.case.forged
         for seat, assessor in self.served.items():
             if seat in votes or was_asked:
                 finding = Finding(signed_opinion(votes[seat])) if seat in votes else Finding.silent("no vote arrived")
-                yield judgment_row(assessor.name, Question(ruling.case), "clean", finding)
+                yield judgment_row(assessor.name, Question(counted.case), "clean", finding)

@@ -35,7 +35,7 @@ def read_pool(folder: Path) -> Pool:
     report = _read_report(folder)
     run, settings = Run.intact(folder), Settings.model_validate(report["settings"])
     labels = {row["id"]: row["label"] for row in run.verdicts if row["block"] is not None}
-    cases = [ruling.case for number in run.block_numbers() for ruling in run.rulings(number)]
+    cases = [counted.case for number in run.block_numbers() for counted in run.counted_claims(number)]
     answers = Answers([make_item(case, is_supported(labels[case.id]), settings) for case in cases])
     answers.load(run)
     assessors = list(load_committee(str(folder / COMMITTEE)).assessors)

@@ -8,12 +8,12 @@ from functools import partial
 from queue import Empty, Queue
 from threading import Semaphore
 
-from committee.docket import Docket
+from committee.block_tally import BlockTally
 from committee.events import Batch, Event, LogEntry, Retire, Send, Tick
 from committee.member import Member
-from committee.messages import CLERK, Message, Relay
+from committee.messages import RECORDER, Message, Relay
 from committee.policy import Policy
-from committee.record import Clerk
+from committee.record import Recorder
 from committee.signing import Scope
 from committee.statements import ATTESTATIONS, FILINGS, TRIAGE_VOTES, Kind
 from committee.tally import Tally
@@ -40,13 +40,13 @@ class NetworkDriver(LocalDriver):
         self,
         members: Mapping[int, Member],
         served: Mapping[int, Assessor],
-        clerk: Clerk,
+        recorder: Recorder,
         persist: Callable[[Sequence[tuple[int, LogEntry]]], None],
         scope: Scope,
         policy: Policy,
         reporter: Reporter,
     ) -> None:
-        super().__init__(members, clerk, persist)
+        super().__init__(members, recorder, persist)
         self._locals, self._roster, self._policy, self._reporter = members, scope.roster, policy, reporter
         self._arrived: Queue[tuple[int, int | None, Message]] = Queue()
         self._room = {seat: Semaphore(_MOST_UNREAD) for seat in served}
@@ -89,7 +89,7 @@ class NetworkDriver(LocalDriver):
         while True:
             while self._inbox:
                 self._deliver()
-            is_ordered = all(map(self._clerk.docket, self._batches))
+            is_ordered = all(map(self._recorder.block_tally, self._batches))
             # Members here would miss their views while a model works, so ordering comes first.
             if (self._requests and is_ordered) or not self._batches or self._is_over(is_ordered):
                 return self._questions()
@@ -111,8 +111,8 @@ class NetworkDriver(LocalDriver):
             for count in range(_MOST_UNREAD * len(self._remotes)):
                 sender, to, message = self._arrived.get(block=not count, timeout=_STEP_SECONDS)
                 self._room[sender].release()
-                self._clerk.hear(message)
-                self._inbox += ((seat, message) for seat in self._locals if to in (None, CLERK, seat))
+                self._recorder.receive(message)
+                self._inbox += ((seat, message) for seat in self._locals if to in (None, RECORDER, seat))
 
     def _ring_timers(self) -> None:
         while self._timers and self._timers[0][0] <= self._now:
@@ -121,7 +121,7 @@ class NetworkDriver(LocalDriver):
         if self._now >= self._next_tick:
             self._next_tick = self._now + self._policy.rules.delta_ms
             self.tell_all(Tick())
-            self._route([(CLERK, Send(self._clerk.status))])
+            self._route([(RECORDER, Send(self._recorder.status))])
 
     def _route(self, sends: Sequence[tuple[int, Send]]) -> None:
         for sender, send in sends:
@@ -137,7 +137,7 @@ class NetworkDriver(LocalDriver):
         """No member can be asked whether it will say more, so this goes by what is missing and who is busy."""
         rules, now, n = self._policy.rules, self._now, self._roster.n
         lost = self._note_who_is_busy()
-        if (held := sum(len(docket.held) for docket in self._dockets())) != self._held:
+        if (held := sum(len(block_tally.held) for block_tally in self._block_tallies())) != self._held:
             self._held, self._last_news, self._has_heard = held, now, True
         if is_ordered and all(tally.verdict(None, case.forged).certified for case, tally in self._heard()):
             # The outcomes are final. Waiting a little longer only adds the slower members' votes to the record.
@@ -161,13 +161,15 @@ class NetworkDriver(LocalDriver):
     def _patience(self) -> int:
         return self._policy.rules.window_cap_ms + self._policy.rules.arbitration_ms
 
-    def _dockets(self) -> Iterator[Docket]:
-        return filter(None, map(self._clerk.docket, self._batches))
+    def _block_tallies(self) -> Iterator[BlockTally]:
+        return filter(None, map(self._recorder.block_tally, self._batches))
 
     def _heard(self) -> Iterator[tuple[Case, Tally]]:
-        cases = ((case, docket) for docket in self._dockets() for case in docket.batch.cases)
+        cases = ((case, block_tally) for block_tally in self._block_tallies() for case in block_tally.batch.cases)
         return (
-            (case, docket.tallies[case.decision.hash]) for case, docket in cases if not case.defect(self._policy.hash)
+            (case, block_tally.tallies[case.decision.hash])
+            for case, block_tally in cases
+            if not case.defect(self._policy.hash)
         )
 
     def _has_quorum(self, lost: Sequence[RemoteMember]) -> bool:

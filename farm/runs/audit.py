@@ -53,17 +53,17 @@ def _audit_claims(run: Run, roster: Roster) -> Iterator[Verdict]:
     for number, found in enumerate(run.block_numbers(), 1):
         if number != found:
             raise AuditFailure(TABLE_CHECK, f"block {number} is missing")
-        for ruling in run.rulings(number):
-            claim_id = ruling.case.id
+        for counted in run.counted_claims(number):
+            claim_id = counted.case.id
             try:
-                yield audit(ruling.bundle(run.scope, run.policy), roster)
+                yield audit(counted.bundle(run.scope, run.policy), roster)
             except AuditFailure as failure:
                 raise AuditFailure(failure.check, f"claim {claim_id}: {failure.cause}") from failure
             if claim_id in ids:
                 raise AuditFailure(TABLE_CHECK, f"claim {claim_id} is in the blocks twice")
             ids.add(claim_id)
-            _compare(next(heard, None), ruled_row(ruling, number, roster))
-            signed = {roster.members[seat].name: signed_opinion(vote) for seat, vote in ruling.attestations.items()}
+            _compare(next(heard, None), ruled_row(counted, number, roster))
+            signed = {roster.members[seat].name: signed_opinion(vote) for seat, vote in counted.attestations.items()}
             if signed != judged.get(claim_id, {}):
                 raise AuditFailure(TABLE_CHECK, f"claim {claim_id}: {JUDGMENTS} differs from the signed votes")
     if (extra := next(heard, None)) is not None:

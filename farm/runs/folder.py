@@ -16,7 +16,7 @@ from committee.codec import Cbor, Document, FormatError
 from committee.events import Batch
 from committee.misbehaviour import Accusation, MisbehaviourProof
 from committee.policy import Policy, Thresholds
-from committee.record import BlockRecord, Ruling, rulings, unusable_row_bundle
+from committee.record import BlockRecord, CountedClaim, counted_claims, unusable_row_bundle
 from committee.roster import Roster
 from committee.signing import Scope
 from committee.statements import Signed
@@ -151,7 +151,7 @@ class Run:
         stored = _StoredBlock(1, decisions, record.commit, record.ballots)
         write_atomically(self._block_path(number), _BLOCK_CODEC.dumps(stored))
 
-    def rulings(self, number: int) -> Iterator[Ruling]:
+    def counted_claims(self, number: int) -> Iterator[CountedClaim]:
         path = self._block_path(number)
         data = _read(path)
         try:
@@ -161,7 +161,7 @@ class Run:
         if not stored.commit.chain or not all(0 <= b.signer < self.roster.n for b in stored.ballots):
             raise FormatError(f"{path} is damaged: it lacks its commit, or names a seat that does not exist")
         cases = tuple(Case(name, made, self.store.snapshot(made.afs_root)) for name, made in stored.decisions)
-        return rulings(BlockRecord(Batch(cases), stored.commit, stored.ballots), self.scope, self.policy)
+        return counted_claims(BlockRecord(Batch(cases), stored.commit, stored.ballots), self.scope, self.policy)
 
     def row(self, claim_id: str) -> dict[str, Any]:
         rows = [row for row in self.verdicts if row["id"] == claim_id]
@@ -170,10 +170,10 @@ class Run:
         # A row that repeats an id is unusable, and the id stays with the row that was heard.
         return min(rows, key=lambda row: row["block"] is None)
 
-    def ruling(self, row: dict[str, Any]) -> Ruling:
-        for ruling in self.rulings(row["block"]):
-            if ruling.case.id == row["id"]:
-                return ruling
+    def counted(self, row: dict[str, Any]) -> CountedClaim:
+        for counted in self.counted_claims(row["block"]):
+            if counted.case.id == row["id"]:
+                return counted
         raise FormatError(f"claim {row['id']} is missing from {self._block_path(row['block'])}")
 
     def bundle(self, claim_id: str) -> Bundle:
@@ -182,4 +182,4 @@ class Run:
     def bundle_of(self, row: dict[str, Any]) -> Bundle:
         if row["block"] is None:
             return unusable_row_bundle(self.scope, self.policy, row["id"], row["reason"])
-        return self.ruling(row).bundle(self.scope, self.policy)
+        return self.counted(row).bundle(self.scope, self.policy)

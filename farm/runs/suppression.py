@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from committee.record import Ruling
+from committee.record import CountedClaim
 from committee.statements import Kind
 from committee.tally import Outcome
 from farm.runs.folder import Run
@@ -27,11 +27,11 @@ def thinner_evidence(run: Run) -> Iterator[tuple[str, str]]:
                     break
 
 
-def hidden_refutations(ruling: Ruling, names: list[str]) -> Iterator[str]:
+def hidden_refutations(counted: CountedClaim, names: list[str]) -> Iterator[str]:
     """A member passed the claim after setting aside text that an objector read, and cited."""
-    votes = ruling.attestations
+    votes = counted.attestations
     for seat, vote in votes.items():
-        for filer, passage in ruling.tally.filed if vote.kind is Kind.PASS else ():
+        for filer, passage in counted.tally.filed if vote.kind is Kind.PASS else ():
             spans = {span for span in vote.set_aside if span.passage == passage}
             if filer in votes and spans - set(votes[filer].set_aside):
                 yield f"{names[seat]} set aside text of passage {passage + 1}, which {names[filer]} read and cited"

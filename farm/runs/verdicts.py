@@ -4,7 +4,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from committee.record import Ruling
+from committee.record import CountedClaim
 from committee.roster import Roster
 from committee.statements import ATTESTATIONS
 from committee.tally import Outcome
@@ -27,16 +27,16 @@ SCHEMA = versioned_schema(
 _VOTER_COLUMNS = dict(zip(("passed", "failed", "unsure"), ATTESTATIONS, strict=True))
 
 
-def ruled_row(ruling: Ruling, block: int, roster: Roster) -> dict[str, Any]:
+def ruled_row(counted: CountedClaim, block: int, roster: Roster) -> dict[str, Any]:
     """Every column that an audit can derive again; the gold label is not one."""
-    decision = ruling.case.decision
+    decision = counted.case.decision
     voters = {
-        column: [roster.members[seat].name for seat in ruling.tally.seats(kind)]
+        column: [roster.members[seat].name for seat in counted.tally.seats(kind)]
         for column, kind in _VOTER_COLUMNS.items()
     }
-    about = {"id": ruling.case.id, "snapshot": decision.afs_root.hex(), "claim": decision.claim, "block": block}
-    screened = any(vote.set_aside for vote in ruling.attestations.values())
-    return about | ruling.verdict._asdict() | voters | {"screened": screened}
+    about = {"id": counted.case.id, "snapshot": decision.afs_root.hex(), "claim": decision.claim, "block": block}
+    screened = any(vote.set_aside for vote in counted.attestations.values())
+    return about | counted.verdict._asdict() | voters | {"screened": screened}
 
 
 def unusable_row(claim_id: str, reason: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from committee.events import Effect, Event, Retire, Send
 from committee.member import Member
 from committee.messages import Relay
 from committee.policy import Policy
-from committee.record import Clerk, rulings
+from committee.record import Recorder, counted_claims
 from committee.roster import Roster
 from committee.signing import Scope, Signer
 from committee.statements import Ballot, Kind, Statement
@@ -68,17 +68,17 @@ def try_scenario(scenario: Scenario, roster: Roster, policy: Policy) -> Iterator
     members = [
         (deviant if seat in scenario.byzantine else Member)(Signer(key, scope), policy) for seat, key in enumerate(keys)
     ]
-    clerk = Clerk(scope, policy)
-    driver = LocalDriver(dict(enumerate(members)), clerk, persist=lambda _: None)
+    recorder = Recorder(scope, policy)
+    driver = LocalDriver(dict(enumerate(members)), recorder, persist=lambda _: None)
     cases = [item.cases[scenario.variant] for item in scenario.answers.items]
     item_of = {case.id: index for index, case in enumerate(cases)}
     for batch in batches_of(cases):
-        clerk.expect(batch)
+        recorder.expect(batch)
         driver.tell_all(batch)
         while asked := driver.run():
             stances = ((scenario.stance(seat, item_of[q.case.id]), q.passage) for seat, q, _ in asked)
             driver.answer([its.opinion if passage is None else its.triage(passage) for its, passage in stances])
-        if (record := clerk.take(batch)) is None:
+        if (record := recorder.take(batch)) is None:
             raise RunError(f"a block did not commit under {scenario.name}")
-        yield from (ruling.tally for ruling in rulings(record, scope, policy))
+        yield from (counted.tally for counted in counted_claims(record, scope, policy))
         driver.tell_all(Retire(record.commit.block.height))

@@ -110,7 +110,7 @@ def test_configs(data):
 @given(altered([json.loads(STABLE.bundle().to_json())]))
 def test_bundles(bundle):
     with suppress(AuditFailure):
-        assert audit(parse_bundle(json.dumps(bundle)), STABLE.roster) == STABLE.rulings[0].verdict
+        assert audit(parse_bundle(json.dumps(bundle)), STABLE.roster) == STABLE.counted_claims[0].verdict
 
 
 @fuzzing
@@ -140,7 +140,7 @@ def test_what_a_served_member_is_sent(data):
     network = Network("pass pass pass fail").run(events=60)
     with suppress(FormatError):
         effects = network.members[1].handle(ORDERS.loads(data))
-        assert not network.members[1].charges.proven, effects
+        assert not network.members[1].misbehaviour.proven, effects
 
 
 @fuzzing

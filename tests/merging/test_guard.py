@@ -50,7 +50,7 @@ def attesting(task, rejected=(), unanswered=(), evidence=EVIDENCE):
     def attest(assessments):
         network = Network("pass", cases=lambda n: [Case.of(*each, evidence, n.policy.hash) for each in assessments])
         network.opinion = lambda _, question: opinions.get(question.case.id, Opinion(True, 900_000, 0))
-        return [ruling.bundle(network.scope, network.policy) for ruling in network.run().rulings]
+        return [counted.bundle(network.scope, network.policy) for counted in network.run().counted_claims]
 
     return attest
 

@@ -20,8 +20,8 @@ from tests.protocol.test_ordering import child, proposal, signature
 from tests.support.network import EVIDENCE, Network
 
 
-def charges(network):
-    return [(accusation.culprit, accusation.offence) for accusation in network.clerk.charges.proven]
+def misbehaviour(network):
+    return [(accusation.culprit, accusation.offence) for accusation in network.recorder.misbehaviour.proven]
 
 
 def two_proposals():
@@ -87,8 +87,8 @@ CASES = [
 @pytest.mark.parametrize(("scene", "culprit", "offence"), CASES, ids=[scene.__name__ for scene, *_ in CASES])
 def test_each_offence_leaves_a_proof_that_stands_alone_and_cannot_be_altered(scene, culprit, offence):
     network = scene()
-    assert charges(network) == [(culprit, offence)]
-    proof = MisbehaviourProof.of(network.clerk.charges.proven[0], network.scope).to_json()
+    assert misbehaviour(network) == [(culprit, offence)]
+    proof = MisbehaviourProof.of(network.recorder.misbehaviour.proven[0], network.scope).to_json()
     audit_misbehaviour(MisbehaviourProof.from_json(proof), network.roster)
     document = json.loads(proof)
     for altered in (changed(document, path, other) for path, value in places(document) for other in others(value)):
@@ -118,7 +118,7 @@ def test_a_batch_with_two_snapshots_for_one_decision_is_not_heard():
         return [network.case, replace(network.case, snapshot=replace(EVIDENCE, passages=EVIDENCE.passages * 2))]
 
     network = Network("pass pass pass dead", cases=cases).forge(3, (Kind.COUNTER, 3, 2)).run()
-    assert (network.who_said(Kind.CWIT), charges(network)) == ("", [])
+    assert (network.who_said(Kind.CWIT), misbehaviour(network)) == ("", [])
 
 
 def test_two_runs_or_two_members_make_no_equivocation():
@@ -132,7 +132,7 @@ def test_two_runs_or_two_members_make_no_equivocation():
 
 def test_passing_a_claim_without_the_text_that_an_objector_cites_is_flagged():
     scripts = "pass! pass pass fail@0", "pass! pass pass fail@1", "pass! pass! pass! fail@0!"
-    found = [list(hidden_refutations(Network(votes).run().rulings[0], "ABCD")) for votes in scripts]
+    found = [list(hidden_refutations(Network(votes).run().counted_claims[0], "ABCD")) for votes in scripts]
     assert found == [["A set aside text of passage 1, which D read and cited"], [], []]
 
 
@@ -140,7 +140,7 @@ def test_an_honest_leader_names_the_open_counter_and_its_block_is_acknowledged()
     network = with_open_counter()
     network.submit(network.second).run(until_ms=0)
     [named] = [m.counters for _, m in network.sent if isinstance(m, Proposal) and m.block.view == 4]
-    assert (named, acknowledgers(network), charges(network)) == ((network.counter,), [0, 1, 2, 3], [])
+    assert (named, acknowledgers(network), misbehaviour(network)) == ((network.counter,), [0, 1, 2, 3], [])
 
 
 @pytest.mark.parametrize("triage", ["dismiss dismiss dismiss sustain", "sustain silent silent sustain"])

@@ -119,8 +119,8 @@ def test_a_bundle_cannot_borrow_a_neighbours_statements_or_another_runs():
 def test_a_signed_pass_below_tau_fails():
     bundle = STABLE.bundle()
     ballot = STABLE.signer(3).sign(1, 1, [Statement(Kind.PASS, bundle.proof.decision.hash, None, 0, 5)])
-    ruling = replace(STABLE.rulings[0], counted=[*STABLE.rulings[0].counted, (ballot, 0)])
-    assert failed_check(ruling.bundle(STABLE.scope, STABLE.policy).to_json()) == "statement"
+    counted = replace(STABLE.counted_claims[0], sources=[*STABLE.counted_claims[0].sources, (ballot, 0)])
+    assert failed_check(counted.bundle(STABLE.scope, STABLE.policy).to_json()) == "statement"
 
 
 @pytest.mark.parametrize(
@@ -135,8 +135,8 @@ def test_a_signed_pass_below_tau_fails():
 )
 def test_signed_spans_that_do_not_fit_the_evidence_fail(said):
     ballot = STABLE.signer(3).sign(1, 1, [Statement(said[0], STABLE.bundle().proof.decision.hash, *said[1:])])
-    ruling = replace(STABLE.rulings[0], counted=[*STABLE.rulings[0].counted, (ballot, 0)])
-    assert failed_check(ruling.bundle(STABLE.scope, STABLE.policy).to_json()) == "statement"
+    counted = replace(STABLE.counted_claims[0], sources=[*STABLE.counted_claims[0].sources, (ballot, 0)])
+    assert failed_check(counted.bundle(STABLE.scope, STABLE.policy).to_json()) == "statement"
 
 
 def test_a_member_signs_what_it_set_aside_and_that_cannot_be_dropped():

@@ -82,7 +82,7 @@ def test_line_2_waiting_batches_share_one_chain_and_none_is_ordered_twice():
     second = another_batch(network, "18")
     network.submit(second).tell_all(second).tell_all(network.batch).run().tell_all(second).run()
     assert [each.block.size for each in proposed(network)] == [1, 1, 0, 0]
-    assert network.clerk.take(second).commit.block.height == 2
+    assert network.recorder.take(second).commit.block.height == 2
 
 
 def test_line_3_a_vote_is_logged_before_it_goes_to_the_leader():
@@ -196,7 +196,7 @@ def test_no_f_dead_members_stall_ordering_and_pending_work_outlasts_their_views(
     network = Network(" ".join("dead" if seat in dead else "pass" for seat in range(n)))
     second = another_batch(network, "18")
     assert network.submit(second).run().outcome == "stable, certified"
-    assert network.clerk.take(second) is not None
+    assert network.recorder.take(second) is not None
 
 
 def test_more_than_f_dead_members_stop_it():

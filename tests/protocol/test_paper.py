@@ -31,7 +31,7 @@ def test_3_1_a_case_that_fails_v_struct_is_ordered_and_goes_no_further():
 
     network = paper("pass pass pass pass", cases=cases).run()
     assert {statement.subject for _, statement in network.statements()} == {network.case.decision.hash}
-    assert [ruling.verdict.outcome for ruling in network.rulings] == ["invalid", "stable"]
+    assert [counted.verdict.outcome for counted in network.counted_claims] == ["invalid", "stable"]
 
 
 def test_3_1_swapped_evidence_is_never_acknowledged_or_judged():

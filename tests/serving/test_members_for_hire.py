@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from committee.docket import Docket
+from committee.block_tally import BlockTally
 from committee.events import Batch
 from committee.messages import CatchUp, Relay
-from committee.misbehaviour import Charges
+from committee.misbehaviour import MisbehaviourLog
 from committee.policy import Thresholds
 from committee.signing import Scope, Signer
 from committee.statements import Ballot, Kind
@@ -164,7 +164,7 @@ def test_a_peers_token_opens_one_hearing_of_one_member_and_only_for_messages(ser
     hire(map(entry, servers), servers)
     assert verify().outcomes == WHOLE
     run = Run(Path("run"))
-    scope, batch = Scope(run.roster, bytes(16)), next(run.rulings(1)).record.batch
+    scope, batch = Scope(run.roster, bytes(16)), next(run.counted_claims(1)).record.batch
     peer = Signer(signing_key(servers[1].home, "m1"), scope)
     path = hearing_path(scope, 0)
     assert servers[0].client().put(path, params={"policy": run.policy.hash.hex()}).status_code == 204
@@ -199,12 +199,14 @@ def test_a_server_is_killed_mid_run_the_verdicts_arrive_and_it_comes_back_withou
     write_lines(victim.home.with_name("committee-3.jsonl"), ({"id": i, "support": 1 - v[3]} for i, v in VOTES.items()))
     (victim.home / "opinions.sqlite").unlink()
     run, client = Run(Path("run")), victim.start().ready().client()
-    record, path = next(run.rulings(1)).record, hearing_path(run.scope, 3)
+    record, path = next(run.counted_claims(1)).record, hearing_path(run.scope, 3)
     events = record.batch, CatchUp(record.commit.chain), Relay(record.ballots)
     client.put(path, params={"policy": run.policy.hash.hex()}).raise_for_status()
     client.post(path, content=PARCEL.dumps([*map(ORDERS.dumps, events)]), headers={"Content-Type": CBOR})
-    charges, said = Charges(run.scope), []
-    docket = Docket(record.commit.block, record.batch, Thresholds(run.roster.families, run.policy.rules), charges)
+    misbehaviour, said = MisbehaviourLog(run.scope), []
+    block_tally = BlockTally(
+        record.commit.block, record.batch, Thresholds(run.roster.families, run.policy.rules), misbehaviour
+    )
 
     def has_closed():
         sent = (readable(data) for _, data in OUTBOX.loads(client.get(path).content).sent)
@@ -213,5 +215,5 @@ def test_a_server_is_killed_mid_run_the_verdicts_arrive_and_it_comes_back_withou
 
     wait_for(has_closed)
     for ballot in (*record.ballots, *said):
-        docket.hear(ballot, run.scope)
-    assert (charges.proven, docket.tallies[record.batch.cases[0].decision.hash].seats(Kind.FAIL)) == ([], [])
+        block_tally.receive(ballot, run.scope)
+    assert (misbehaviour.proven, block_tally.tallies[record.batch.cases[0].decision.hash].seats(Kind.FAIL)) == ([], [])

@@ -28,7 +28,7 @@ class Adversary:
         self._votes, self._forks = {}, set()
         self._certified = [GENESIS]
 
-    def hear(self, seat, event):
+    def receive(self, seat, event):
         """Whether the seat's own member should get the event too."""
         if self._dies_at is not None and self._world.now >= self._dies_at:
             return False

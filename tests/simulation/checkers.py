@@ -10,7 +10,7 @@ from committee.audit import audit
 from committee.chain import GENESIS
 from committee.events import Deadline, Moment
 from committee.messages import Proposal, Relay, Vote
-from committee.record import rulings
+from committee.record import counted_claims
 from committee.statements import Ballot, Kind
 
 
@@ -72,11 +72,11 @@ class Checkers:
                 self.fail("Theorem 3.3", f"two blocks are committed at height {height}")
             if height - 1 in self._committed:
                 break
-        for height, session in member.sessions.items():
+        for height, block_state in member.blocks.items():
             if member.seat not in self._opened[height]:
-                self._open(member.seat, height, session)
+                self._open(member.seat, height, block_state)
             if isinstance(event, Ballot | Relay):
-                self._check_session(member, height, session)
+                self._check_block(member, height, block_state)
 
     def _once(self, seat, slot, value):
         is_new = (seat, slot) not in self._said
@@ -95,27 +95,27 @@ class Checkers:
     def _is_calm(self, height):
         return min(self._opened[height].values(), default=self._world.now) >= self._world.calm
 
-    def _open(self, seat, height, session):
+    def _open(self, seat, height, block_state):
         world = self._world
         self._opened[height][seat] = world.now
-        self.seen["denied DA_ACKs"] += bool(session.omitted)
+        self.seen["denied DA_ACKs"] += bool(block_state.omitted)
         if len(self._opened[height]) == len(world.honest) and self._is_calm(height):
             # Acknowledging, asking for what came early, and relaying take a delay each. A denial waits for triage.
             rules, f = world.policy.rules, world.thresholds.n - world.thresholds.q
-            hearing = self._inference + rules.window_ms(session.docket.block.view) + f * rules.arbitration_ms
-            denied = hearing if any(world.members[s].sessions[height].omitted for s in world.honest) else 0
-            self._by(world.now + 5 * self._delta + denied + hearing, partial(self._check_decided, height))
+            window = self._inference + rules.window_ms(block_state.block_tally.block.view) + f * rules.arbitration_ms
+            denied = window if any(world.members[s].blocks[height].omitted for s in world.honest) else 0
+            self._by(world.now + 5 * self._delta + denied + window, partial(self._check_decided, height))
 
-    def _check_session(self, member, height, session):
-        for subject, hearing in session.hearings.items():
-            for counter in hearing.tally.counter_qcs:
+    def _check_block(self, member, height, block_state):
+        for subject, claim in block_state.claims.items():
+            for counter in claim.tally.counter_qcs:
                 if (subject, counter) not in self._certified_counters and self._is_calm(height):
                     self._certified_counters.add((subject, counter))
                     check = partial(self._check_known, "Theorem 3.6", "counter_qcs", height, subject, counter)
                     self._by(self._world.now + self._delta, check)
-            tally = hearing.tally
+            tally = claim.tally
             if tally.stable_qc or tally.fail_qc:
-                final = session.docket.block.hash, tally.stable_qc
+                final = block_state.block_tally.block.hash, tally.stable_qc
                 if self._final.setdefault(subject, final) != final:
                     self.fail("Theorem 3.4", f"seat {member.seat} certified another value at height {height}")
 
@@ -131,7 +131,9 @@ class Checkers:
             # A member that has only just committed the block has to ask for what it missed.
             if opened + 3 * self._delta < self._world.now:
                 self.seen[name] += 1
-                if counter not in getattr(self._world.members[seat].sessions[height].docket.tallies[subject], listing):
+                if counter not in getattr(
+                    self._world.members[seat].blocks[height].block_tally.tallies[subject], listing
+                ):
                     self.fail(name, f"seat {seat} has not heard of {counter}")
 
     def _check_committed(self, batch):
@@ -141,9 +143,9 @@ class Checkers:
 
     def _check_decided(self, height):
         for seat in self._world.honest:
-            for hearing in self._world.members[seat].sessions[height].hearings.values():
+            for claim in self._world.members[seat].blocks[height].claims.values():
                 self.seen["equation 3"] += 1
-                if (verdict := hearing.verdict()).outcome == "tentative":
+                if (verdict := claim.verdict()).outcome == "tentative":
                     self.fail("equation 3", f"seat {seat} has no outcome at height {height}: {verdict.reason}")
 
     def outstanding(self):
@@ -151,15 +153,15 @@ class Checkers:
         if world.now < world.calm or self._deadlines:
             return "a deadline"
         for batch in world.batches:
-            if (docket := world.clerk.docket(batch)) is None:
-                return "the clerk to see a commit"
+            if (block_tally := world.recorder.block_tally(batch)) is None:
+                return "the recorder to see a commit"
             for seat in world.honest:
                 for case in batch.cases:
-                    verdict = world.members[seat].verdict(docket.block.height, case.decision.hash)
+                    verdict = world.members[seat].verdict(block_tally.block.height, case.decision.hash)
                     if verdict is None or verdict.outcome == "tentative":
                         return f"seat {seat} to decide {case.id}"
-                    if verdict[:2] != docket.tallies[case.decision.hash].verdict(None, case.forged)[:2]:
-                        return f"seat {seat} and the clerk to agree on {case.id}"
+                    if verdict[:2] != block_tally.tallies[case.decision.hash].verdict(None, case.forged)[:2]:
+                        return f"seat {seat} and the recorder to agree on {case.id}"
         return None
 
     def look_for_the_end(self):
@@ -211,14 +213,14 @@ class Checkers:
 
     def _check_the_record(self):
         world = self._world
-        for charges in (world.clerk.charges, *(world.members[seat].charges for seat in world.honest)):
-            if framed := {accusation.culprit for accusation in charges.proven}.intersection(world.honest):
+        for misbehaviour in (world.recorder.misbehaviour, *(world.members[seat].misbehaviour for seat in world.honest)):
+            if framed := {accusation.culprit for accusation in misbehaviour.proven}.intersection(world.honest):
                 self.fail("no framing", f"honest seats {framed} stand accused")
-        self.seen.update(accusation.offence.value for accusation in world.clerk.charges.proven)
+        self.seen.update(accusation.offence.value for accusation in world.recorder.misbehaviour.proven)
         self.seen["view changes"] += any(b.view > b.parent_view + 1 for b in self._committed.values())
         for batch in world.batches:
-            for ruling in rulings(world.clerk.take(batch), world.scope, world.policy):
-                self.seen[audit(ruling.bundle(world.scope, world.policy), world.scope.roster).outcome.value] += 1
-                unopposed = world.support[ruling.case.decision.hash] == 1 and not ruling.tally.filed
-                if unopposed and not ruling.case.forged and ruling.verdict.outcome != "stable":
-                    self.fail("Theorem 3.5", f"every honest member passed {ruling.case.id}, and it is not stable")
+            for counted in counted_claims(world.recorder.take(batch), world.scope, world.policy):
+                self.seen[audit(counted.bundle(world.scope, world.policy), world.scope.roster).outcome.value] += 1
+                unopposed = world.support[counted.case.decision.hash] == 1 and not counted.tally.filed
+                if unopposed and not counted.case.forged and counted.verdict.outcome != "stable":
+                    self.fail("Theorem 3.5", f"every honest member passed {counted.case.id}, and it is not stable")

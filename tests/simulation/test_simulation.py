@@ -51,7 +51,7 @@ def no_cut_off(patch):
 
 
 def no_forwarding(patch):
-    patch.setattr("committee.session.Relay", lambda _: Relay(()))
+    patch.setattr("committee.block_state.Relay", lambda _: Relay(()))
 
 
 def no_view_change(patch):
@@ -59,7 +59,7 @@ def no_view_change(patch):
 
 
 def slow_triage_timeout(patch):
-    patch.setattr("committee.session.max", lambda *_: 10_000, raising=False)
+    patch.setattr("committee.block_state.max", lambda *_: 10_000, raising=False)
 
 
 @pytest.mark.parametrize(
@@ -127,14 +127,14 @@ def test_a_faulty_member_cannot_make_an_honest_one_or_the_clerk_grow(monkeypatch
     for numbers in (range(100), range(100, 600)):
         for message in flood(network, numbers):
             network.members[0].handle(message)
-            network.clerk.hear(message)
-        sizes.append(bytes_held_by([network.members[0], network.clerk]))
+            network.recorder.receive(message)
+        sizes.append(bytes_held_by([network.members[0], network.recorder]))
     assert sizes[1] < sizes[0] + 500
 
 
 def test_padding_is_not_kept_with_the_one_new_statement_of_a_ballot():
     network = Network("pass pass pass dead").run()
     said = Statement(Kind.NO_CHALLENGE, network.case.decision.hash)
-    held = network.members[0].sessions[1].docket
-    [kept] = held.hear(network.signer(3).sign(1, 1, [said._replace(subject=b"junk"), said, said]), network.scope)
+    held = network.members[0].blocks[1].block_tally
+    [kept] = held.receive(network.signer(3).sign(1, 1, [said._replace(subject=b"junk"), said, said]), network.scope)
     assert (kept.statements, network.scope.accepts(kept)) == ((said,), True)

@@ -8,9 +8,9 @@ from itertools import count
 
 from committee.events import Batch, Judge, Judged, Opinion, Persist, Send, SetTimer, Tick
 from committee.member import Member
-from committee.messages import CLERK, Relay
+from committee.messages import RECORDER, Relay
 from committee.policy import Policy, Thresholds
-from committee.record import Clerk
+from committee.record import Recorder
 from committee.signing import Scope, Signer
 from committee.statements import Ballot
 from evidence_store.decision import Case
@@ -62,7 +62,7 @@ class World:
         self.now, self._queue, self._order = 0, [], count()
         self.logs = {seat: [] for seat in range(self.n)}
         self.members = {seat: self._boot(seat) for seat in range(self.n)}
-        self.clerk = Clerk(self.scope, self.policy)
+        self.recorder = Recorder(self.scope, self.policy)
         self.support, self.batches = {}, []
         self.checkers = Checkers(self, DELTA, INFERENCE)
         self.adversary = Adversary(self, tactics)
@@ -93,7 +93,7 @@ class World:
 
     def send(self, sender, message, to=None):
         weather, draw = self.weather, self.draw
-        for seat in [s for s in (*range(self.n), CLERK) if s != sender] if to is None else [to]:
+        for seat in [s for s in (*range(self.n), RECORDER) if s != sender] if to is None else [to]:
             # The slowest allowed delivery is the likeliest to break a deadline.
             arrival = self.now + (DELTA if draw.random() < 0.3 else 1 + int(draw.random() * DELTA))
             if self.now < weather.gst:
@@ -104,14 +104,14 @@ class World:
 
     def deliver(self, seat, event, life=None):
         """`life` is the member that asked for this event, which is lost if that one has crashed since."""
-        if seat == CLERK:
-            self.clerk.hear(event)
+        if seat == RECORDER:
+            self.recorder.receive(event)
             return
         member = self.members[seat]
         if member is None or life not in (None, member):
             return
         is_honest = seat not in self.byzantine
-        if not is_honest and not self.adversary.hear(seat, event):
+        if not is_honest and not self.adversary.receive(seat, event):
             return
         effects = member.handle(event)
         # A crash can come between any two effects.
@@ -167,15 +167,15 @@ class World:
 
     def _submit(self, batch):
         self._submitted.append(batch)
-        self.clerk.expect(batch)
+        self.recorder.expect(batch)
         self.checkers.submitted(batch)
-        self.send(CLERK, batch)
+        self.send(RECORDER, batch)
 
     def _tick(self):
         """The coordinator, too, says again what may have been lost."""
         for batch in self._submitted:
-            self.send(CLERK, batch)
-        self.send(CLERK, self.clerk.status)
+            self.send(RECORDER, batch)
+        self.send(RECORDER, self.recorder.status)
         for seat in range(self.n):
             self.deliver(seat, Tick())
         self.at(self.now + TICK, self._tick)

@@ -12,9 +12,9 @@ from nacl.signing import SigningKey
 from committee.chain import BlockQC
 from committee.events import Batch, Judge, Judged, Opinion, Persist, Send, SetTimer, Tick
 from committee.member import Member
-from committee.messages import CLERK, Proposal, Timeout, Vote
+from committee.messages import RECORDER, Proposal, Timeout, Vote
 from committee.policy import Policy, millionths
-from committee.record import Clerk, rulings
+from committee.record import Recorder, counted_claims
 from committee.roster import Roster, Seat
 from committee.signing import Scope, Signer
 from committee.statements import Ballot, Span, Statement
@@ -97,14 +97,14 @@ class Network:
     def restart(self):
         """Every member loses all but its log, and what was in flight is lost."""
         self.members = [Member(self.signer(seat), self.policy, log) for seat, log in enumerate(self.logs)]
-        self.clerk = Clerk(self.scope, self.policy)
+        self.recorder = Recorder(self.scope, self.policy)
         self._queue, self._timers, self._record = deque(), [], None
         self.submit(self.batch)
         if any(self.logs):
             self.tell_all(Tick())
 
     def submit(self, batch):
-        self.clerk.expect(batch)
+        self.recorder.expect(batch)
         return self.tell_all(batch)
 
     def tell_all(self, event):
@@ -157,8 +157,8 @@ class Network:
         is_passed_on = isinstance(send.message, BlockQC) and send.to is not None
         if isinstance(send.message, Proposal | Vote | BlockQC | Timeout | Ballot) and not is_passed_on:
             self.transcript.append(f"{self.now / 1000:4.0f}s  {NAMES[sender]}  {_describe(send.message)}")
-        self.clerk.hear(send.message)
-        seats = set(range(len(self.members))) - {sender} if send.to is None else {send.to} - {CLERK}
+        self.recorder.receive(send.message)
+        seats = set(range(len(self.members))) - {sender} if send.to is None else {send.to} - {RECORDER}
         self._queue += ((seat, send.message) for seat in sorted(seats))
 
     def statements(self, seat=None):
@@ -172,26 +172,26 @@ class Network:
     def record(self):
         for _ in range(0 if self._record else 2):
             for member in (m for m in self.members if self.votes[m.seat] != "dead"):
-                for effect in member.handle(self.clerk.status):
-                    self.clerk.hear(effect.message)
-        self._record = self._record or self.clerk.take(self.batch)
+                for effect in member.handle(self.recorder.status):
+                    self.recorder.receive(effect.message)
+        self._record = self._record or self.recorder.take(self.batch)
         return self._record
 
     @property
-    def rulings(self):
-        return list(rulings(self.record, self.scope, self.policy))
+    def counted_claims(self):
+        return list(counted_claims(self.record, self.scope, self.policy))
 
     @property
     def tally(self):
-        return self.rulings[0].tally
+        return self.counted_claims[0].tally
 
     @property
     def outcome(self):
-        verdict = self.rulings[0].verdict
+        verdict = self.counted_claims[0].verdict
         return verdict.outcome.value + (", certified" if verdict.certified else "")
 
     def bundle(self, index=0):
-        return self.rulings[index].bundle(self.scope, self.policy)
+        return self.counted_claims[index].bundle(self.scope, self.policy)
 
 
 def _describe(message):

@@ -1,4 +1,4 @@
-"""One member's part in one committed claim: L2 admission and Algorithm 2."""
+"""One member's state for one committed claim: L2 admission and Algorithm 2."""
 
 from dataclasses import dataclass, field
 
@@ -12,8 +12,8 @@ _ATTESTATION, _FILING, _CLOSING = slot(Kind.PASS), slot(Kind.COUNTER), slot(Kind
 
 
 @dataclass
-class Step:
-    """What a block's hearings want done after one event. The member signs it all as one ballot."""
+class Pending:
+    """What a block's claims want done after one event. The member signs it all as one ballot."""
 
     statements: list[Statement] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
@@ -21,7 +21,7 @@ class Step:
     """The subjects whose windows begin to run."""
 
 
-class Hearing:
+class ClaimState:
     """Made only for a case that passed V_struct. Facts come in by any order; `advance` acts on them."""
 
     def __init__(self, case: Case, tally: Tally, seat: int, thresholds: Thresholds) -> None:
@@ -70,79 +70,81 @@ class Hearing:
             due = Moment.WINDOW_END if is_settled else Moment.ARBITRATION_END
         if verdict.certified or verdict.outcome is Outcome.TENTATIVE or self.moment >= due:
             return verdict
-        return Verdict(Outcome.TENTATIVE, False, "it is still being heard")
+        return Verdict(Outcome.TENTATIVE, False, "its challenge window is still open")
 
-    def advance(self, step: Step, *, may_acknowledge: bool) -> None:
+    def advance(self, pending: Pending, *, may_acknowledge: bool) -> None:
         tally = self.tally
         if not self._is_open:
             # Algorithm 1, line 5. Nothing of L3 happens before DAQC (Invariant 3).
             if may_acknowledge:
-                self._say(step, Kind.DA_ACK)
+                self._say(pending, Kind.DA_ACK)
             if not tally.daqc:
                 return
             self._is_open = True
         if _FILING not in self._said:
-            self._attest(step)
+            self._attest(pending)
         if self.is_fraud or tally.fail_qc:
             return
         filings = tally.filings
         # The window's time runs once a quorum has judged, so it need only cover the slower models.
         if not self._is_timed and filings >= self._thresholds.q:
             self._is_timed = True
-            step.timed.append(self._case.decision.hash)
+            pending.timed.append(self._case.decision.hash)
         if self.moment is Moment.OPEN:
-            self._witness(step)
+            self._witness(pending)
         if filings == self._thresholds.n:
             self.reach(Moment.WINDOW_END)
         # Triage waits for the window, since a FailQC may yet make it needless.
         if self.moment >= Moment.WINDOW_END and _ATTESTATION in self._said:
-            self._triage(step)
+            self._triage(pending)
             # Lines 6 and 7. Only a CRQC takes a counter out of the unresolved set (Definition 3.1).
             if _CLOSING not in self._said and self._admitted.union(tally.counter_qcs).issubset(tally.crqcs):
-                self._say(step, Kind.NO_CHALLENGE)
+                self._say(pending, Kind.NO_CHALLENGE)
 
-    def _attest(self, step: Step) -> None:
+    def _attest(self, pending: Pending) -> None:
         """Lines 1 and 4. The filing tells the others that this member is done, even with no vote."""
         if forged := self._case.forged:
-            self._say(step, Kind.FRAUD, None, forged[0])
-            self._say(step, Kind.NO_COUNTER)
-        elif self._has_answer(step, None):
+            self._say(pending, Kind.FRAUD, None, forged[0])
+            self._say(pending, Kind.NO_COUNTER)
+        elif self._has_answer(pending, None):
             opinion = self._opinions[None]
             if opinion is not None:
                 vote = attestation_of(opinion.yes, opinion.confidence, self._thresholds.tau)
-                self._say(step, vote, None, opinion.passage, opinion.confidence, opinion.set_aside)
+                self._say(pending, vote, None, opinion.passage, opinion.confidence, opinion.set_aside)
             if opinion is None or opinion.yes:
-                self._say(step, Kind.NO_COUNTER)
+                self._say(pending, Kind.NO_COUNTER)
             else:
-                self._say(step, Kind.COUNTER, self._seat, opinion.passage)
+                self._say(pending, Kind.COUNTER, self._seat, opinion.passage)
                 self._admitted.add(Counter(self._seat, opinion.passage))
 
-    def _witness(self, step: Step) -> None:
+    def _witness(self, pending: Pending) -> None:
         """A CWIT admits a counter. Its slot is the filer's, which allows one counter a member."""
         for counter in self.tally.filed:
             if (Kind.CWIT, counter.filer) not in self._said:
-                self._say(step, Kind.CWIT, *counter)
+                self._say(pending, Kind.CWIT, *counter)
                 self._admitted.add(counter)
 
-    def _triage(self, step: Step) -> None:
+    def _triage(self, pending: Pending) -> None:
         """Lines 3 and 5."""
         for counter in self.tally.for_triage:
             if (Kind.COUNTER_SUSTAIN, counter) in self._said:
                 continue
             if counter.filer == self._seat:
-                self._say(step, Kind.COUNTER_SUSTAIN, *counter)
-            elif self._has_answer(step, counter.passage) and (opinion := self._opinions[counter.passage]) is not None:
-                self._say(step, Kind.COUNTER_SUSTAIN if opinion.yes else Kind.COUNTER_REJECT, *counter)
+                self._say(pending, Kind.COUNTER_SUSTAIN, *counter)
+            elif (
+                self._has_answer(pending, counter.passage) and (opinion := self._opinions[counter.passage]) is not None
+            ):
+                self._say(pending, Kind.COUNTER_SUSTAIN if opinion.yes else Kind.COUNTER_REJECT, *counter)
 
-    def _has_answer(self, step: Step, passage: int | None) -> bool:
+    def _has_answer(self, pending: Pending, passage: int | None) -> bool:
         if passage not in self._asked:
             self._asked.add(passage)
-            step.questions.append(Question(self._case, passage))
+            pending.questions.append(Question(self._case, passage))
         return passage in self._opinions
 
     def _say(
         self,
-        step: Step,
+        pending: Pending,
         kind: Kind,
         filer: int | None = None,
         passage: int | None = None,
@@ -154,4 +156,4 @@ class Hearing:
             self._said.add(place)
             statement = Statement(kind, self._case.decision.hash, filer, passage, confidence, set_aside)
             self.tally.assume(kind, 1 << self._seat, statement.counter)
-            step.statements.append(statement)
+            pending.statements.append(statement)

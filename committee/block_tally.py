@@ -1,4 +1,4 @@
-"""All that was said about one committed block's claims. Members and the clerk each keep one."""
+"""All that was said about one committed block's claims. Members and the recorder each keep one."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from committee.chain import Block
 from committee.events import Batch
-from committee.misbehaviour import Accusation, Charges, Offence, points_nowhere
+from committee.misbehaviour import Accusation, MisbehaviourLog, Offence, points_nowhere
 from committee.policy import Thresholds
 from committee.signing import Scope
 from committee.statements import Ballot, Counter, Kind, Signed, Slot, slot
@@ -24,23 +24,25 @@ class _Reading(NamedTuple):
     subjects: list[bytes]
 
 
-class Docket:
+class BlockTally:
     """It keeps only what changes a tally, so the evidence and n bound its size, whatever faulty members send."""
 
-    def __init__(self, block: Block, batch: Batch, thresholds: Thresholds, charges: Charges | None = None) -> None:
+    def __init__(
+        self, block: Block, batch: Batch, thresholds: Thresholds, misbehaviour: MisbehaviourLog | None = None
+    ) -> None:
         self.block, self.batch = block, batch
         self.tallies = {case.decision.hash: Tally(thresholds, case.snapshot.lengths) for case in batch.cases}
         self.held: dict[bytes, Signed] = {}
         self.contested: dict[bytes, None] = {}
         """The subjects on which a counter has been witnessed."""
         self._thresholds = thresholds
-        self._charges = charges
+        self._misbehaviour = misbehaviour
         self._index = {case.decision.hash: at for at, case in enumerate(batch.cases)}
         self._filled: defaultdict[tuple[int, Slot], int] = defaultdict(int)
         self._said: defaultdict[int, dict[tuple[bytes, Slot], tuple[Signed, int]]] = defaultdict(dict)
         self._indexed = 0
 
-    def hear(self, signed: Signed, scope: Scope) -> list[Signed]:
+    def receive(self, signed: Signed, scope: Scope) -> list[Signed]:
         """Take in a ballot or an excerpt from anywhere, and return what was new in it."""
         if signed.id in self.held or (signed.height, signed.view) != (self.block.height, self.block.view):
             return []
@@ -49,7 +51,7 @@ class Docket:
         return self.add(signed) if 0 < len(signed.statements) <= most and scope.accepts(signed) else []
 
     def add(self, signed: Signed) -> list[Signed]:
-        """As `hear`, for what needs no verifying."""
+        """As `receive`, for what needs no verifying."""
         if isinstance(signed, Ballot) and self._count_whole(signed):
             self.held[signed.id] = signed
             return [signed]
@@ -120,8 +122,8 @@ class Docket:
             return False
         index = self._index[said.subject]
         decision = self.batch.cases[index].decision
-        if self._could_charge(signer, Offence.INVALID_POINTER) and points_nowhere(said, decision):
-            self._charge(Accusation(Offence.INVALID_POINTER, (signed.excerpt(at),), decision))
+        if self._lacks_proof(signer, Offence.INVALID_POINTER) and points_nowhere(said, decision):
+            self._log_proof(Accusation(Offence.INVALID_POINTER, (signed.excerpt(at),), decision))
         if tally.defect(signer, said) is not None:
             return False
         if self._filled[signer, said.slot] >> index & 1:
@@ -136,11 +138,11 @@ class Docket:
 
     def _check_against_earlier(self, signed: Signed, at: int) -> None:
         said, signer = signed.statements[at], signed.signer
-        if not self._could_charge(signer, Offence.SEMANTIC_EQUIVOCATION):
+        if not self._lacks_proof(signer, Offence.SEMANTIC_EQUIVOCATION):
             return
         earlier, its_place = self._first_said(signer)[said.subject, said.slot]
         if earlier.statements[its_place] != said:
-            self._charge(Accusation(Offence.SEMANTIC_EQUIVOCATION, (earlier.excerpt(its_place), signed.excerpt(at))))
+            self._log_proof(Accusation(Offence.SEMANTIC_EQUIVOCATION, (earlier.excerpt(its_place), signed.excerpt(at))))
 
     def _first_said(self, signer: int) -> dict[tuple[bytes, Slot], tuple[Signed, int]]:
         """Built only when a slot is filled again, which no honest member does."""
@@ -150,9 +152,9 @@ class Docket:
         self._indexed = len(self.held)
         return self._said[signer]
 
-    def _could_charge(self, seat: int, offence: Offence) -> bool:
-        return self._charges is not None and not self._charges.has(seat, offence)
+    def _lacks_proof(self, seat: int, offence: Offence) -> bool:
+        return self._misbehaviour is not None and not self._misbehaviour.has(seat, offence)
 
-    def _charge(self, accusation: Accusation) -> None:
-        if self._charges is not None:
-            self._charges.add(accusation)
+    def _log_proof(self, accusation: Accusation) -> None:
+        if self._misbehaviour is not None:
+            self._misbehaviour.add(accusation)

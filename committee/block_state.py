@@ -1,84 +1,89 @@
-"""One member's hearings of one committed block: it gathers what they say into ballots, and sets their timers."""
+"""One member's state for one committed block. It signs the statements on its claims, and sets their timers."""
 
 from collections.abc import Iterable, Sequence
 
+from committee.block_tally import BlockTally
 from committee.chain import CounterRef
-from committee.docket import Docket
+from committee.claim_state import ClaimState, Pending
 from committee.events import Deadline, Effect, Judge, Judged, Moment, Persist, Send, SetTimer
-from committee.hearing import Hearing, Step
 from committee.messages import Relay
 from committee.policy import Policy, Thresholds
 from committee.signing import Signer
 from committee.statements import Ballot, Signed
 
 
-class Session:
+class BlockState:
     def __init__(
-        self, docket: Docket, signer: Signer, policy: Policy, thresholds: Thresholds, omitted: Sequence[CounterRef]
+        self,
+        block_tally: BlockTally,
+        signer: Signer,
+        policy: Policy,
+        thresholds: Thresholds,
+        omitted: Sequence[CounterRef],
     ) -> None:
-        self.docket = docket
+        self.block_tally = block_tally
         self.omitted = omitted
         """The counters that the block's leader promised to name, and did not. They hold back the DA_ACKs."""
         self.included: set[CounterRef] = set()
         """Its own certified counters that a committed block has named."""
         self._signer = signer
         self._rules = policy.rules
-        self.hearings = {
-            case.decision.hash: Hearing(case, docket.tallies[case.decision.hash], signer.seat, thresholds)
-            for case in docket.batch.cases
+        self.claims = {
+            case.decision.hash: ClaimState(case, block_tally.tallies[case.decision.hash], signer.seat, thresholds)
+            for case in block_tally.batch.cases
             if case.defect(policy.hash) is None
         }
 
     def open(self, logged: Sequence[Ballot]) -> list[Effect]:
         """`logged` is what this member signed for the block before a restart."""
         for ballot in logged:
-            self.docket.add(ballot)
+            self.block_tally.add(ballot)
             for statement in ballot.statements:
-                if hearing := self.hearings.get(statement.subject):
-                    hearing.remember(statement)
-        return [*map(Send, logged), *self.advance(self.hearings)]
+                if claim := self.claims.get(statement.subject):
+                    claim.remember(statement)
+        return [*map(Send, logged), *self.advance(self.claims)]
 
-    def hear(self, items: Iterable[Signed]) -> list[Effect]:
+    def receive(self, items: Iterable[Signed]) -> list[Effect]:
         """Whatever is new goes on to the others, so that no faulty member can tell some and not all."""
-        new = [kept for item in items for kept in self.docket.hear(item, self._signer.scope)]
-        return [Send(Relay(tuple(new))), *self.advance(self.docket.subjects_of(new))] if new else []
+        new = [kept for item in items for kept in self.block_tally.receive(item, self._signer.scope)]
+        return [Send(Relay(tuple(new))), *self.advance(self.block_tally.subjects_of(new))] if new else []
 
     def judged(self, judged: Judged) -> list[Effect]:
         for question, opinion in judged.answers:
-            if hearing := self.hearings.get(question.case.decision.hash):
-                hearing.answer(question.passage, opinion)
+            if claim := self.claims.get(question.case.decision.hash):
+                claim.answer(question.passage, opinion)
         return self.advance({question.case.decision.hash: None for question, _ in judged.answers})
 
     def reach(self, deadline: Deadline) -> list[Effect]:
-        moved = [subject for subject in deadline.subjects if self.hearings[subject].moment < deadline.moment]
+        moved = [subject for subject in deadline.subjects if self.claims[subject].moment < deadline.moment]
         for subject in moved:
-            self.hearings[subject].reach(deadline.moment)
+            self.claims[subject].reach(deadline.moment)
         return self.advance(moved if deadline.moment is Moment.WINDOW_END else ())
 
     def unresolved(self) -> list[CounterRef]:
         """What the next block has to name: certified counters that are not named, resolved or timed out."""
-        hearings = ((subject, self.hearings.get(subject)) for subject in self.docket.contested)
+        claims = ((subject, self.claims.get(subject)) for subject in self.block_tally.contested)
         refs = (
             CounterRef(subject, *counter)
-            for subject, hearing in hearings
-            if hearing and hearing.moment < Moment.ARBITRATION_END and not hearing.is_fraud
-            for counter in hearing.tally.unresolved
+            for subject, claim in claims
+            if claim and claim.moment < Moment.ARBITRATION_END and not claim.is_fraud
+            for counter in claim.tally.unresolved
         )
         return [ref for ref in refs if ref not in self.included]
 
     def advance(self, subjects: Iterable[bytes]) -> list[Effect]:
-        step, block, may_acknowledge = Step(), self.docket.block, not self.omitted
+        pending, block, may_acknowledge = Pending(), self.block_tally.block, not self.omitted
         for subject in subjects:
-            if hearing := self.hearings.get(subject):
-                hearing.advance(step, may_acknowledge=may_acknowledge)
+            if claim := self.claims.get(subject):
+                claim.advance(pending, may_acknowledge=may_acknowledge)
         effects: list[Effect] = []
-        if step.statements:
-            ballot = self._signer.sign(block.height, block.view, step.statements)
-            self.docket.add(ballot)
+        if pending.statements:
+            ballot = self._signer.sign(block.height, block.view, pending.statements)
+            self.block_tally.add(ballot)
             effects += [Persist(ballot), Send(ballot)]
-        if step.questions:
-            effects.append(Judge(block.height, tuple(step.questions)))
-        if timed := tuple(step.timed):
+        if pending.questions:
+            effects.append(Judge(block.height, tuple(pending.questions)))
+        if timed := tuple(pending.timed):
             window = self._rules.window_ms(block.view)
             delays = {
                 Moment.CUT_OFF: self._rules.cut_off_ms(block.view),
