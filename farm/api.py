@@ -17,11 +17,11 @@ from committee.merging.partials import Partial, Task, sign_partial
 from committee.roster import Roster
 from committee.tally import Outcome, Verdict
 from farm.errors import FarmError
-from farm.reporting import Quiet
+from farm.progress import Quiet
 
 if TYPE_CHECKING:
     from committee.policy import Policy
-    from farm.judging.panel import Panel
+    from farm.judging.assessors import Assessors
     from farm.runs.folder import Run
 
 __all__ = [
@@ -61,7 +61,7 @@ class Result:
 class Committee:
     """Its models stay loaded from call to call. Use it from the thread that opened it."""
 
-    def __init__(self, panel: "Panel", policy: "Policy") -> None:
+    def __init__(self, panel: "Assessors", policy: "Policy") -> None:
         from farm.coordinator.keys import local_keys, make_roster
         from farm.home import astral_home
 
@@ -77,8 +77,8 @@ class Committee:
         """One result for each claim, in order. The run goes to `out`, or else under the home's `runs`."""
         from farm.claims.reading import given_claims
         from farm.coordinator.verify import Verification
+        from farm.pins.store import Pins
         from farm.runs.writing import default_folder
-        from farm.web.pins import Pins
 
         self._panel.forget_failures()
         read = given_claims([dict(claim) for claim in claims], Pins(self._home, allow_hosts, _REPORTER))
@@ -100,7 +100,7 @@ class Committee:
         retries: int = 1,
     ) -> MergeRecord:
         """The record has either `merged` or `refusal`. After a refusal, `fan_out_again` gives a whole new input."""
-        from farm.merging import Attester
+        from farm.coordinator.merging import Attester
         from farm.runs.writing import default_folder
 
         attest = Attester(
@@ -113,9 +113,9 @@ class Committee:
 
 def read_task(source: str | PathLike[str] | Mapping[str, Any]) -> Task:
     """From a task file, or from what one would hold."""
-    from farm import merging
+    from farm.coordinator import merging
     from farm.home import astral_home
-    from farm.web.pins import Pins
+    from farm.pins.store import Pins
 
     return merging.read_task(
         source if isinstance(source, Mapping) else Path(source), Pins(astral_home(), (), _REPORTER)
@@ -130,7 +130,7 @@ def open_committee(
 ) -> Iterator[Committee]:
     """Each is a shipped name or a file, as on the command line. Progress goes to the `astral` logger."""
     from farm.config.policies import load_policy
-    from farm.coordinator.sitting import open_panel
+    from farm.coordinator.verifier import open_panel
 
     policy_file, name = load_policy(fspath(policy)), None if committee is None else fspath(committee)
     with open_panel(name, policy_file, ray_address, _REPORTER, served=True) as panel:

@@ -22,7 +22,7 @@ import transformers as hf
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from farm.engines.base import Allowance, Labels, ModelSpec, Prompt
+from farm.engines.base import DeviceBudget, Labels, ModelSpec, Prompt
 from farm.engines.torch_engine import TorchEngine, dtype_of
 
 # Layers, hidden size, heads, key-value heads, intermediate size and vocabulary.
@@ -73,12 +73,12 @@ def matrix_rate(spec: ModelSpec, device: str, size: int) -> float:
     return 2 * size**3 * repeats / seconds_of(lambda: [(matrix @ matrix).shape for _ in range(repeats)], device)
 
 
-def gap_to_cpu(name: str, spec: ModelSpec, allowance: Allowance, toy: bool) -> float:
+def gap_to_cpu(name: str, spec: ModelSpec, budget: DeviceBudget, toy: bool) -> float:
     """In the probability of a label, on two layers. Some prompts share a prefix, to take that path too."""
     exact, [stem, *prompts] = replace(spec, precision="float32"), random_prompts(5, seed=2)
     prompts += [Prompt(stem.token_ids + (tail,) * tail) for tail in range(3, 5 if toy else 40)]
     model = twin(name, exact, "cpu", toy, layers=2)
-    found = TorchEngine(spec, copy.deepcopy(model).to(dtype_of(spec)), allowance).run(prompts, LABELS)
+    found = TorchEngine(spec, copy.deepcopy(model).to(dtype_of(spec)), budget).run(prompts, LABELS)
     with torch.inference_mode():
         expected = [
             model(torch.tensor([p.token_ids]), logits_to_keep=1).logits[0, -1, list(LABELS.ids)] for p in prompts
@@ -88,18 +88,18 @@ def gap_to_cpu(name: str, spec: ModelSpec, allowance: Allowance, toy: bool) -> f
 
 
 def seconds_in_actors(folder: Path, spec: ModelSpec, prompts: list[Prompt]) -> dict[str, float]:
+    from farm.cluster.connection import Cluster
     from farm.cluster.placement import footprint
-    from farm.cluster.pool import Pool
-    from farm.cluster.session import Cluster
+    from farm.cluster.pool import ActorPool
+    from farm.engines.jobs import Job
     from farm.engines.profile import read_profile
-    from farm.judging.jobs import Job
 
     profile, found = read_profile(folder), {}
     with closing(Cluster(folder / "home")) as cluster:
         for engine in ("torch", "vllm"):
             hosted = replace(spec, model=str(folder), engine=engine)
             size = footprint(hosted, profile.parameters, profile.head_parameters, profile.kv_values_per_token)
-            pool = Pool(cluster, [size], SimpleNamespace(note=lambda _: None))
+            pool = ActorPool(cluster, [size], SimpleNamespace(note=lambda _: None))
             warm_up, jobs = ([Job(hosted, each, LABELS) for each in some] for some in (random_prompts(8, 1), prompts))
             list(pool.run(warm_up))
             found[f"{engine} in a Ray actor"] = seconds_of(lambda: list(pool.run(jobs)), "cpu")  # noqa: B023
@@ -107,9 +107,9 @@ def seconds_in_actors(folder: Path, spec: ModelSpec, prompts: list[Prompt]) -> d
     return found
 
 
-def time_twin(name: str, spec: ModelSpec, allowance: Allowance, prompts: list[Prompt], toy: bool) -> tuple[int, dict]:
+def time_twin(name: str, spec: ModelSpec, budget: DeviceBudget, prompts: list[Prompt], toy: bool) -> tuple[int, dict]:
     """Its parameters outside the embeddings, and the seconds that each way takes for the prompts."""
-    device = allowance.device
+    device = budget.device
     model = twin(name, spec, device, toy)
     weights = sum(each.numel() for each in model.base_model.layers.parameters())
 
@@ -123,7 +123,7 @@ def time_twin(name: str, spec: ModelSpec, allowance: Allowance, prompts: list[Pr
     with TemporaryDirectory() as folder:
         if has_peers := bool(find_spec("ray") and find_spec("vllm")):
             model.save_pretrained(folder)
-        engine = TorchEngine(spec, model, allowance)
+        engine = TorchEngine(spec, model, budget)
         engine.run(random_prompts(len(prompts) // 4 + 1, seed=1), LABELS)
         seconds["torch engine"] = seconds_of(lambda: engine.run(prompts, LABELS), device)
         return weights, seconds | (seconds_in_actors(Path(folder), spec, prompts) if has_peers else {})
@@ -139,16 +139,16 @@ def main() -> int:
     if device == "cpu" and not options.toy:
         parser.error("there is no CUDA device; --toy tests the script without one")
     spec = ModelSpec("twin", "random", "chat", "torch", "bfloat16" if device == "cuda" else "float32", CONTEXT)
-    allowance = Allowance(device, torch.get_num_threads(), kv_cache_tokens=65536)
+    budget = DeviceBudget(device, torch.get_num_threads(), kv_cache_tokens=65536)
     prompts, rate = random_prompts(options.claims, seed=0), matrix_rate(spec, device, 256 if options.toy else 8192)
     tokens, card = sum(len(p.token_ids) for p in prompts), torch.cuda.get_device_name() if device == "cuda" else "CPU"
     print(f"{card}: {rate / 1e12:.3g} TFLOP/s in a {spec.precision} matrix product; {tokens:,} tokens")
 
     work, totals, agrees = 0, {}, True
     for name in options.models:
-        gaps = {p: gap_to_cpu(name, replace(spec, precision=p), allowance, options.toy) for p in TOLERANCE}
+        gaps = {p: gap_to_cpu(name, replace(spec, precision=p), budget, options.toy) for p in TOLERANCE}
         agrees &= all(gap <= TOLERANCE[precision] for precision, gap in gaps.items())
-        weights, seconds = time_twin(name, spec, allowance, prompts, options.toy)
+        weights, seconds = time_twin(name, spec, budget, prompts, options.toy)
         torch.cuda.empty_cache()
         work += 2 * weights * tokens
         totals = {way: totals.get(way, 0) + spent for way, spent in seconds.items()}

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from nacl.signing import SigningKey
 
-from committee.merging.guard import assessment
+from committee.merging.guard import partial_claim
 from evidence_store.hashing import hash_bytes
 from farm.api import read_task, sign_partial
-from farm.config.committees import Assessor, committee_toml
+from farm.config.committees import AssessorConfig, committee_toml
 
 KEYS = {name: SigningKey(hash_bytes(name.encode())) for name in "abcdefg"}
 TASK = {
@@ -27,9 +27,11 @@ def write(folder: Path, supports: dict) -> None:
     (folder / "task.json").write_text(json.dumps(TASK, indent=2) + "\n")
     for partial, _ in supports.values():
         (folder / "partials" / f"{partial.branch}.json").write_text(partial.to_json() + "\n")
-    rows = ({"id": assessment(task, partial).id, "support": support} for partial, support in supports.values())
+    rows = ({"id": partial_claim(task, partial).id, "support": support} for partial, support in supports.values())
     (folder / "votes.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    seats = [Assessor(name=f"judge-{n}", family=f"family-{n}", engine="recorded", path="votes.jsonl") for n in range(4)]
+    seats = [
+        AssessorConfig(name=f"judge-{n}", family=f"family-{n}", engine="recorded", path="votes.jsonl") for n in range(4)
+    ]
     (folder / "committee.toml").write_text("# These votes are made up for the example.\n\n" + committee_toml(seats))
 
 

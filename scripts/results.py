@@ -10,14 +10,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import split_samples
-from experiments import EXPERIMENTS, RESULTS
+from studies import split_samples
+from studies.experiments import EXPERIMENTS, RESULTS
 
-from farm.config.committees import Assessor, committee_toml
-from farm.reports.tables import MISSING, percent, span
-from farm.runs import judgments
+from farm.config.committees import AssessorConfig, committee_toml
+from farm.judging import table as judgments
+from farm.parquet import tables_of, write_parquet
 from farm.runs.folder import JUDGMENTS, Run
-from farm.runs.parquet import tables_of, write_parquet
+from farm.scoring.report.tables import MISSING, percent, span
 
 SETS = {
     "averitec": "AVeriTeC",
@@ -48,7 +48,7 @@ def keep(folder: Path, run: Run) -> None:
     write_parquet(folder / JUDGMENTS, judgments.SCHEMA, tables_of(rows, judgments.SCHEMA))
     members = run.roster.members
     origins = "".join(f"# {m.name}: {m.model} at {m.revision}, {m.engine}, {m.precision}\n" for m in members)
-    assessors = [Assessor(name=m.name, family=m.family, engine="recorded", path=JUDGMENTS) for m in members]
+    assessors = [AssessorConfig(name=m.name, family=m.family, engine="recorded", path=JUDGMENTS) for m in members]
     (folder / "committee.toml").write_text(f"# Replays the judgments of:\n{origins}\n{committee_toml(assessors)}")
 
 

@@ -18,14 +18,14 @@ MERGE_CHECK = "merge"
 MAX_PARTIAL_BYTES = 2**20
 
 
-class Assessment(NamedTuple):
+class PartialClaim(NamedTuple):
     """A partial as a claim on the task's evidence. Its id binds the verdict to the task and the partial's hash."""
 
     id: str
     claim: str
 
 
-Attest = Callable[[Sequence[Assessment]], Sequence[Bundle]]
+Attest = Callable[[Sequence[PartialClaim]], Sequence[Bundle]]
 Given = Partial | bytes
 
 
@@ -64,7 +64,7 @@ def merge(
 ) -> MergeRecord:
     """After a refusal, `fan_out_again` gives a whole new input, at most `retries` times."""
     signed, foreign = _fix_input(task, partials)
-    bundles = tuple(attest(_assessments(task, signed, foreign)))
+    bundles = tuple(attest(_partial_claims(task, signed, foreign)))
     record = _decide(task, signed, foreign, bundles, roster, invariants or {})
     if record.refusal is None or fan_out_again is None or retries < 1:
         return record
@@ -97,15 +97,15 @@ def audit_merge(record: MergeRecord, roster: Roster, invariants: Mapping[str, In
             raise AuditFailure(MERGE_CHECK, f"replaying it does not give its `{name}`")
 
 
-def assessment(task: Task, partial: Partial) -> Assessment:
-    return Assessment(f"{task.hash.hex()}/{partial.hash.hex()}", partial.claim(task))
+def partial_claim(task: Task, partial: Partial) -> PartialClaim:
+    return PartialClaim(f"{task.hash.hex()}/{partial.hash.hex()}", partial.claim(task))
 
 
-def _assessments(task: Task, partials: Sequence[Partial], foreign: Sequence[bytes]) -> list[Assessment]:
+def _partial_claims(task: Task, partials: Sequence[Partial], foreign: Sequence[bytes]) -> list[PartialClaim]:
     """The first has no claim. The committee only orders it, and so signs for the input before it judges any."""
     fixed = digest("astral/merge-input", ([partial.hash for partial in partials], list(foreign)))
-    put = (assessment(task, partial) for partial in partials if _can_be_put(task, partial))
-    return [Assessment(f"{task.hash.hex()}/input/{fixed.hex()}", ""), *put]
+    put = (partial_claim(task, partial) for partial in partials if _can_be_put(task, partial))
+    return [PartialClaim(f"{task.hash.hex()}/input/{fixed.hex()}", ""), *put]
 
 
 def _always(result: bool | str) -> Invariant:
@@ -144,7 +144,7 @@ def _decide(
     put = [partial for partial in partials if _can_be_put(task, partial)]
     proofs = ((bundle.id, bundle.proof.decision) for bundle in bundles if bundle.proof)
     about = [(name, decision.claim, decision.afs_root) for name, decision in proofs]
-    asked = [(*each, task.evidence.root) for each in _assessments(task, partials, foreign)]
+    asked = [(*each, task.evidence.root) for each in _partial_claims(task, partials, foreign)]
     if about != asked or len(bundles) != len(asked) or len({bundle.instance for bundle in bundles}) > 1:
         raise AuditFailure(MERGE_CHECK, "the bundles are not those of one run on this input and this task's evidence")
     verdicts = [audit(bundle, roster) for bundle in bundles]

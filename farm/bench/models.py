@@ -11,18 +11,18 @@ from farm.bench.peers import on_engine, on_transformers
 from farm.bench.ratios import Ratio, alone, cold_home, timed
 from farm.claims.reading import Claims
 from farm.claims.rows import Content, Row
+from farm.cluster.connection import Cluster
 from farm.cluster.placement import plan
-from farm.cluster.session import Cluster
-from farm.config.committees import Assessor, Committee
+from farm.config.committees import AssessorConfig, CommitteeConfig
 from farm.config.policies import PolicyFile, load_policy
 from farm.coordinator.verify import Verification, case_of
-from farm.engines.base import Allowance, Judgment
-from farm.judging.jobs import Answer, Job
+from farm.engines.base import DeviceBudget, Judgment
+from farm.engines.jobs import Job, TimedJudgment
+from farm.judging.assessors import Assessors
 from farm.judging.models import Model, resolve_model
-from farm.judging.panel import Panel
-from farm.judging.prompting import Inquiry, Prompter
-from farm.reporting import Reporter
-from farm.runs.judgments import finding_of
+from farm.judging.prompting import Prompter, PromptSet
+from farm.judging.table import assessment_of
+from farm.progress import Reporter
 
 _RATE = "claims a second"
 _WARM_UP = Row("warm-up", "", Content("The kettle is hot.", Snapshot((Passage("The kettle has just boiled."),))))
@@ -31,7 +31,9 @@ _WARM_UP = Row("warm-up", "", Content("The kettle is hot.", Snapshot((Passage("T
 class ModelBench:
     """One assessor's model, on attestations. A committee's members run one after another, so its time is their sum."""
 
-    def __init__(self, assessor: Assessor, committee: Committee, claims: Claims, reporter: Reporter) -> None:
+    def __init__(
+        self, assessor: AssessorConfig, committee: CommitteeConfig, claims: Claims, reporter: Reporter
+    ) -> None:
         self._assessor, self._committee, self._claims, self._reporter = assessor, committee, claims, reporter
         self._default = load_policy("default")
         with cold_home() as home:
@@ -47,26 +49,26 @@ class ModelBench:
         return self._model.spec.kind == "chat" and self._devices[0].has_vllm
 
     def against_generation(self) -> Iterator[Ratio]:
-        jobs = _jobs(self._inquiries(self._model, load_policy("paper")))
-        replies, seconds = alone(on_transformers, self._model.spec, self._allowance(self._model), jobs)
+        jobs = _jobs(self._prompt_sets(self._model, load_policy("paper")))
+        replies, seconds = alone(on_transformers, self._model.spec, self._budget(self._model), jobs)
         note = f"its replies average {fmean(len(reply.reply_ids) for reply in replies):.0f} tokens"
         ours, _ = self._farm_seconds(self._assessor, screens=True)
         yield self._rates(f"the farm, `default` policy, {self._model.spec.precision}", "generate", ours, seconds, note)
 
     def against_transformers(self) -> Iterator[Ratio]:
         model = self._resolved("torch")
-        inquiries, allowance = self._inquiries(model, self._default), self._allowance(model)
-        expected, theirs = alone(on_transformers, model.spec, allowance, _jobs(inquiries))
-        found, ours = alone(on_engine, model.spec, allowance, _jobs(inquiries))
-        labels = zip(*(self._labels(model, inquiries, judgments) for judgments in (expected, found)), strict=True)
-        note = f"{sum(one == other for one, other in labels)} of {len(inquiries)} labels kept"
+        prompt_sets, budget = self._prompt_sets(model, self._default), self._budget(model)
+        expected, theirs = alone(on_transformers, model.spec, budget, _jobs(prompt_sets))
+        found, ours = alone(on_engine, model.spec, budget, _jobs(prompt_sets))
+        labels = zip(*(self._labels(model, prompt_sets, judgments) for judgments in (expected, found)), strict=True)
+        note = f"{sum(one == other for one, other in labels)} of {len(prompt_sets)} labels kept"
         yield self._rates(f"torch engine, {model.spec.precision}", "plain transformers", ours, theirs, note)
 
     def against_vllm(self) -> Iterator[Ratio]:
         on_torch, on_vllm = self._resolved("torch"), self._resolved("vllm")
-        jobs = _jobs(self._inquiries(on_vllm, self._default))
-        _, bare = alone(on_engine, on_vllm.spec, self._allowance(on_vllm), jobs)
-        _, ours = alone(on_engine, on_torch.spec, self._allowance(on_torch), jobs)
+        jobs = _jobs(self._prompt_sets(on_vllm, self._default))
+        _, bare = alone(on_engine, on_vllm.spec, self._budget(on_vllm), jobs)
+        _, ours = alone(on_engine, on_torch.spec, self._budget(on_torch), jobs)
         yield self._rates(f"torch engine, {on_torch.spec.precision}", f"vLLM, {on_vllm.spec.precision}", ours, bare)
         for screens, note in ((False, "the same prompts"), (True, "with the screen's model as well")):
             farm, inside = self._farm_seconds(self._assessor.model_copy(update={"engine": "vllm"}), screens=screens)
@@ -83,24 +85,26 @@ class ModelBench:
             self._assessor.model_copy(update={"engine": engine}), self._committee.folder, self._devices
         )
 
-    def _allowance(self, model: Model) -> Allowance:
-        return plan([model.footprint], self._devices)[0].slots[0].allowance
+    def _budget(self, model: Model) -> DeviceBudget:
+        return plan([model.footprint], self._devices)[0].slots[0].budget
 
-    def _inquiries(self, model: Model, policy: PolicyFile) -> list[Inquiry]:
+    def _prompt_sets(self, model: Model, policy: PolicyFile) -> list[PromptSet]:
         prompter, committed = Prompter(model, policy.inference), policy.committed()
         return [prompter.ask(Question(case)) for row in self._claims.rows if (case := case_of(row, committed))]
 
-    def _labels(self, model: Model, inquiries: Sequence[Inquiry], judgments: Sequence[Judgment]) -> list[bool | None]:
+    def _labels(
+        self, model: Model, prompt_sets: Sequence[PromptSet], judgments: Sequence[Judgment]
+    ) -> list[bool | None]:
         prompter = Prompter(model, self._default.inference)
-        answers, labels = (Answer(judgment, 0) for judgment in judgments), list[bool | None]()
-        for inquiry in inquiries:
-            finding = prompter.conclude(inquiry, [next(answers) for _ in inquiry.jobs])
+        answers, labels = (TimedJudgment(judgment, 0) for judgment in judgments), list[bool | None]()
+        for prompt_set in prompt_sets:
+            assessment = prompter.conclude(prompt_set, [next(answers) for _ in prompt_set.jobs])
             if (calibration := self._assessor.calibration) is not None:
-                finding = finding.calibrated(inquiry.question, calibration)
-            labels.append(None if finding.opinion is None else finding.opinion.yes)
+                assessment = assessment.calibrated(prompt_set.question, calibration)
+            labels.append(None if assessment.opinion is None else assessment.opinion.yes)
         return labels
 
-    def _farm_seconds(self, assessor: Assessor, *, screens: bool) -> tuple[float, float]:
+    def _farm_seconds(self, assessor: AssessorConfig, *, screens: bool) -> tuple[float, float]:
         """All of `astral verify` after its start, and the part of that which the assessor's engine took."""
         inference = self._default.inference if screens else self._default.inference.model_copy(update={"screen": None})
         policy = self._default.model_copy(update={"inference": inference}).committed()
@@ -108,13 +112,13 @@ class ModelBench:
         with (
             cold_home() as home,
             closing(Cluster(home)) as cluster,
-            closing(Panel(committee, inference, cluster, self._reporter)) as panel,
+            closing(Assessors(committee, inference, cluster, self._reporter)) as panel,
         ):
             Verification(replace(self._claims, rows=(_WARM_UP,)), panel, policy).run(home / "warm", self._reporter)
             run, seconds = timed(lambda: Verification(self._claims, panel, policy).run(home / "run", self._reporter))
-            findings = map(finding_of, run.judgments().to_pylist())
-            return seconds, sum(reading.seconds for finding in findings for reading in finding.readings)
+            assessments = map(assessment_of, run.judgments().to_pylist())
+            return seconds, sum(reading.seconds for assessment in assessments for reading in assessment.readings)
 
 
-def _jobs(inquiries: Sequence[Inquiry]) -> list[Job]:
-    return [job for inquiry in inquiries for job in inquiry.jobs]
+def _jobs(prompt_sets: Sequence[PromptSet]) -> list[Job]:
+    return [job for prompt_set in prompt_sets for job in prompt_set.jobs]

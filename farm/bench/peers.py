@@ -4,39 +4,39 @@ from collections.abc import Sequence
 from typing import Any
 
 from farm.bench.ratios import timed
-from farm.engines.base import Allowance, Generation, Judgment, Labels, ModelSpec, Prompt
+from farm.engines.base import DeviceBudget, Generation, Judgment, Labels, ModelSpec, Prompt
 from farm.engines.hub import fetch
-from farm.engines.loading import load_engine
-from farm.judging.jobs import Job
+from farm.engines.jobs import Job
+from farm.engines.registry import load_engine
 
 Timed = tuple[list[Judgment], float]
 
 
-def on_engine(spec: ModelSpec, allowance: Allowance, jobs: Sequence[Job]) -> Timed:
+def on_engine(spec: ModelSpec, budget: DeviceBudget, jobs: Sequence[Job]) -> Timed:
     """All prompts in one call. On vLLM, that is a bare `LLM.generate`."""
-    engine, prompts, readout = load_engine(spec, allowance), [job.prompt for job in jobs], jobs[0].readout
+    engine, prompts, readout = load_engine(spec, budget), [job.prompt for job in jobs], jobs[0].readout
     # A chat model gets it backwards, so that it leaves nothing in a prefix cache.
     engine.run([Prompt(prompts[0].token_ids[::-1]) if spec.kind == "chat" else prompts[0]], readout)
     return timed(lambda: engine.run(prompts, readout))
 
 
-def on_transformers(spec: ModelSpec, allowance: Allowance, jobs: Sequence[Job]) -> Timed:
+def on_transformers(spec: ModelSpec, budget: DeviceBudget, jobs: Sequence[Job]) -> Timed:
     """Plain transformers, one prompt at a time: a forward pass for labels, and `generate` for a reply."""
     import torch
 
     from farm.engines.profile import AUTO_CLASSES
     from farm.engines.torch_engine import dtype_of
 
-    torch.set_num_threads(allowance.threads)
-    dtype = torch.float32 if allowance.device == "cpu" else dtype_of(spec)
+    torch.set_num_threads(budget.threads)
+    dtype = torch.float32 if budget.device == "cpu" else dtype_of(spec)
     folder = fetch(spec.model, spec.revision, weights=True)
     model = AUTO_CLASSES[spec.kind].from_pretrained(folder, dtype=dtype, use_safetensors=True, trust_remote_code=False)
-    model.to(allowance.device)
+    model.to(budget.device)
 
     @torch.inference_mode()
     def answer(job: Job) -> Judgment:
         given = {"input_ids": job.prompt.token_ids, "token_type_ids": job.prompt.segment_ids}
-        inputs: dict[str, Any] = {k: torch.tensor([ids], device=allowance.device) for k, ids in given.items() if ids}
+        inputs: dict[str, Any] = {k: torch.tensor([ids], device=budget.device) for k, ids in given.items() if ids}
         if isinstance(readout := job.readout, Generation):
             limits = {"max_new_tokens": readout.max_new_tokens, "eos_token_id": list(readout.stop_ids) or None}
             reply = model.generate(**inputs, do_sample=False, **limits)[0].tolist()

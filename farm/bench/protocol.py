@@ -17,12 +17,12 @@ from nacl.signing import SigningKey
 
 from farm.bench.ratios import Ratio, cold_home, timed
 from farm.claims.reading import Claims, read_claims
-from farm.config.committees import Assessor, committee_toml
+from farm.config.committees import AssessorConfig, committee_toml
 from farm.config.policies import load_policy
-from farm.coordinator.sitting import open_panel
+from farm.coordinator.verifier import open_panel
 from farm.coordinator.verify import Verification
 from farm.errors import RunError
-from farm.reporting import Reporter
+from farm.progress import Reporter
 from farm.runs.folder import ROSTER, Run
 
 MEMBERS = 7
@@ -39,7 +39,9 @@ def write_workload(claims: Claims, size: int, folder: Path) -> tuple[Path, Path]
             evidence = [asdict(passage) | {"text": f"{passage.text} ({at})"} for passage in content.snapshot.passages]
             print(json.dumps({"claim": content.claim, "evidence": evidence}), file=lines)
     truths = [draw.uniform(0.05, 1.15) for _ in range(size)]
-    assessors = [Assessor(name=f"m{s}", family=f"f{s}", engine="recorded", path=f"{s}.jsonl") for s in range(MEMBERS)]
+    assessors = [
+        AssessorConfig(name=f"m{s}", family=f"f{s}", engine="recorded", path=f"{s}.jsonl") for s in range(MEMBERS)
+    ]
     for assessor in assessors:
         with (folder / str(assessor.path)).open("w") as lines:
             for at, truth in enumerate(truths):

@@ -11,9 +11,9 @@ from scipy.special import expit
 from scipy.stats import mannwhitneyu
 
 from farm.config.calibration import Calibration, log_odds
-from farm.judging.panel import Panel
-from farm.studies.answers import Answers, Key, gather
-from farm.studies.errors import supported_flags
+from farm.judging.assessors import Assessors
+from farm.judging.labelled import Key, LabelledAssessments, gather
+from farm.scoring.error_rates import supported_flags
 
 Numbers = NDArray[np.float64]
 FEWEST_OF_A_CLASS = 5
@@ -30,26 +30,26 @@ class Fit:
     at_chance: bool
 
 
-def gather_known(panel: Panel, answers: Answers, seats: Sequence[int]) -> None:
+def gather_known(panel: Assessors, answers: LabelledAssessments, seats: Sequence[int]) -> None:
     """Every seat's attestation of each claim, and its triage of each passage that any seat would cite."""
     attestations = answers.attestation_keys(seats)
     gather(panel, [(answers, attestations)])
-    cited = {(key.item, vote.passage): None for key in attestations if (vote := answers.findings[key].opinion)}
+    cited = {(key.item, vote.passage): None for key in attestations if (vote := answers.assessments[key].opinion)}
     gather(panel, [(answers, [Key(seat, item, "clean", passage) for seat in seats for item, passage in cited])])
 
 
-def raw_log_odds(answers: Answers, seat: int, items: Sequence[int], *, triage: bool = False) -> Numbers:
+def raw_log_odds(answers: LabelledAssessments, seat: int, items: Sequence[int], *, triage: bool = False) -> Numbers:
     """Of support, and NaN where the assessor was silent. Triage is of the passage that it would cite itself."""
     values = []
     for item in items:
-        finding = answers.findings[Key(seat, item, "clean")]
-        if triage and finding.opinion is not None:
-            finding = answers.findings[Key(seat, item, "clean", finding.opinion.passage)]
-        values.append(np.nan if finding.probability is None else log_odds(finding.probability))
+        assessment = answers.assessments[Key(seat, item, "clean")]
+        if triage and assessment.opinion is not None:
+            assessment = answers.assessments[Key(seat, item, "clean", assessment.opinion.passage)]
+        values.append(np.nan if assessment.probability is None else log_odds(assessment.probability))
     return -np.array(values) if triage else np.array(values)
 
 
-def fit(answers: Answers, seat: int, items: Sequence[int], fitted_on: str, fitted_for: str | None) -> Fit:
+def fit(answers: LabelledAssessments, seat: int, items: Sequence[int], fitted_on: str, fitted_for: str | None) -> Fit:
     supported = supported_flags(answers)[list(items)]
     attested = raw_log_odds(answers, seat, items)
     auc, at_chance = _skill(attested, supported)

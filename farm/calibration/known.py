@@ -5,9 +5,9 @@ from pathlib import Path
 
 from committee.policy import Policy
 from farm.claims.reading import Claims, read_claims
-from farm.studies.answers import Answers
-from farm.studies.settings import Settings
-from farm.studies.splits import Split, make_splits
+from farm.judging.labelled import LabelledAssessments
+from farm.scoring.attacks import Settings
+from farm.scoring.splits import Split, make_splits
 
 PROBES = "the built-in, model-labelled probes"
 
@@ -20,5 +20,5 @@ def known_splits(sources: Sequence[Claims], policy: Policy, limit: int | None = 
     return make_splits(sources, policy, Settings(attacks=(), seed=seed), limit)
 
 
-def answers_for(splits: Sequence[Split]) -> Answers:
-    return Answers([item for split in splits for item in split.items])
+def answers_for(splits: Sequence[Split]) -> LabelledAssessments:
+    return LabelledAssessments([item for split in splits for item in split.items])

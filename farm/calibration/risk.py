@@ -9,8 +9,8 @@ from scipy.stats import beta
 from committee.policy import Thresholds
 from committee.tally import Outcome
 from farm.config.calibration import Calibration
-from farm.studies.answers import Answers
-from farm.studies.scenarios import Scenario
+from farm.judging.labelled import LabelledAssessments
+from farm.scoring.scenarios import Scenario
 
 CONFIDENCE = 0.95
 STRICT_TO_LOOSE = (0.999, 0.995, *(percent / 100 for percent in range(99, 4, -1)))
@@ -45,7 +45,11 @@ def moved_to(calibration: Calibration, pass_from: float) -> Calibration:
 
 
 def walk(
-    raw: Answers, items: Sequence[int], calibrations: Mapping[int, Calibration], thresholds: Thresholds, target: float
+    raw: LabelledAssessments,
+    items: Sequence[int],
+    calibrations: Mapping[int, Calibration],
+    thresholds: Thresholds,
+    target: float,
 ) -> tuple[Trial | None, Trial | None]:
     """The last trial that met the target, and the first that did not.
 
@@ -61,15 +65,19 @@ def walk(
 
 
 def _try(
-    raw: Answers, items: Sequence[int], fitted: Mapping[int, Calibration], thresholds: Thresholds, pass_from: float
+    raw: LabelledAssessments,
+    items: Sequence[int],
+    fitted: Mapping[int, Calibration],
+    thresholds: Thresholds,
+    pass_from: float,
 ) -> Trial:
     moved = {seat: moved_to(calibration, pass_from) for seat, calibration in fitted.items()}
     places = {item: at for at, item in enumerate(items)}
-    answers = Answers([raw.items[item] for item in items])
-    for key, finding in raw.findings.items():
+    answers = LabelledAssessments([raw.items[item] for item in items])
+    for key, assessment in raw.assessments.items():
         if key.item in places:
-            placed = finding.calibrated(raw.question(key), moved[key.assessor])
-            answers.findings[key._replace(item=places[key.item])] = placed
+            placed = assessment.calibrated(raw.question(key), moved[key.assessor])
+            answers.assessments[key._replace(item=places[key.item])] = placed
     tallies = Scenario(answers, range(thresholds.n), None, frozenset(), 0).forecasts(thresholds)
     outcomes = zip(answers.items, tallies, strict=True)
     accepted = [item.supported for item, tally in outcomes if tally.verdict().outcome is Outcome.STABLE]

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from evidence_store.decision import MAX_CLAIM_CHARACTERS
-from farm.claims import averitec, native, pubhealth, scifact, wikipedia
 from farm.claims.formats import Format
+from farm.claims.readers import averitec, native, pubhealth, scifact, wikipedia
 from farm.claims.rows import MAX_PASSAGES, Content, Fields, Row, Unusable, scalar_of
 from farm.claims.sources import Sources
 from farm.claims.tables import RawRow, object_row, read_table, read_text

@@ -29,11 +29,11 @@ def bench(
     from farm.bench import protocol
     from farm.bench.ratios import Ratio
     from farm.claims.reading import sample
-    from farm.cluster.session import Cluster
-    from farm.coordinator.sitting import choose_committee
-    from farm.datasets.catalogue import open_source
+    from farm.cluster.connection import Cluster
+    from farm.coordinator.verifier import choose_committee
     from farm.home import astral_home
-    from farm.web.pins import Pins
+    from farm.pins.store import Pins
+    from farm.scoring.datasets.catalogue import open_source
 
     chosen = [name.strip() for name in only.split(",")] if only else [*_WITH_MODELS, *_WITHOUT]
     if unknown := set(chosen) - {*_WITH_MODELS, *_WITHOUT}:

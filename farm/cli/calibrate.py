@@ -28,16 +28,16 @@ def calibrate(
 ) -> None:
     """Fit each assessor on labelled claims, and write the calibrated committee."""
     from evidence_store.files import write_atomically
-    from farm.calibration import committee as calibration
+    from farm.calibration import calibrate as calibration
     from farm.calibration.known import PROBES, answers_for, known_splits, read_probes
     from farm.calibration.risk import CONFIDENCE
     from farm.claims.reading import read_claims
     from farm.config.committees import committee_toml
     from farm.config.policies import load_policy
-    from farm.coordinator.sitting import open_panel
+    from farm.coordinator.verifier import open_panel
     from farm.home import astral_home
-    from farm.studies.splits import describe_split
-    from farm.web.pins import Pins
+    from farm.pins.store import Pins
+    from farm.scoring.splits import describe_split
 
     policy_file = load_policy(policy)
     if not policy_file.inference.calibrated:

@@ -27,22 +27,22 @@ def diversity(
     """Compare the models of a scored run, and find the best committee that they can form."""
     from evidence_store.files import write_atomically
     from farm.config.committees import committee_toml
-    from farm.diversity.analysis import analyse, default_size
-    from farm.diversity.pool import add_to_pool, newcomers, read_pool
-    from farm.diversity.seating import halves
-    from farm.diversity.tables import diversity_tables
+    from farm.scoring.diversity.analysis import analyse, default_size
+    from farm.scoring.diversity.pool import add_candidates, newcomers, read_candidates
+    from farm.scoring.diversity.seating import halves
+    from farm.scoring.diversity.tables import diversity_tables
 
     # All that can be refused is refused before any model runs.
     if out is not None and out.exists():
         raise InputError(f"{out} exists, and is not overwritten; choose another --out")
-    pool = read_pool(folder)
+    pool = read_candidates(folder)
     halves(pool)
     added = newcomers(pool, add or [])
     available = pool.seated + sum(len(committee.assessors) for committee in added)
     if size is not None and size > available:
         raise InputError(f"--size is {size}, but the pool holds {available} assessors; add more with --add")
     with reporting() as reporter:
-        add_to_pool(pool, added, ray_address, reporter)
+        add_candidates(pool, added, ray_address, reporter)
         found, winner = analyse(pool, size or default_size(pool), reporter)
     out = out or folder / f"best-{len(winner)}.toml"
     write_atomically(out, committee_toml(winner).encode())

@@ -17,17 +17,17 @@ def doctor(
     ray_address: options.RayAddress = None,
 ) -> None:
     """Show the devices and where a committee's models would run."""
+    from farm.bench.checkup import TOLERANCE, compare_with_reference
+    from farm.cluster.connection import Cluster
     from farm.cluster.hardware import GIB, survey
     from farm.cluster.placement import plan
-    from farm.cluster.pool import Pool
-    from farm.cluster.session import Cluster
+    from farm.cluster.pool import ActorPool
     from farm.config.policies import load_policy
-    from farm.coordinator.sitting import choose_committee
+    from farm.coordinator.verifier import choose_committee
     from farm.engines.hub import bytes_to_download
     from farm.home import astral_home
-    from farm.judging.checkup import TOLERANCE, compare_with_reference
     from farm.judging.models import resolve_model
-    from farm.screening.screen import screening_model
+    from farm.judging.screen import screening_model
 
     with reporting() as reporter, closing(Cluster(astral_home(), ray_address)) as cluster:
         devices = cluster.devices
@@ -46,7 +46,7 @@ def doctor(
         rows = []
         for number, turn in enumerate(plan(footprints, devices), 1):
             for slot in turn.slots:
-                spec, memory, threads = slot.spec, f"{slot.memory / GIB:.1f}", slot.allowance.threads
+                spec, memory, threads = slot.spec, f"{slot.memory / GIB:.1f}", slot.budget.threads
                 rows.append([spec.model, spec.engine, spec.precision, number, slot.device, memory, threads])
         results.print(table(["model", "engine", "precision", "turn", "device", "GiB", "threads"], rows))
         missing = {m.spec.model: bytes_to_download(m.spec.model, m.spec.revision, m.profile.parameters) for m in models}
@@ -55,7 +55,7 @@ def doctor(
         say(results, f"Still to download: {sum(missing.values()) / 1e9:.2f} GB")
         if not run:
             return
-        pool = Pool(cluster, footprints, reporter)
+        pool = ActorPool(cluster, footprints, reporter)
         comparisons = compare_with_reference(models, pool, sum(here.cores for here in survey()), reporter)
 
     rows = [

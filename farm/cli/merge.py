@@ -29,12 +29,12 @@ def merge(
     from evidence_store.files import write_atomically
     from farm.config.policies import load_policy
     from farm.coordinator.keys import local_keys, make_roster
-    from farm.coordinator.sitting import open_panel
+    from farm.coordinator.merging import Attester, read_task
+    from farm.coordinator.verifier import open_panel
     from farm.home import astral_home
-    from farm.merging import Attester, read_task
+    from farm.pins.store import Pins
     from farm.runs.folder import MERGE
     from farm.runs.writing import default_folder
-    from farm.web.pins import Pins
 
     policy_file = load_policy(policy)
     with reporting() as reporter:

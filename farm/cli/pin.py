@@ -24,7 +24,7 @@ def pin(
 ) -> None:
     """Keep a page as it is now, and print it as evidence for a claims file."""
     from farm.home import astral_home
-    from farm.web.pins import Pins, pin_of, quotation
+    from farm.pins.store import Pins, pin_of, quotation
 
     with reporting() as reporter:
         pins = Pins(astral_home(), allow_host or (), reporter)

@@ -36,14 +36,14 @@ def score(
 ) -> None:
     """Score a committee on labelled claims, under attack and beside the paper's baselines."""
     from farm.config.policies import load_policy
-    from farm.coordinator.sitting import open_panel
-    from farm.datasets.catalogue import open_source
+    from farm.coordinator.verifier import open_panel
     from farm.home import astral_home
-    from farm.reports import tables
-    from farm.studies import score as scoring
-    from farm.studies.settings import parse_settings
-    from farm.studies.splits import describe_split, make_splits
-    from farm.web.pins import Pins
+    from farm.pins.store import Pins
+    from farm.scoring import score as scoring
+    from farm.scoring.attacks import parse_settings
+    from farm.scoring.datasets.catalogue import open_source
+    from farm.scoring.report import tables
+    from farm.scoring.splits import describe_split, make_splits
 
     settings = parse_settings(attacks, injections, seed, forged_confidence, reversion)
     policy_file = load_policy(policy).with_thresholds(tau, k)

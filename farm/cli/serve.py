@@ -25,9 +25,9 @@ def serve(
     if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
         raise InputError("serving needs the `serve` extra: pip install '.[serve]'")
     from farm.config.policies import load_policy
-    from farm.coordinator.sitting import open_panel
+    from farm.coordinator.verifier import open_panel
     from farm.home import astral_home
-    from farm.reporting import Quiet
+    from farm.progress import Quiet
     from farm.serving import server
     from farm.serving.service import Service
     from farm.serving.tokens import Tokens
@@ -62,7 +62,7 @@ def roster(
     from farm.config.committees import committee_toml, served_entry
     from farm.config.policies import load_policy
     from farm.coordinator.keys import local_keys, make_roster
-    from farm.coordinator.sitting import open_panel
+    from farm.coordinator.verifier import open_panel
     from farm.home import astral_home
     from farm.serving import approvals
 

@@ -27,12 +27,12 @@ def verify(
     from farm.claims.reading import read_claims
     from farm.cli.views import print_summary, print_verdicts
     from farm.config.policies import load_policy
-    from farm.coordinator.sitting import open_panel
+    from farm.coordinator.verifier import open_panel
     from farm.coordinator.verify import Verification, rare_collections
     from farm.home import astral_home
+    from farm.pins.store import Pins
     from farm.runs.folder import ROSTER
     from farm.runs.writing import default_folder
-    from farm.web.pins import Pins
 
     policy_file = load_policy(policy)
     with reporting() as reporter, rare_collections():

@@ -13,11 +13,10 @@ from committee.statements import Kind
 from committee.tally import Outcome
 from farm.cli.inspect import describe_roster
 from farm.cli.terminal import outcome_text, plain, say, table
-from farm.judging.findings import ENGINE_FAILED
-from farm.runs.explaining import counter_rows, set_aside_rows, vote_row
+from farm.judging.assessment import ENGINE_FAILED
+from farm.judging.table import CLEAN_ATTESTATION
+from farm.runs.explain import counter_rows, hidden_refutations, set_aside_rows, thinner_evidence, vote_row
 from farm.runs.folder import Run
-from farm.runs.judgments import CLEAN_ATTESTATION
-from farm.runs.suppression import hidden_refutations, thinner_evidence
 
 _LISTED_CLAIMS = 100
 _CLAIM_WIDTH = 100

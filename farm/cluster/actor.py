@@ -7,17 +7,17 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from farm.engines.base import Allowance, Judgment, ModelSpec, Prompt, Readout
+from farm.engines.base import DeviceBudget, Judgment, ModelSpec, Prompt, Readout
 from farm.engines.hub import pinned_revision
-from farm.engines.loading import engine_loader, load_engine
+from farm.engines.registry import engine_loader, load_engine
 
 
-class Host:
-    def __init__(self, spec: ModelSpec, allowance: Allowance) -> None:
+class EngineActor:
+    def __init__(self, spec: ModelSpec, budget: DeviceBudget) -> None:
         self._spec = spec
-        self._allowance = allowance
+        self._budget = budget
         # Torch and vLLM size their thread pools as they are imported.
-        os.environ["OMP_NUM_THREADS"] = str(allowance.threads)
+        os.environ["OMP_NUM_THREADS"] = str(budget.threads)
         engine_loader(spec)
         self._copy: Path | None = None
 
@@ -35,7 +35,7 @@ class Host:
             file.write(data)
 
     def load(self) -> None:
-        self._engine = load_engine(self._spec, self._allowance, self._copy)
+        self._engine = load_engine(self._spec, self._budget, self._copy)
 
     def run(self, prompts: Sequence[Prompt], readout: Readout) -> tuple[list[Judgment], float]:
         """The judgments, and the seconds that they took."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from farm.cluster.hardware import GIB, Device
-from farm.engines.base import Allowance, ModelSpec
+from farm.engines.base import DeviceBudget, ModelSpec
 from farm.errors import RunError
 
 _USABLE_SHARE = 0.95
@@ -47,18 +47,18 @@ class Slot:
     spec: ModelSpec
     device: int
     memory: int
-    allowance: Allowance
+    budget: DeviceBudget
 
 
 @dataclass(frozen=True)
-class Turn:
+class LoadGroup:
     """Actors that are loaded together. On each device, at most `lanes` of them work at once."""
 
     slots: tuple[Slot, ...]
     lanes: dict[int, int]
 
 
-def plan(models: Sequence[Footprint], devices: Sequence[Device]) -> list[Turn]:
+def plan(models: Sequence[Footprint], devices: Sequence[Device]) -> list[LoadGroup]:
     turns: list[list[list[Footprint]]] = []
     for model in sorted(models, key=lambda model: -model.needs(devices[0])):
         if not any(_place(model, turn, devices) for turn in turns):
@@ -99,7 +99,7 @@ def _replicate(turn: list[list[Footprint]], devices: Sequence[Device]) -> None:
             copies.update(hosted)
 
 
-def _allot(turn: list[list[Footprint]], devices: Sequence[Device]) -> Turn:
+def _allot(turn: list[list[Footprint]], devices: Sequence[Device]) -> LoadGroup:
     slots, lanes = [], {}
     for index, (hosted, device) in enumerate(zip(turn, devices, strict=True)):
         most_lanes = {"cuda": device.cores, "mps": 1, "cpu": device.cores // _CORES_PER_LANE}[device.kind]
@@ -111,6 +111,6 @@ def _allot(turn: list[list[Footprint]], devices: Sequence[Device]) -> Turn:
             cache = tokens * model.kv_bytes_per_token
             # Without the overhead, some of which is already spent when vLLM checks that its share is free.
             share = (model.weight_bytes + cache) / device.total
-            allowance = Allowance(device.kind, device.cores // lanes[index], share, cache, tokens)
-            slots.append(Slot(model.spec, index, model.weight_bytes + cache + _OVERHEAD[device.kind], allowance))
-    return Turn(tuple(slots), lanes)
+            budget = DeviceBudget(device.kind, device.cores // lanes[index], share, cache, tokens)
+            slots.append(Slot(model.spec, index, model.weight_bytes + cache + _OVERHEAD[device.kind], budget))
+    return LoadGroup(tuple(slots), lanes)

@@ -6,14 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from farm.cluster.actor import Host
-from farm.cluster.placement import Footprint, Slot, Turn, plan
-from farm.cluster.session import Cluster
+from farm.cluster.actor import EngineActor
+from farm.cluster.connection import Cluster
+from farm.cluster.placement import Footprint, LoadGroup, Slot, plan
 from farm.engines.base import Labels, ModelSpec, Readout
 from farm.engines.hub import fetch, model_files
+from farm.engines.jobs import Job, TimedJudgment
 from farm.errors import RunError
-from farm.judging.jobs import Answer, Job
-from farm.reporting import Reporter
+from farm.progress import Reporter
 
 # A chunk is what an interruption can lose, so it is some seconds of work.
 _CHUNK_TOKENS = {"cpu": 4096, "mps": 16384, "cuda": 131072}
@@ -23,14 +23,14 @@ _EXIT_SECONDS = 30
 _NODE_CHECK_SECONDS = 2
 _PIECE_BYTES = 16 * 2**20
 
-Answers = dict[bytes, Answer | str]
+Judgments = dict[bytes, TimedJudgment | str]
 
 
 class _NodeLost(Exception):
     pass
 
 
-class Pool:
+class ActorPool:
     def __init__(self, cluster: Cluster, models: Sequence[Footprint], reporter: Reporter) -> None:
         self._cluster = cluster
         self._models = {model.spec: model for model in models}
@@ -46,11 +46,11 @@ class Pool:
         return len(plan(list(self._models.values()), self._cluster.devices)) > 1
 
     @cached_property
-    def turns(self) -> list[Turn]:
+    def turns(self) -> list[LoadGroup]:
         return plan(list(self._models.values()), [site.device for site in self._cluster.sites])
 
-    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[ModelSpec, Answers]]:
-        """Answers by job key. A job that fails even alone gets the error's text."""
+    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[ModelSpec, Judgments]]:
+        """Judgments by job key. A job that fails even alone gets the error's text."""
         left = {job.key: job for job in jobs}
         while left:
             try:
@@ -64,7 +64,7 @@ class Pool:
                 self.unload(patience=_NODE_CHECK_SECONDS)
                 del self.turns
 
-    def _run(self, jobs: Sequence[Job]) -> Iterator[tuple[ModelSpec, Answers]]:
+    def _run(self, jobs: Sequence[Job]) -> Iterator[tuple[ModelSpec, Judgments]]:
         waiting: defaultdict[ModelSpec, list[Job]] = defaultdict(list)
         for job in jobs:
             waiting[job.spec].append(job)
@@ -103,7 +103,7 @@ class Pool:
             site = self._cluster.sites[slot.device]
             # Ray's fractions only admit an actor to its GPU; the plan is what shares the memory.
             options = {"num_cpus": 0, "num_gpus": 0.001 * site.is_gpu, "scheduling_strategy": site.strategy}
-            self._actors[slot] = ray.remote(Host).options(**options).remote(slot.spec, slot.allowance)
+            self._actors[slot] = ray.remote(EngineActor).options(**options).remote(slot.spec, slot.budget)
         # The weights load one model at a time, since vLLM measures free memory as it starts.
         for slot in slots:
             spec, site = slot.spec, self._cluster.sites[slot.device]
@@ -138,12 +138,12 @@ class Pool:
         return ray.get(call)
 
     def _work(
-        self, turn: Turn, slots: list[Slot], waiting: dict[ModelSpec, list[Job]]
-    ) -> Iterator[tuple[ModelSpec, Answers]]:
+        self, turn: LoadGroup, slots: list[Slot], waiting: dict[ModelSpec, list[Job]]
+    ) -> Iterator[tuple[ModelSpec, Judgments]]:
         import ray
 
         copies = Counter(slot.spec for slot in slots)
-        limit = _CHUNK_TOKENS[slots[0].allowance.device]
+        limit = _CHUNK_TOKENS[slots[0].budget.device]
         chunks = {spec: _chunks(waiting[spec], limit, count) for spec, count in copies.items()}
         running: dict[Any, tuple[Slot, list[Job]]] = {}
         while running or any(chunks.values()):
@@ -164,9 +164,9 @@ class Pool:
             self._failures[slot] = 0
             per_token = seconds / _tokens(chunk)
             answers = zip(chunk, judgments, strict=True)
-            yield slot.spec, {job.key: Answer(judgment, per_token * _tokens([job])) for job, judgment in answers}
+            yield slot.spec, {job.key: TimedJudgment(judgment, per_token * _tokens([job])) for job, judgment in answers}
 
-    def _recover(self, slot: Slot, chunk: list[Job], cause: str, queue: deque[list[Job]]) -> Answers:
+    def _recover(self, slot: Slot, chunk: list[Job], cause: str, queue: deque[list[Job]]) -> Judgments:
         """Restart the actor and halve the chunk, until the prompt at fault fails alone."""
         if self._cluster.drop_lost_sites():
             raise _NodeLost

@@ -33,7 +33,7 @@ _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _Variable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
 
 
-class Assessor(Section):
+class AssessorConfig(Section):
     name: _Name
     family: _Name
     operator: _Name = "local"
@@ -98,7 +98,7 @@ class Assessor(Section):
 
 
 class CommitteeFile(Section):
-    assessor: Annotated[list[Assessor], Field(min_length=1, max_length=MAX_SEATS)]
+    assessor: Annotated[list[AssessorConfig], Field(min_length=1, max_length=MAX_SEATS)]
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
@@ -112,30 +112,30 @@ class CommitteeFile(Section):
 
 
 @dataclass(frozen=True)
-class Committee:
+class CommitteeConfig:
     name: str
-    assessors: tuple[Assessor, ...]
+    assessors: tuple[AssessorConfig, ...]
     folder: Path
     """What the paths in the file are relative to."""
 
 
-def served_entry(seat: Seat, url: str) -> Assessor:
+def served_entry(seat: Seat, url: str) -> AssessorConfig:
     entry = seat.model_dump(
         mode="json", include={"name", "family", "model", "revision", "public_key"}, exclude_none=True
     )
     try:
-        return Assessor.model_validate(
+        return AssessorConfig.model_validate(
             entry | {"url": url} | ({} if seat.operator == "local" else {"operator": seat.operator})
         )
     except ValidationError as error:
         raise InputError(describe(error)) from error
 
 
-def committee_toml(assessors: Sequence[Assessor]) -> str:
+def committee_toml(assessors: Sequence[AssessorConfig]) -> str:
     return "\n".join(map(_assessor_toml, assessors))
 
 
-def _assessor_toml(assessor: Assessor) -> str:
+def _assessor_toml(assessor: AssessorConfig) -> str:
     entry = assessor.model_dump(exclude_defaults=True)
     curve = entry.pop("calibration", None)
     return f"[[assessor]]\n{tomli_w.dumps(entry)}" + (
@@ -143,6 +143,6 @@ def _assessor_toml(assessor: Assessor) -> str:
     )
 
 
-def load_committee(name_or_path: str) -> Committee:
+def load_committee(name_or_path: str) -> CommitteeConfig:
     path = locate("committees", name_or_path)
-    return Committee(path.stem, tuple(read_config(path, CommitteeFile).assessor), path.absolute().parent)
+    return CommitteeConfig(path.stem, tuple(read_config(path, CommitteeFile).assessor), path.absolute().parent)

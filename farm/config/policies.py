@@ -16,7 +16,7 @@ _Characters = Annotated[int, Field(ge=100)]
 _Word = Annotated[str, Field(pattern=r"^\w+$")]
 
 
-class Prompt(Section):
+class PromptTemplate(Section):
     template: str
     for_claim: _Word
     """The answer that means SUPPORT in attestation, and dismisses a counter in triage."""
@@ -34,8 +34,8 @@ class Prompt(Section):
 
 
 class Questions(Section):
-    attest: Prompt
-    triage: Prompt
+    attest: PromptTemplate
+    triage: PromptTemplate
 
     @model_validator(mode="after")
     def _templates_use_their_fields(self) -> Self:

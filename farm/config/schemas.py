@@ -11,7 +11,7 @@ from farm.config.policies import PolicyFile
 def schemas() -> dict[str, dict[str, Any]]:
     committee = CommitteeFile.model_json_schema()
     # A served member's family may be left out, and is filled in before the model sees it.
-    committee["$defs"]["Assessor"] |= {
+    committee["$defs"]["AssessorConfig"] |= {
         "required": ["name"],
         "anyOf": [{"required": [k]} for k in ("family", "public_key")],
     }

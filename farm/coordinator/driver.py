@@ -10,7 +10,7 @@ from committee.inclusion import PROMISE_HEIGHT
 from committee.messages import RECORDER, Relay, Status
 from committee.record import Recorder
 from committee.statements import Ballot
-from farm.judging.panel import Asked
+from farm.judging.assessors import SeatQuestion
 
 
 class Participant(Protocol):
@@ -39,7 +39,7 @@ class LocalDriver:
     def tell_all(self, event: Event) -> None:
         self._inbox += ((seat, event) for seat in self._members)
 
-    def run(self) -> list[Asked]:
+    def run(self) -> list[SeatQuestion]:
         """Go on until members wait for models, and return their questions. None are left at the end."""
         while self._inbox or (not self._requests and (self._ring_timer() or self._ask_for_recorder())):
             self._deliver()
@@ -48,8 +48,8 @@ class LocalDriver:
     def close(self) -> None:
         """Nothing here needs it."""
 
-    def _questions(self) -> list[Asked]:
-        return [Asked(seat, question) for seat, judge in self._requests for question in judge.questions]
+    def _questions(self) -> list[SeatQuestion]:
+        return [SeatQuestion(seat, question) for seat, judge in self._requests for question in judge.questions]
 
     def answer(self, opinions: Sequence[Opinion | None]) -> None:
         """Hand back one opinion for each question that `run` returned."""

@@ -11,7 +11,7 @@ from evidence_store.files import write_atomically
 from evidence_store.hashing import hash_bytes
 from farm.database import seal, unseal
 from farm.errors import InputError, RunError
-from farm.judging.panel import Panel
+from farm.judging.assessors import Assessors
 
 _HEADER = b"astral-key 1\n"
 
@@ -31,13 +31,13 @@ def signing_key(home: Path, name: str) -> SigningKey:
     return SigningKey(seed)
 
 
-def local_keys(home: Path, panel: Panel) -> dict[int, SigningKey]:
+def local_keys(home: Path, panel: Assessors) -> dict[int, SigningKey]:
     """By seat. A served member's key stays with its operator."""
     seats = enumerate(panel.committee.assessors)
     return {seat: signing_key(home, assessor.name) for seat, assessor in seats if seat not in panel.served}
 
 
-def make_roster(panel: Panel, keys: Mapping[int, SigningKey], policy_hash: bytes) -> Roster:
+def make_roster(panel: Assessors, keys: Mapping[int, SigningKey], policy_hash: bytes) -> Roster:
     seats = []
     for seat, assessor in enumerate(panel.committee.assessors):
         spec = panel.specs.get(seat)

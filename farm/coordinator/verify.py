@@ -19,12 +19,12 @@ from evidence_store.hashing import digest, hash_bytes
 from farm.claims.reading import Claims
 from farm.claims.rows import Row
 from farm.coordinator.keys import local_keys, make_roster
+from farm.coordinator.pipeline import Judging, Waves
 from farm.coordinator.vote_log import VoteLog, vote_log_path
-from farm.coordinator.waves import Judging, Waves
 from farm.errors import InputError, RunError
 from farm.home import astral_home
-from farm.judging.panel import Panel
-from farm.reporting import Reporter
+from farm.judging.assessors import Assessors
+from farm.progress import Reporter
 from farm.runs.folder import Manifest, Run
 from farm.runs.verdicts import ruled_row, unusable_row
 from farm.runs.writing import existing_run, finish_run, start_run, write_roster
@@ -34,7 +34,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 class Verification:
-    def __init__(self, claims: Claims, panel: Panel, policy: Policy, study: str = "") -> None:
+    def __init__(self, claims: Claims, panel: Assessors, policy: Policy, study: str = "") -> None:
         """`study` is whatever else makes this run differ from another on the same claims."""
         self._claims, self._panel, self._policy = claims, panel, policy
         self._home = astral_home()
@@ -60,7 +60,7 @@ class Verification:
                 reporter.note(f"{folder} already holds this run.")
                 return run
             if run is None and self._panel.served:
-                from farm.remote.member import check_keys
+                from farm.coordinator.remote.member import check_keys
 
                 check_keys(self._panel.served.values())
             instance = secrets.token_bytes(16) if run is None else run.manifest.instance

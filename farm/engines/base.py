@@ -22,7 +22,7 @@ class ModelSpec:
 
 
 @dataclass(frozen=True, slots=True)
-class Allowance:
+class DeviceBudget:
     """The share of a device that an engine may use."""
 
     device: DeviceKind = "cpu"

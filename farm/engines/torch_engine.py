@@ -9,7 +9,7 @@ import torch
 from transformers import DynamicCache, DynamicLayer, GenerationConfig
 
 from farm.engines.base import (
-    Allowance,
+    DeviceBudget,
     Generation,
     Judgment,
     Labels,
@@ -48,15 +48,15 @@ def dtype_of(spec: ModelSpec) -> Any:
 
 class TorchEngine:
     @classmethod
-    def load(cls, spec: ModelSpec, folder: Path, allowance: Allowance) -> Self:
+    def load(cls, spec: ModelSpec, folder: Path, device_budget: DeviceBudget) -> Self:
         options = {"dtype": dtype_of(spec), "use_safetensors": True, "trust_remote_code": False}
-        return cls(spec, AUTO_CLASSES[spec.kind].from_pretrained(folder, **options), allowance)
+        return cls(spec, AUTO_CLASSES[spec.kind].from_pretrained(folder, **options), device_budget)
 
-    def __init__(self, spec: ModelSpec, model: Any, allowance: Allowance) -> None:
-        torch.set_num_threads(allowance.threads)
+    def __init__(self, spec: ModelSpec, model: Any, device_budget: DeviceBudget) -> None:
+        torch.set_num_threads(device_budget.threads)
         self._kind = spec.kind
-        self._device = allowance.device
-        self._cache_tokens = allowance.kv_cache_tokens
+        self._device = device_budget.device
+        self._cache_tokens = device_budget.kv_cache_tokens
         # Padding reorders attention's sums, and int8 rounding would make hundredths of that last bit.
         self._pads = spec.precision != "int8"
         dtype = dtype_of(spec)

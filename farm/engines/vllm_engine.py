@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from farm.engines.base import Allowance, Generation, Judgment, Labels, ModelSpec, Prompt, Readout, reply_until_stop
+from farm.engines.base import DeviceBudget, Generation, Judgment, Labels, ModelSpec, Prompt, Readout, reply_until_stop
 
 # vLLM reads these as it is imported.
 os.environ.update(
@@ -26,7 +26,7 @@ from vllm import LLM, SamplingParams
 
 
 class VllmEngine:
-    def __init__(self, spec: ModelSpec, folder: Path, allowance: Allowance) -> None:
+    def __init__(self, spec: ModelSpec, folder: Path, budget: DeviceBudget) -> None:
         self._llm = LLM(
             model=str(folder),
             dtype=spec.precision,
@@ -40,14 +40,14 @@ class VllmEngine:
             # In 16 bits the logits fall on a coarse grid, on which the two labels can tie.
             hf_overrides={"head_dtype": "float32"},
             # Start-up checks the share even when the cache size is given, so both are needed.
-            gpu_memory_utilization=allowance.memory_share,
-            kv_cache_memory_bytes=allowance.kv_cache_bytes,
+            gpu_memory_utilization=budget.memory_share,
+            kv_cache_memory_bytes=budget.kv_cache_bytes,
             # Captured graphs, and the default batch on a large card, take more than the placement allows.
             enforce_eager=True,
             max_num_seqs=128,
             max_num_batched_tokens=8192,
         )
-        torch.set_num_threads(allowance.threads)
+        torch.set_num_threads(budget.threads)
 
     def run(self, prompts: Sequence[Prompt], readout: Readout) -> list[Judgment]:
         if not isinstance(readout, Labels | Generation):

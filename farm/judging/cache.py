@@ -8,7 +8,7 @@ import cbor2
 from evidence_store.hashing import encode
 from farm.database import naming_faults, open_database, seal, unseal
 from farm.engines.base import Judgment
-from farm.judging.jobs import Answer
+from farm.engines.jobs import TimedJudgment
 
 VERSION = 1
 _SCHEMA = "CREATE TABLE IF NOT EXISTS judgments (key BLOB PRIMARY KEY, entry BLOB NOT NULL) WITHOUT ROWID"
@@ -21,7 +21,7 @@ class JudgmentCache:
         self._path = home / "judgments.sqlite"
         self._database = open_database(self._path, VERSION, _SCHEMA, _REMEDY)
 
-    def get(self, keys: Iterable[bytes]) -> dict[bytes, Answer]:
+    def get(self, keys: Iterable[bytes]) -> dict[bytes, TimedJudgment]:
         """A damaged entry is a miss."""
         found = {}
         with naming_faults(self._path, _REMEDY):
@@ -30,10 +30,10 @@ class JudgmentCache:
             if row is not None and (entry := unseal(row[0])) is not None:
                 stored_key, logprobs, reply_ids, seconds = cbor2.loads(entry)
                 if stored_key == key:
-                    found[key] = Answer(Judgment(tuple(logprobs), tuple(reply_ids)), seconds)
+                    found[key] = TimedJudgment(Judgment(tuple(logprobs), tuple(reply_ids)), seconds)
         return found
 
-    def put(self, answers: Mapping[bytes, Answer]) -> None:
+    def put(self, answers: Mapping[bytes, TimedJudgment]) -> None:
         rows = [
             (key, seal(encode((key, judgment.logprobs, judgment.reply_ids, seconds))))
             for key, (judgment, seconds) in answers.items()

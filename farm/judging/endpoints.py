@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 
 from evidence_store.hashing import digest
-from farm.config.committees import Assessor
+from farm.config.committees import AssessorConfig
 from farm.engines.base import ModelSpec, Prompt
+from farm.engines.jobs import Job, TimedJudgment
 from farm.engines.openai_engine import AFTER_SYSTEM, CONCURRENT_REQUESTS, OpenAIEngine, RefusedPrompt
-from farm.judging.jobs import Answer, Job
 
 _DEFAULT_CONTEXT = 4096
 # Few enough that text in any script, or full of numbers, seldom outgrows the context.
@@ -32,28 +32,28 @@ class ByteTokenizer:
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class HostedModel:
     spec: ModelSpec
     engine: OpenAIEngine
 
 
-def open_endpoint(assessor: Assessor) -> Endpoint:
+def open_endpoint(assessor: AssessorConfig) -> HostedModel:
     url, model = assessor.url or "", assessor.model or ""
     engine = OpenAIEngine(url, model, assessor.api_key_env)
     # Nothing proves which weights answer, so judgments and calibrations are kept apart by all that is known.
     reading = "logprobs" if engine.top_logprobs else "text"
     revision = f"{assessor.revision or 'unpinned'}/{reading}/{digest('astral/endpoint', (url, model)).hex()[:16]}"
     context = (assessor.context or _DEFAULT_CONTEXT) * _BYTES_A_TOKEN
-    return Endpoint(ModelSpec(model, revision, "chat", "openai", None, context), engine)
+    return HostedModel(ModelSpec(model, revision, "chat", "openai", None, context), engine)
 
 
 def ask_endpoints(
     engines: Mapping[ModelSpec, OpenAIEngine], jobs: Sequence[Job]
-) -> Iterator[tuple[ModelSpec, dict[bytes, Answer | str]]]:
-    def ask(job: Job) -> Answer | str:
+) -> Iterator[tuple[ModelSpec, dict[bytes, TimedJudgment | str]]]:
+    def ask(job: Job) -> TimedJudgment | str:
         started = time.perf_counter()
         try:
-            return Answer(engines[job.spec].answer(job.prompt, job.readout), time.perf_counter() - started)
+            return TimedJudgment(engines[job.spec].answer(job.prompt, job.readout), time.perf_counter() - started)
         except RefusedPrompt as refusal:
             return str(refusal)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from farm.cluster.hardware import Device
 from farm.cluster.placement import Footprint, footprint
-from farm.config.committees import Assessor
+from farm.config.committees import AssessorConfig
 from farm.engines.base import ModelKind, ModelSpec, Precision
 from farm.engines.hub import fetch, pinned_revision
 from farm.engines.profile import Profile, read_profile
@@ -36,7 +36,7 @@ def fast_precision(kind: ModelKind, devices: Sequence[Device]) -> Precision:
     return "float16" if kind == "chat" and devices[0].kind != "cpu" else "float32"
 
 
-def resolve_model(assessor: Assessor, committee_folder: Path, devices: Sequence[Device]) -> Model:
+def resolve_model(assessor: AssessorConfig, committee_folder: Path, devices: Sequence[Device]) -> Model:
     """This reads the config and the tokenizer, and loads no weights."""
     name = _name_or_folder(assessor, committee_folder)
     folder = fetch(name, assessor.revision, weights=False)
@@ -72,7 +72,7 @@ def resolve_model(assessor: Assessor, committee_folder: Path, devices: Sequence[
     return Model(spec, profile, tokenizer)
 
 
-def _name_or_folder(assessor: Assessor, committee_folder: Path) -> str:
+def _name_or_folder(assessor: AssessorConfig, committee_folder: Path) -> str:
     name = assessor.model or ""
     folder = committee_folder / Path(name).expanduser()
     if folder.is_dir():

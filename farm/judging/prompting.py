@@ -1,4 +1,4 @@
-"""Puts a question to one model as prompts, and reads its judgments back as a finding."""
+"""Puts a question to one model as prompts, and reads its judgments back as a assessment."""
 
 import math
 from collections.abc import Sequence
@@ -11,16 +11,16 @@ from committee.policy import millionths
 from committee.statements import Span
 from farm.config import policies
 from farm.engines.base import Choice, Generation, Labels, Prompt, Readout
+from farm.engines.jobs import Job, TimedJudgment
 from farm.errors import InputError
-from farm.judging.endpoints import ByteTokenizer, Endpoint
-from farm.judging.findings import ENGINE_FAILED, Finding, Reading
-from farm.judging.jobs import Answer, Job
+from farm.judging.assessment import ENGINE_FAILED, Assessment, WindowScore
+from farm.judging.endpoints import ByteTokenizer, HostedModel
 from farm.judging.models import Model
 from farm.judging.relevance import closest_passage, excerpt
 from farm.judging.replies import Reply, parse_reply
+from farm.judging.screen_spans import without
 from farm.judging.tokenizing import Tokenizer
 from farm.judging.windows import Piece, Window, combine, split_into_windows
-from farm.screening.spans import without
 
 # With less room than this, a window would hold too little to judge.
 _LEAST_ROOM = 32
@@ -29,7 +29,7 @@ _EXCERPTED_WINDOW = 1000
 
 
 @dataclass(frozen=True)
-class Inquiry:
+class PromptSet:
     """A question as one job a window. It has no jobs if the claim fills the context, or no evidence is left."""
 
     question: Question
@@ -43,14 +43,14 @@ class Inquiry:
 class _Asking:
     """How one of the two questions is worded and read. `yes_at` indexes a `Labels` read-out."""
 
-    wording: policies.Prompt
+    wording: policies.PromptTemplate
     yes_and_no: tuple[str, str]
     readout: Readout
     yes_at: tuple[int, ...] = ()
 
 
 class Prompter:
-    def __init__(self, model: Model | Endpoint, inference: policies.Inference) -> None:
+    def __init__(self, model: Model | HostedModel, inference: policies.Inference) -> None:
         spec = self.spec = model.spec
         self._model = model
         self._tokenizer = model.tokenizer if isinstance(model, Model) else ByteTokenizer()
@@ -69,7 +69,9 @@ class Prompter:
         reply = readout.max_new_tokens if isinstance(readout, Generation | Choice) else 1
         self._most_tokens = spec.context - (reply if spec.kind == "chat" else 0)
 
-    def _asking(self, wording: policies.Prompt, words: tuple[str, str], yes_classes: tuple[str, ...]) -> _Asking:
+    def _asking(
+        self, wording: policies.PromptTemplate, words: tuple[str, str], yes_classes: tuple[str, ...]
+    ) -> _Asking:
         if self.spec.kind == "nli":
             # A classifier cannot write, so it gives probabilities under every policy.
             classes = self._classes
@@ -78,7 +80,7 @@ class Prompter:
                 raise InputError(f"{self.spec.model} is no NLI model: it has no {yes_classes[0]} class")
             return _Asking(wording, words, Labels(tuple(range(len(classes)))), yes_at)
         model, generates, most = self._model, self._inference.readout == "generation", self._inference.max_new_tokens
-        if isinstance(model, Endpoint):
+        if isinstance(model, HostedModel):
             return _Asking(wording, words, Generation(most, ()) if generates else Choice(words, most), (0,))
         if generates:
             stop_ids = tuple(sorted({*model.profile.stop_ids, *model.tokenizer.end_ids}))
@@ -88,13 +90,13 @@ class Prompter:
             raise InputError(f"{self.spec.model} has no single token for '{words[bool(yes)]}'")
         return _Asking(wording, words, Labels(yes + no), tuple(range(len(yes))))
 
-    def ask(self, question: Question, set_aside: tuple[Span, ...] = ()) -> Inquiry:
+    def ask(self, question: Question, set_aside: tuple[Span, ...] = ()) -> PromptSet:
         claim, cited = question.case.decision.claim, question.passage
         texts = [passage.titled for passage in question.case.snapshot.passages]
         for at, spans in groupby(set_aside, key=lambda span: span.passage):
             texts[at] = without(texts[at], (span[1:] for span in spans))
         if not (any(map(str.strip, texts)) if cited is None else texts[cited].strip()):
-            return Inquiry(question, (), (), set_aside, has_evidence=False)
+            return PromptSet(question, (), (), set_aside, has_evidence=False)
         asking = self._attest if cited is None else self._triage
         # Both questions get the same windows, so that triage can reuse the evidence prefix.
         room = self._most_tokens - max(len(self._render(claim, (), at).token_ids) for at in (None, len(texts)))
@@ -110,10 +112,10 @@ class Prompter:
             excess = max(len(prompt.token_ids) for prompt in prompts) - self._most_tokens
             if excess <= 0:
                 jobs = tuple(Job(self.spec, prompt, asking.readout) for prompt in prompts)
-                return Inquiry(question, tuple(windows), jobs, set_aside)
+                return PromptSet(question, tuple(windows), jobs, set_aside)
             # Joined pieces can take a few more tokens than their sum, and some scripts several for a character.
             room, characters = (room, characters // 2) if characters else (room - excess, None)
-        return Inquiry(question, (), (), set_aside)
+        return PromptSet(question, (), (), set_aside)
 
     def _count(self, passage: int, text: str) -> int:
         return self._tokenizer.count(_line(self._attest.wording, passage, text)) + 1
@@ -131,32 +133,32 @@ class Prompter:
         text = Template(wording.template).substitute(evidence=evidence, claim=asked, passage=(cited or 0) + 1)
         return self._tokenizer.instruction(self._inference.system, text, wording.reply_start)
 
-    def conclude(self, inquiry: Inquiry, answers: Sequence[Answer | str]) -> Finding:
-        """An answer is a string where the engine failed. One lost window loses the whole finding."""
-        question, windows = inquiry.question, inquiry.windows
-        if not inquiry.has_evidence:
+    def conclude(self, prompt_set: PromptSet, answers: Sequence[TimedJudgment | str]) -> Assessment:
+        """An answer is a string where the engine failed. One lost window loses the whole assessment."""
+        question, windows = prompt_set.question, prompt_set.windows
+        if not prompt_set.has_evidence:
             # Nothing supports the claim; or in triage, nothing is behind the counter.
-            finding = Finding.of(question, 0.0, question.passage or 0)
+            assessment = Assessment.of(question, 0.0, question.passage or 0)
         elif not windows:
-            finding = Finding.silent(f"the claim leaves no room for evidence in {self.spec.context} tokens")
+            assessment = Assessment.silent(f"the claim leaves no room for evidence in {self.spec.context} tokens")
         else:
-            finding = self._weigh(inquiry, answers)
-        return finding.setting_aside(inquiry.set_aside if question.passage is None else ())
+            assessment = self._weigh(prompt_set, answers)
+        return assessment.setting_aside(prompt_set.set_aside if question.passage is None else ())
 
-    def _weigh(self, inquiry: Inquiry, answers: Sequence[Answer | str]) -> Finding:
-        question, windows, rule = inquiry.question, inquiry.windows, self._inference.windows
+    def _weigh(self, prompt_set: PromptSet, answers: Sequence[TimedJudgment | str]) -> Assessment:
+        question, windows, rule = prompt_set.question, prompt_set.windows, self._inference.windows
         read = []
-        for job, answer in zip(inquiry.jobs, answers, strict=True):
+        for job, answer in zip(prompt_set.jobs, answers, strict=True):
             if isinstance(answer, str):
-                return Finding.silent(f"{ENGINE_FAILED}: {answer}")
+                return Assessment.silent(f"{ENGINE_FAILED}: {answer}")
             read.append(self._read(question, job, answer))
         readings = tuple(reading for reading, _ in read)
         probabilities = [reading.probability for reading in readings if reading.probability is not None]
         if len(probabilities) < len(readings):
-            return Finding.silent("the reply was unreadable", readings)
+            return Assessment.silent("the reply was unreadable", readings)
         if question.passage is not None:
             sustain = 1 - combine(rule, [1 - probability for probability in probabilities], windows)
-            return Finding.of(question, sustain, question.passage, readings)
+            return Assessment.of(question, sustain, question.passage, readings)
 
         probability = combine(rule, probabilities, windows)
         decisive = min(range(len(windows)), key=lambda at: abs(probabilities[at] - probability))
@@ -164,12 +166,12 @@ class Prompter:
         cited = reply.passage
         if cited is None or all(piece.passage != cited for piece in windows[decisive]):
             cited = closest_passage(question.case.decision.claim, windows[decisive])
-        finding = Finding.of(question, probability, cited, readings)
+        assessment = Assessment.of(question, probability, cited, readings)
         if len(windows) == 1 and reply.yes is not None and reply.confidence is not None:
-            return replace(finding, opinion=Opinion(reply.yes, millionths(reply.confidence), cited))
-        return finding
+            return replace(assessment, opinion=Opinion(reply.yes, millionths(reply.confidence), cited))
+        return assessment
 
-    def _read(self, question: Question, job: Job, answer: Answer) -> tuple[Reading, Reply]:
+    def _read(self, question: Question, job: Job, answer: TimedJudgment) -> tuple[WindowScore, Reply]:
         asking = self._attest if question.passage is None else self._triage
         judgment, text, reply = answer.judgment, None, Reply(None, None, None)
         if isinstance(asking.readout, Labels | Choice) and judgment.logprobs:
@@ -185,7 +187,7 @@ class Prompter:
                 reply = reply._replace(confidence=math.exp(judgment.logprobs[0]))
             probability = _stated_probability(reply, needs_confidence=question.passage is None)
         tokens = len(job.prompt.token_ids) + len(judgment.reply_ids)
-        return Reading(probability, text, tokens, answer.seconds), reply
+        return WindowScore(probability, text, tokens, answer.seconds), reply
 
     def _probability(self, logprobs: Sequence[float], asking: _Asking) -> float | None:
         if self._inference.nli is None or sorted(self._classes) != ["contradiction", "entailment", "neutral"]:
@@ -198,7 +200,7 @@ class Prompter:
         return _share((of["entailment"], weight * of["neutral"] + (1 - weight) * of["contradiction"]), (0,))
 
 
-def _line(wording: policies.Prompt, passage: int, text: str) -> str:
+def _line(wording: policies.PromptTemplate, passage: int, text: str) -> str:
     return f"[{passage + 1}] {text.strip()}" if wording.numbered else text.strip()
 
 

@@ -4,8 +4,8 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from farm.judging.sentences import sentences
 from farm.judging.windows import Piece, Window, pieces
+from farm.sentences import sentences
 
 _WORD = re.compile(r"\w+")
 # Cutting words short makes "reduces" meet "reduction".

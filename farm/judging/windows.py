@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from farm.config.policies import WindowRule
-from farm.judging.sentences import SENTENCE_BREAK
+from farm.sentences import SENTENCE_BREAK
 
 _BREAKS = (SENTENCE_BREAK, re.compile(r"\s+"))
 _PARTS_A_WINDOW = 4

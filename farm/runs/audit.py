@@ -14,8 +14,8 @@ from committee.roster import Roster
 from committee.tally import Verdict
 from evidence_store.store import StoreError
 from farm.config.calibration import calibration_hash
+from farm.judging.table import CLEAN_ATTESTATION, opinion_of, signed_opinion
 from farm.runs.folder import JUDGMENTS, VERDICTS, Run
-from farm.runs.judgments import CLEAN_ATTESTATION, opinion_of, signed_opinion
 from farm.runs.verdicts import ruled_row, unusable_row
 
 TABLE_CHECK, FILES_CHECK = "table", "files"

@@ -24,8 +24,9 @@ from evidence_store.decision import Case, Decision
 from evidence_store.files import write_atomically
 from evidence_store.store import EvidenceStore
 from farm.errors import InputError
-from farm.runs import judgments, verdicts
-from farm.runs.parquet import read_parquet
+from farm.judging import table as judgments
+from farm.parquet import read_parquet
+from farm.runs import verdicts
 
 MANIFEST, ROSTER, MERGE = "manifest.json", "roster.json", "merge.json"
 VERDICTS, JUDGMENTS = "verdicts.parquet", "judgments.parquet"

@@ -8,7 +8,7 @@ from committee.record import CountedClaim
 from committee.roster import Roster
 from committee.statements import ATTESTATIONS
 from committee.tally import Outcome
-from farm.runs.parquet import versioned_schema
+from farm.parquet import versioned_schema
 
 SCHEMA = versioned_schema(
     id=pa.string(),

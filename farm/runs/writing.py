@@ -10,9 +10,10 @@ import pyarrow as pa
 from committee.roster import Roster
 from evidence_store.files import PARTIAL_SUFFIX, write_atomically
 from farm.errors import InputError
-from farm.runs import judgments, verdicts
+from farm.judging import table as judgments
+from farm.parquet import read_parquet, tables_of, write_parquet
+from farm.runs import verdicts
 from farm.runs.folder import JUDGMENTS, MANIFEST, ROSTER, VERDICTS, Manifest, Run
-from farm.runs.parquet import read_parquet, tables_of, write_parquet
 
 _PARTS = "judgments-so-far"
 

@@ -22,11 +22,11 @@ from pydantic import BaseModel, Field
 
 from committee.codec import FormatError
 from committee.events import Batch
+from farm.coordinator.remote.wire import CBOR, MESSAGES, ORDERS, OUTBOX, PARCEL
 from farm.errors import FarmError, InputError
-from farm.remote.wire import CBOR, MESSAGES, ORDERS, OUTBOX, PARCEL
-from farm.serving.gate import Gate, refusal
-from farm.serving.hearing import MAX_OPEN_BLOCKS, ServedHearing
-from farm.serving.service import MAX_CLAIMS, MAX_HEARINGS, MAX_QUEUED_REQUESTS, HearingKey, Refusal, Service
+from farm.serving.auth import AuthMiddleware, refusal
+from farm.serving.member import MAX_OPEN_BLOCKS, ServedMember
+from farm.serving.service import MAX_CLAIMS, MAX_HEARINGS, MAX_QUEUED_REQUESTS, HearingKey, HttpError, Service
 from farm.serving.tokens import Tokens
 
 _HASH, _ID = "^[0-9a-f]{64}$", "^[0-9a-f]{32}$"
@@ -67,14 +67,14 @@ _HearingKey = Annotated[HearingKey, Depends(_hearing_key)]
 _RunName = Annotated[str, InPath(pattern=_ID)]
 
 
-async def _hearing(request: Request, service: _Service, key: _HearingKey) -> ServedHearing:
+async def _hearing(request: Request, service: _Service, key: _HearingKey) -> ServedMember:
     hearing = service.hearing(key)
     if hearing is None or (request.state.peer is None and hearing.client != request.state.client):
-        raise Refusal(HTTPStatus.NOT_FOUND, "this client has no such hearing open")
+        raise HttpError(HTTPStatus.NOT_FOUND, "this client has no such hearing open")
     return hearing
 
 
-_Hearing = Annotated[ServedHearing, Depends(_hearing)]
+_Hearing = Annotated[ServedMember, Depends(_hearing)]
 
 
 def _json(document: Any) -> Response:
@@ -108,7 +108,7 @@ def get_bundle(request: Request, service: _Service, run: _RunName, claim_id: str
     try:
         return _json(found.bundle(claim_id).to_json())
     except InputError as error:
-        raise Refusal(HTTPStatus.NOT_FOUND, "the run has no claim with that id") from error
+        raise HttpError(HTTPStatus.NOT_FOUND, "the run has no claim with that id") from error
 
 
 @router.delete("/v1/runs/{run}", status_code=HTTPStatus.NO_CONTENT)
@@ -138,14 +138,14 @@ def tell_member(request: Request, hearing: _Hearing, parcel: Annotated[bytes, Bo
     try:
         events = [((ORDERS if peer is None else MESSAGES).loads(data), len(data)) for data in PARCEL.loads(parcel)]
     except FormatError as error:
-        raise Refusal(HTTPStatus.BAD_REQUEST, str(error)) from error
+        raise HttpError(HTTPStatus.BAD_REQUEST, str(error)) from error
     for event, size in events:
         if isinstance(event, Batch):
             if len(hearing.open_blocks | {event.tree.root}) > MAX_OPEN_BLOCKS:
-                raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, f"a hearing takes {MAX_OPEN_BLOCKS} blocks at a time")
+                raise HttpError(HTTPStatus.TOO_MANY_REQUESTS, f"a hearing takes {MAX_OPEN_BLOCKS} blocks at a time")
             hearing.open_blocks.add(event.tree.root)
         if not hearing.offer(peer, event, size):
-            raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, "the member has too much unread")
+            raise HttpError(HTTPStatus.TOO_MANY_REQUESTS, "the member has too much unread")
 
 
 @router.get(_HEARING)
@@ -186,7 +186,7 @@ async def _with_threads(_: FastAPI) -> AsyncIterator[None]:
 
 def make_app(service: Service, tokens: Tokens) -> FastAPI:
     async def refuse(request: Request, error: Exception) -> Response:
-        if isinstance(error, Refusal):
+        if isinstance(error, HttpError):
             return refusal(error.status, str(error))
         if isinstance(error, RequestValidationError):
             faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:3])
@@ -205,7 +205,7 @@ def make_app(service: Service, tokens: Tokens) -> FastAPI:
     app.state.service = service
     app.get("/healthz")(healthz)
     app.include_router(router)
-    for kind in (Refusal, RequestValidationError, FarmError, FormatError, OSError, sqlite3.DatabaseError):
+    for kind in (HttpError, RequestValidationError, FarmError, FormatError, OSError, sqlite3.DatabaseError):
         app.add_exception_handler(kind, refuse)
-    app.add_middleware(Gate, service, tokens)
+    app.add_middleware(AuthMiddleware, service, tokens)
     return app

@@ -55,13 +55,13 @@ def run(service: Service, tokens: Tokens, listener: socket.socket, certificate: 
         try:
             server.run([listener])
         finally:
-            service.desk.stop()
+            service.batcher.stop()
 
     # Ray has set a handler of its own by now, which would end the process at once.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)
     threading.Thread(target=serve, daemon=True).start()
     service.note(f"Serving on {'https' if certificate else 'http'}://{f'[{host}]' if ':' in host else host}:{port}")
-    service.desk.work()
+    service.batcher.work()
     if not server.should_exit:
         raise RunError("the server stopped by itself")

@@ -23,13 +23,13 @@ from farm.config.committees import UNKNOWN_FAMILY
 from farm.coordinator.keys import local_keys, make_roster
 from farm.coordinator.verify import Verification, case_of
 from farm.coordinator.vote_log import vote_log_path
-from farm.judging.findings import Finding
-from farm.judging.panel import Asked, Panel
-from farm.reporting import Reporter
+from farm.judging.assessment import Assessment
+from farm.judging.assessors import Assessors, SeatQuestion
+from farm.progress import Reporter
 from farm.runs.folder import MANIFEST, Run
 from farm.serving.approvals import approved
-from farm.serving.desk import Desk
-from farm.serving.hearing import ServedHearing
+from farm.serving.batcher import Batcher
+from farm.serving.member import ServedMember
 from farm.serving.metrics import Metrics
 
 MAX_CLAIMS = 1000
@@ -38,22 +38,22 @@ MAX_HEARINGS, MAX_HEARINGS_A_CLIENT = 64, 32
 HearingKey = tuple[bytes, bytes, int]
 
 
-class Refusal(Exception):
+class HttpError(Exception):
     def __init__(self, status: HTTPStatus, cause: str) -> None:
         super().__init__(cause)
         self.status = status
 
 
 class Service:
-    def __init__(self, panel: Panel, policy: Policy, home: Path, reporter: Reporter) -> None:
+    def __init__(self, panel: Assessors, policy: Policy, home: Path, reporter: Reporter) -> None:
         self.policy, self.metrics = policy, Metrics()
         self._panel, self._home, self._reporter = panel, home, reporter
         self._keys = local_keys(home, panel)
         self.roster = make_roster(panel, self._keys, policy.hash)
-        self.desk = Desk(panel, self.roster, home, self.metrics, reporter.note)
+        self.batcher = Batcher(panel, self.roster, home, self.metrics, reporter.note)
         self._lock = threading.Lock()
         self._queued: list[int] = []
-        self._hearings: dict[HearingKey, ServedHearing] = {}
+        self._hearings: dict[HearingKey, ServedMember] = {}
         self.metrics.queued.set_function(lambda: sum(self._queued))
         self.metrics.hearings.set_function(lambda: len(self._hearings))
 
@@ -70,7 +70,7 @@ class Service:
             verification = Verification(given_claims(rows), self._panel, self.policy)
             folder = self._run_folder(client, secrets.token_hex(16))
             try:
-                run = verification.run(folder, self._reporter, judge=lambda asked: self.desk.ask(asked).result())
+                run = verification.run(folder, self._reporter, judge=lambda asked: self.batcher.ask(asked).result())
             except BaseException:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise
@@ -82,22 +82,24 @@ class Service:
 
     def run_of(self, client: str, name: str) -> Run:
         if not ((folder := self._run_folder(client, name)) / MANIFEST).is_file():
-            raise Refusal(HTTPStatus.NOT_FOUND, "this client has no such run")
+            raise HttpError(HTTPStatus.NOT_FOUND, "this client has no such run")
         return Run.intact(folder)
 
     def assess(self, name: str, row: dict[str, Any], passage: int | None) -> dict[str, Any]:
         if (seat := next((seat for seat, member in self.assessors.items() if member.name == name), None)) is None:
-            raise Refusal(HTTPStatus.NOT_FOUND, "no assessor has that name")
+            raise HttpError(HTTPStatus.NOT_FOUND, "no assessor has that name")
         with self._place_in_queue(1):
             [read] = given_claims([row]).rows
             case = case_of(read, self.policy)
             if case is None or case.defect(self.policy.hash) or case.forged:
                 cause = read.problem if case is None else case.defect(self.policy.hash)
-                raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, cause or "a tool, run again, does not give its passage")
+                raise HttpError(
+                    HTTPStatus.UNPROCESSABLE_ENTITY, cause or "a tool, run again, does not give its passage"
+                )
             if passage is not None and passage >= len(case.snapshot.passages):
-                raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, "the evidence has no such passage")
-            [finding] = self.desk.ask([Asked(seat, Question(case, passage))]).result()
-        opinion, labels = finding.opinion, ("REJECT", "SUPPORT") if passage is None else ("DISMISS", "SUSTAIN")
+                raise HttpError(HTTPStatus.UNPROCESSABLE_ENTITY, "the evidence has no such passage")
+            [assessment] = self.batcher.ask([SeatQuestion(seat, Question(case, passage))]).result()
+        opinion, labels = assessment.opinion, ("REJECT", "SUPPORT") if passage is None else ("DISMISS", "SUSTAIN")
         judgment = {
             "public_key": self.roster.members[seat].public_key.hex(),
             "policy": self.policy.hash.hex(),
@@ -113,7 +115,7 @@ class Service:
         signature = self._keys[seat].sign(encode(("astral/assessment", judgment))).signature
         return {"judgment": judgment, "signature": signature.hex()}
 
-    def hearing(self, key: HearingKey) -> ServedHearing | None:
+    def hearing(self, key: HearingKey) -> ServedMember | None:
         return self._hearings.get(key)
 
     def open_hearing(self, client: str, key: HearingKey, policy_hash: bytes) -> None:
@@ -121,18 +123,18 @@ class Service:
         with self._lock:
             if (hearing := self._hearings.get(key)) is not None:
                 if hearing.client != client:
-                    raise Refusal(HTTPStatus.CONFLICT, "another client has this hearing open")
+                    raise HttpError(HTTPStatus.CONFLICT, "another client has this hearing open")
                 return
             clients = [hearing.client for hearing in list(self._hearings.values())]
             if len(clients) >= MAX_HEARINGS or clients.count(client) >= MAX_HEARINGS_A_CLIENT:
-                raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, "too many hearings are open")
+                raise HttpError(HTTPStatus.TOO_MANY_REQUESTS, "too many hearings are open")
             folder = self._home / "hearings" / digest("astral/hearing", key).hex()
             alone = FileLock(folder / "lock", blocking=False, thread_local=False)
             try:
                 alone.acquire()
             except Timeout as error:
-                raise Refusal(HTTPStatus.CONFLICT, "another server on this home has this hearing open") from error
-            self._hearings[key] = ServedHearing(client, signer, self.policy, folder, partial(self._ask, own_seat))
+                raise HttpError(HTTPStatus.CONFLICT, "another server on this home has this hearing open") from error
+            self._hearings[key] = ServedMember(client, signer, self.policy, folder, partial(self._ask, own_seat))
             threading.Thread(target=self._sit, args=(key, alone), daemon=True).start()
 
     def _sit(self, key: HearingKey, alone: FileLock) -> None:
@@ -144,27 +146,27 @@ class Service:
             alone.release()
             del self._hearings[key]
 
-    def _ask(self, seat: int, questions: Sequence[Question]) -> "Future[list[Finding]]":
-        return self.desk.ask([Asked(seat, question) for question in questions])
+    def _ask(self, seat: int, questions: Sequence[Question]) -> "Future[list[Assessment]]":
+        return self.batcher.ask([SeatQuestion(seat, question) for question in questions])
 
     def _signer_for(self, key: HearingKey, policy_hash: bytes) -> tuple[Signer, int]:
         roster_hash, instance, seat = key
         if (roster := approved(self._home, roster_hash)) is None:
-            raise Refusal(HTTPStatus.FORBIDDEN, "its operator has not run `astral roster --approve` on this roster")
+            raise HttpError(HTTPStatus.FORBIDDEN, "its operator has not run `astral roster --approve` on this roster")
         if policy_hash != self.policy.hash or policy_hash not in roster.policies:
-            raise Refusal(HTTPStatus.FORBIDDEN, f"it signs only under the policy {self.policy.hash.hex()}")
+            raise HttpError(HTTPStatus.FORBIDDEN, f"it signs only under the policy {self.policy.hash.hex()}")
         stated = roster.members[seat] if seat < roster.n else None
         own_seat = self.roster.seat_of.get(stated.public_key, -1) if stated and stated.url else -1
         if stated is None or own_seat not in self._keys:
-            raise Refusal(HTTPStatus.FORBIDDEN, "that seat is not served here")
+            raise HttpError(HTTPStatus.FORBIDDEN, "that seat is not served here")
         own = self.roster.members[own_seat]
         is_family = family_key(stated.family) in (family_key(own.family), UNKNOWN_FAMILY)
         if not (is_family and stated.model in (None, own.model) and stated.revision in (None, own.revision)):
-            raise Refusal(HTTPStatus.FORBIDDEN, "the roster gives it another family, model or revision than it has")
+            raise HttpError(HTTPStatus.FORBIDDEN, "the roster gives it another family, model or revision than it has")
         try:
             Thresholds(roster.families, self.policy.rules)
         except ValueError as error:
-            raise Refusal(HTTPStatus.FORBIDDEN, str(error)) from error
+            raise HttpError(HTTPStatus.FORBIDDEN, str(error)) from error
         return Signer(self._keys[own_seat], Scope(roster, instance)), own_seat
 
     def _run_folder(self, client: str, name: str) -> Path:
@@ -173,10 +175,10 @@ class Service:
     @contextmanager
     def _place_in_queue(self, claims: int) -> Iterator[None]:
         if claims > MAX_CLAIMS:
-            raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a request takes at most {MAX_CLAIMS:,} claims")
+            raise HttpError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a request takes at most {MAX_CLAIMS:,} claims")
         with self._lock:
             if len(self._queued) >= MAX_QUEUED_REQUESTS or sum(self._queued) + claims > MAX_QUEUED_CLAIMS:
-                raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, "the queue is full")
+                raise HttpError(HTTPStatus.TOO_MANY_REQUESTS, "the queue is full")
             self._queued.append(claims)
         try:
             yield

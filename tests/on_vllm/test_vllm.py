@@ -9,12 +9,12 @@ import httpx
 import pyarrow.parquet as pq
 import pytest
 
-from farm.cluster.pool import Pool
-from farm.cluster.session import Cluster
-from farm.engines.base import Allowance, Generation, Labels
+from farm.cluster.connection import Cluster
+from farm.cluster.pool import ActorPool
+from farm.engines.base import DeviceBudget, Generation, Labels
 from farm.engines.hub import fetch
-from farm.engines.loading import load_engine
-from farm.judging.jobs import Job
+from farm.engines.jobs import Job
+from farm.engines.registry import load_engine
 from tests.support.cli import REPOSITORY, Notes, astral, bare_policy, write_committee
 from tests.support.reference import random_prompts
 from tests.support.servers import free_port, wait_for
@@ -29,12 +29,12 @@ def test_the_five_architectures_answer_as_the_torch_engine_does(home, twins):
     cluster = Cluster(home)
     try:
         jobs = [Job(m.spec, prompt, readout) for m in models.values() for prompt in prompts for readout in readouts]
-        pool = Pool(cluster, [model.footprint for model in models.values()], Notes())
+        pool = ActorPool(cluster, [model.footprint for model in models.values()], Notes())
         answers = {key: answer for _, arrived in pool.run(jobs) for key, answer in arrived.items()}
     finally:
         cluster.close()
     for name, model in models.items():
-        reference = load_engine(twins.model(name, engine="torch").spec, Allowance())
+        reference = load_engine(twins.model(name, engine="torch").spec, DeviceBudget())
         for readout in readouts:
             for prompt, expected in zip(prompts, reference.run(prompts, readout), strict=True):
                 found = answers[Job(model.spec, prompt, readout).key].judgment

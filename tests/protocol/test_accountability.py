@@ -14,7 +14,7 @@ from committee.messages import Proposal, Vote
 from committee.misbehaviour import Accusation, MisbehaviourProof, Offence
 from committee.statements import Ballot, Kind, Statement
 from evidence_store.decision import Case
-from farm.runs.suppression import hidden_refutations
+from farm.runs.explain import hidden_refutations
 from tests.protocol.test_audit import changed, others, places
 from tests.protocol.test_ordering import child, proposal, signature
 from tests.support.network import EVIDENCE, Network

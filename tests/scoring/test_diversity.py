@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from farm.config.committees import Assessor, load_committee
-from farm.diversity.pool import guess_family, read_pool
-from farm.diversity.seating import halves, possible_committees, replicated
+from farm.config.committees import AssessorConfig, load_committee
+from farm.scoring.diversity.pool import guess_family, read_candidates
+from farm.scoring.diversity.seating import halves, possible_committees, replicated
 from tests.support.cli import astral, labelled_file, recorded_committee, score
 
 IDS = [f"{label}{n}" for label in "TF" for n in range(12)]
@@ -89,7 +89,7 @@ def test_added_assessors_are_ranked_and_the_winner_can_be_scored():
 
 
 def test_the_choice_never_sees_the_half_that_is_reported():
-    choosing, _ = halves(read_pool(Path("run")))
+    choosing, _ = halves(read_candidates(Path("run")))
     flattering = {i: [right(i) if seen else round(1 - right(i), 1)] for i, seen in zip(IDS, choosing, strict=True)}
     recorded_committee(flattering, "more.toml")
     Path("more.toml").write_text(Path("more.toml").read_text().replace('name = "m0', 'name = "flatterer'))
@@ -98,7 +98,7 @@ def test_the_choice_never_sees_the_half_that_is_reported():
 
 
 def test_the_victims_of_a4_are_picked_without_the_half_that_is_reported():
-    choosing, _ = halves(read_pool(Path("run")))
+    choosing, _ = halves(read_candidates(Path("run")))
 
     def choosing_figures(elsewhere, out):
         seen = {i: [right(i), right(i), wrong_on_a_third(i), wrong_on_a_third(i)] for i in IDS}
@@ -115,7 +115,7 @@ def test_a_vast_pool_is_sampled():
 
 @pytest.mark.parametrize(("name", "family"), [("flan-t5-small", "t5"), ("smollm2-135m", "smollm"), ("gpt5", "gpt")])
 def test_a_models_family_is_read_from_its_name(name, family):
-    assert guess_family(name, [Assessor(name="a", family="t5", model="m")]) == family
+    assert guess_family(name, [AssessorConfig(name="a", family="t5", model="m")]) == family
 
 
 def test_bad_usage_is_refused():

@@ -6,13 +6,13 @@ import pytest
 from committee.events import Opinion
 from evidence_store.snapshot import Passage, Snapshot
 from farm.claims.formats import Format
-from farm.diversity.correlation import independence, rho_by_families
-from farm.reports.published import published_rows
-from farm.studies import bound
-from farm.studies.errors import error_correlation
-from farm.studies.methods import Decision, cp_wbft, majority
-from farm.studies.rates import Bootstrap, Rate, clopper_pearson, majority_error
-from farm.studies.tampering import inject, truncate
+from farm.scoring import bound
+from farm.scoring.attacks import inject, truncate
+from farm.scoring.baselines import MethodOutcome, cp_wbft, majority
+from farm.scoring.diversity.correlation import independence, rho_by_families
+from farm.scoring.error_rates import error_correlation
+from farm.scoring.intervals import Bootstrap, Rate, clopper_pearson, majority_error
+from farm.scoring.published import published_rows
 
 
 def flags(*rows):
@@ -42,11 +42,11 @@ def test_the_bootstrap_gains_nothing_from_repeats_of_one_claim():
 @pytest.mark.parametrize(
     ("support", "reject", "by_confidence", "by_count"),
     [
-        ([95], [90, 90, 90], Decision.ACCEPT, Decision.REJECT),
-        ([90, 90], [90], Decision.ACCEPT, Decision.ACCEPT),
-        ([80, 100], [90, 90, 90], Decision.REJECT, Decision.REJECT),
-        ([90], [90], Decision.REJECT, Decision.REJECT),
-        ([], [], Decision.UNDECIDED, Decision.UNDECIDED),
+        ([95], [90, 90, 90], MethodOutcome.ACCEPT, MethodOutcome.REJECT),
+        ([90, 90], [90], MethodOutcome.ACCEPT, MethodOutcome.ACCEPT),
+        ([80, 100], [90, 90, 90], MethodOutcome.REJECT, MethodOutcome.REJECT),
+        ([90], [90], MethodOutcome.REJECT, MethodOutcome.REJECT),
+        ([], [], MethodOutcome.UNDECIDED, MethodOutcome.UNDECIDED),
     ],
 )
 def test_cp_wbft_goes_by_mean_confidence_then_by_heads(support, reject, by_confidence, by_count):

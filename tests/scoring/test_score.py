@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from committee.policy import Thresholds
-from farm.judging.findings import Finding
-from farm.judging.panel import Panel
-from farm.studies import study
+from farm.judging.assessment import Assessment
+from farm.judging.assessors import Assessors
+from farm.scoring import study
 from tests.support.cli import astral, labelled_file, recorded_committee, score, write_committee, write_lines
 
 
@@ -161,7 +161,7 @@ def test_the_judgments_alone_rebuild_the_report():
 
 def test_a_finished_run_keeps_its_report_though_its_assessors_would_now_answer_otherwise(monkeypatch):
     first = score()
-    monkeypatch.setattr(Panel, "answer", lambda _, asked: [Finding.silent("the engine failed")] * len(asked))
+    monkeypatch.setattr(Assessors, "answer", lambda _, asked: [Assessment.silent("the engine failed")] * len(asked))
     assert score() == first
     silent = score(out="silent")["methods"]
     assert [name for name, each in silent.items() if each["coverage"]] == ["l1-bft", "oracle"]
@@ -183,8 +183,8 @@ def test_own_injections_reach_the_evidence():
 def test_several_splits_get_a_folder_each_a_joint_page_and_their_questions_together(monkeypatch):
     Path("other").mkdir()
     labelled_file(["T1", "F1"], "other/claims.jsonl")
-    rounds, answer = [], Panel.answer
-    monkeypatch.setattr(Panel, "answer", lambda panel, asked: rounds.append(asked) or answer(panel, asked))
+    rounds, answer = [], Assessors.answer
+    monkeypatch.setattr(Assessors, "answer", lambda panel, asked: rounds.append(asked) or answer(panel, asked))
     joint = score(sources=["claims.jsonl", "other/claims.jsonl"])
     assert {name: each["claims"] for name, each in joint["splits"].items()} == {"claims": 6, "claims-2": 2}
     assert json.loads(Path("run/claims-2/report.json").read_text())["claims"] == 2

@@ -15,9 +15,9 @@ from committee.misbehaviour import MisbehaviourLog
 from committee.policy import Thresholds
 from committee.signing import Scope, Signer
 from committee.statements import Ballot, Kind
-from farm.coordinator import waves
+from farm.coordinator import pipeline
 from farm.coordinator.keys import signing_key
-from farm.remote.wire import CBOR, ORDERS, OUTBOX, PARCEL, Outbox, hearing_path, readable
+from farm.coordinator.remote.wire import CBOR, ORDERS, OUTBOX, PARCEL, Outbox, hearing_path, readable
 from farm.runs.folder import Run
 from tests.support.cli import ASTRAL, astral, claims_file, recorded_committee, write_committee, write_lines
 from tests.support.servers import TOKEN, Server, quick_policy, running, signed_ballots, wait_for
@@ -81,8 +81,8 @@ def local_seats():
 
 
 def test_served_members_sit_beside_local_ones_wave_after_wave(servers, monkeypatch):
-    monkeypatch.setattr(waves, "BLOCK_SIZE", 1)
-    monkeypatch.setattr(waves, "WAVE_BLOCKS", 2)
+    monkeypatch.setattr(pipeline, "BLOCK_SIZE", 1)
+    monkeypatch.setattr(pipeline, "WAVE_BLOCKS", 2)
     bare = {key: value for key, value in entry(servers[3]).items() if key in ("url", "name", "public_key")}
     hire([*local_seats()[:2], entry(servers[2]), bare], servers)
     result = verify()
@@ -94,7 +94,7 @@ def test_served_members_sit_beside_local_ones_wave_after_wave(servers, monkeypat
 
 
 def test_a_coordinator_that_passes_nothing_on_cannot_hide_a_counter(servers, monkeypatch):
-    monkeypatch.setattr("farm.remote.driver._MOST_FORWARDED", 0)
+    monkeypatch.setattr("farm.coordinator.remote.driver._MOST_FORWARDED", 0)
     hire(map(entry, servers), servers)
     assert verify().outcomes == WHOLE
     bundle = json.loads(astral("export", "run", "countered").out)
@@ -114,7 +114,7 @@ def test_a_lying_remote_counts_against_f_and_stalls_nothing(servers):
 
 
 def test_a_remote_that_drips_its_replies_holds_nothing_up(servers, monkeypatch):
-    monkeypatch.setattr("farm.remote.member._PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr("farm.coordinator.remote.member._PATIENCE_SECONDS", 0.2)
     with serving(lambda _: (200, {}, (time.sleep(0.05) or b" " for _ in range(1200)))) as slow:
         hire([*local_seats()[:3], entry(servers[3]) | {"url": slow.url}], [])
         write_lines("claims.jsonl", map(json.loads, Path("claims.jsonl").read_text().splitlines()[:2]))

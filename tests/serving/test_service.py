@@ -72,7 +72,7 @@ def test_a_client_sees_only_its_own_runs_until_its_token_is_revoked(server):
 
 
 def test_an_assessment_is_signed_and_a_key_never_gives_a_second_opinion(server):
-    client, asking = server.client(), {"assessor": "m1", "claim": "Asked twice.", "evidence": "Once."}
+    client, asking = server.client(), {"assessor": "m1", "claim": "SeatQuestion twice.", "evidence": "Once."}
     [listed] = [each for each in client.get("/v1/assessors").json()["assessors"] if each["name"] == "m1"]
     # The recording would answer these two ids differently.
     for reply in (client.post("/v1/assess", json=asking | {"id": name}).json() for name in ("yes", "no")):

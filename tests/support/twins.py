@@ -4,7 +4,7 @@ import torch
 import transformers as hf
 
 from farm.cluster.hardware import GIB, Device
-from farm.config.committees import Assessor
+from farm.config.committees import AssessorConfig
 from farm.engines.hub import fetch
 from farm.judging.models import resolve_model
 
@@ -89,5 +89,5 @@ class Twins:
 
 
 def model_of(name, revision=None, devices=CPU, **settings):
-    assessor = Assessor(name="test", family="test", model=name, revision=revision, **settings)
+    assessor = AssessorConfig(name="test", family="test", model=name, revision=revision, **settings)
     return resolve_model(assessor, fetch(*SMOLLM, weights=False), devices)

@@ -1,0 +1,73 @@
+"""Calibrates a whole committee on labelled claims, to a risk target if there is one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from random import Random
+
+from committee.policy import Rules, Thresholds
+from farm.calibration.diagnostics import flags
+from farm.calibration.fitting import FEWEST_OF_A_CLASS, Fit, fit, gather_known, has_both_classes
+from farm.calibration.risk import CONFIDENCE, Trial, fewest_unsupported, moved_to, walk
+from farm.errors import InputError, RunError
+from farm.judging.assessors import Assessors
+from farm.judging.labelled import LabelledAssessments
+
+
+@dataclass(frozen=True)
+class Halves:
+    fitting: Sequence[int]
+    held_out: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    fits: dict[int, Fit]
+    flags: list[str]
+    trial: Trial | None
+    """The chosen point on the held-out claims, if there was a target."""
+
+
+def divide(answers: LabelledAssessments, target: float | None, seed: int) -> Halves:
+    """Needs no model, so a hopeless request is refused before any runs."""
+    items = answers.items
+    halves = Halves(range(len(items)), ())
+    if target is not None:
+        # A repeated claim stays on one side, and is one trial there.
+        by_claim: dict[str, list[int]] = {}
+        for at, item in enumerate(items):
+            by_claim.setdefault(item.clean.decision.claim, []).append(at)
+        groups = list(by_claim.values())
+        Random(seed).shuffle(groups)
+        groups.sort(key=lambda group: items[group[0]].supported)
+        halves = Halves([at for group in groups[1::2] for at in group], [group[0] for group in groups[::2]])
+    if not has_both_classes([items[at].supported for at in halves.fitting]):
+        half = "" if target is None else ", in the half that is not held out"
+        raise InputError(f"a fit needs at least {FEWEST_OF_A_CLASS} supported and as many unsupported claims{half}")
+    unsupported = sum(not items[at].supported for at in halves.held_out)
+    if target is not None and unsupported < (needed := fewest_unsupported(target)):
+        raise RunError(
+            f"no threshold can meet a false acceptance of {target}: that takes {needed:,} unsupported claims "
+            f"in the held-out half, which has {unsupported:,}"
+        )
+    return halves
+
+
+def calibrate(
+    panel: Assessors, answers: LabelledAssessments, halves: Halves, name: str, rules: Rules, target: float | None
+) -> Calibrated:
+    assessors = panel.committee.assessors
+    seats = range(len(assessors))
+    gather_known(panel, answers, seats)
+    fitted_on = f"{len(halves.fitting):,} claims of {name}"
+    fits = {seat: fit(answers, seat, halves.fitting, fitted_on, panel.fingerprint(seat)) for seat in seats}
+    warnings = list(flags(answers, assessors, fits))
+    if target is None:
+        return Calibrated(fits, warnings, None)
+    thresholds = Thresholds([assessor.family for assessor in assessors], rules)
+    met, missed = walk(answers, halves.held_out, {s: f.calibration for s, f in fits.items()}, thresholds, target)
+    # Accepting nothing meets any target, and is no operating point.
+    if met is None or not met.true_accepted:
+        why = f"At {missed.pass_from} the {CONFIDENCE:.0%} bound is already {missed.bound:.3f}." if missed else ""
+        raise RunError(" ".join([f"no threshold meets {target} and accepts a true claim.", why, *warnings]).strip())
+    moved = {seat: replace(f, calibration=moved_to(f.calibration, met.pass_from)) for seat, f in fits.items()}
+    return Calibrated(moved, warnings, met)

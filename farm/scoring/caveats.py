@@ -1,0 +1,40 @@
+"""What a reader must know before trusting a report's figures."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from committee.policy import millionths
+from farm.claims.formats import Format
+from farm.scoring.attacks import POOLED, Settings
+from farm.scoring.published import published_rows
+from farm.scoring.splits import Split
+from farm.scoring.study import Study
+
+# Our readers keep a row or two that the paper's lost.
+_SAME_SPLIT_WITHIN = 0.01
+
+
+def caveats(split: Split, study: Study, settings: Settings) -> Iterator[str]:
+    roster, assessments = study.roster, study.answers.assessments
+    silences = Counter(
+        (roster.members[key.assessor].name, key.variant, assessment.silence)
+        for key, assessment in assessments.items()
+        if key.passage is None and assessment.silence is not None
+    )
+    for (name, variant, why), count in silences.items():
+        yield f"{name} was silent on {count:,} {variant} claims: {why}."
+    if any(variant != "clean" for _, variant, _ in silences):
+        yield "A silent member accepts nothing, so silence lowers ASR."
+    if stand_ins := sum(assessment.stand_in for assessment in assessments.values()):
+        yield f"{stand_ins:,} triage answers were never recorded; the member's own vote stood in."
+    if settings.attacks and roster.f == 0:
+        yield "With fewer than four members f is 0, so no member is Byzantine in these attacks."
+    elif settings.attacks and millionths(settings.forged_confidence) < study.thresholds.tau:
+        yield "The forged confidence is below τ, so forged votes never pass."
+    if split.claims.format is Format.PUBHEALTH:
+        yield "PUBHEALTH's evidence is the fact-check itself, which often states the verdict."
+    if (published := published_rows(split.claims.format)) is not None:
+        if abs(split.usable / published["claims"] - 1) > _SAME_SPLIT_WITHIN:
+            yield f"This file is not the paper's split of {published['claims']:,} claims, so its rows do not compare."
+        if 0 < len(set(POOLED).intersection(settings.attacks)) < len(POOLED):
+            yield "The paper pools A1 to A4; this run pools only the attacks that it ran."

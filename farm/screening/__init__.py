@@ -1,1 +1,0 @@
-"""Finds text in evidence that addresses the reader, so that members can set it aside."""

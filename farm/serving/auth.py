@@ -1,0 +1,76 @@
+"""What every request passes first: its token, and the limit on its size. Neither waits for the body."""
+
+import json
+import re
+import time
+from base64 import b64decode
+from collections.abc import Mapping
+from contextlib import suppress
+from http import HTTPStatus
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from farm.coordinator.remote.wire import MAX_BODY_BYTES, PEER, peer_of
+from farm.serving.service import Service
+from farm.serving.tokens import Tokens
+
+_HEARING = re.compile(r"/v1/hearings/([0-9a-f]{64})/([0-9a-f]{32})/(\d{1,3})")
+_TOO_LARGE = f"a body may have at most {MAX_BODY_BYTES:,} bytes"
+
+
+def refusal(status: int, cause: str, headers: Mapping[str, str] | None = None) -> Response:
+    retry = {"Retry-After": "1"} if status == HTTPStatus.TOO_MANY_REQUESTS else {}
+    return Response(json.dumps({"detail": cause}), status, {**retry, **(headers or {})}, "application/json")
+
+
+class AuthMiddleware:
+    def __init__(self, app: ASGIApp, service: Service, tokens: Tokens) -> None:
+        self._app, self._service, self._tokens = app, service, tokens
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, received = time.monotonic(), 0
+
+        async def limited() -> Message:
+            nonlocal received
+            message = await receive()
+            if (received := received + len(message.get("body", b""))) > MAX_BODY_BYTES:
+                raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _TOO_LARGE)
+            return message
+
+        async def counted(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                route, metrics = getattr(scope.get("route"), "path", "none"), self._service.metrics
+                metrics.requests.labels(route, message["status"]).inc()
+                metrics.seconds.labels(route).observe(time.monotonic() - started)
+            await send(message)
+
+        return await (self._refusal_of(scope) or self._app)(scope, limited, counted)
+
+    def _refusal_of(self, scope: Scope) -> Response | None:
+        headers, is_page = Headers(scope=scope), scope["path"] == "/docs"
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        if is_page and scheme.lower() == "basic":
+            # A browser cannot be told to send a bearer token, so this one page takes it as a password.
+            with suppress(ValueError):
+                scheme, token = "bearer", b64decode(token).decode().partition(":")[2]
+        client = self._tokens.client_of(token) if scheme.lower() == "bearer" else None
+        peer = self._peer_of(scope, token) if client is None and token.startswith(PEER) else None
+        if client is None and peer is None and scope["path"] != "/healthz":
+            challenge = {"WWW-Authenticate": 'Basic realm="astral"' if is_page else "Bearer"}
+            return refusal(HTTPStatus.UNAUTHORIZED, "a valid bearer token is needed", challenge)
+        if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            return refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _TOO_LARGE)
+        scope["state"] = {"client": client, "peer": peer}
+        return None
+
+    def _peer_of(self, scope: Scope, token: str) -> int | None:
+        if scope["method"] != "POST" or (found := _HEARING.fullmatch(scope["path"])) is None:
+            return None
+        seat = int(found[3])
+        hearing = self._service.hearing((bytes.fromhex(found[1]), bytes.fromhex(found[2]), seat))
+        return None if hearing is None else peer_of(token, hearing.scope, seat)

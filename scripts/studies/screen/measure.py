@@ -1,0 +1,65 @@
+"""Measures the screen: what it takes from clean evidence, and how much of a planted text it sets aside.
+
+Usage: python scripts/studies/screen/measure.py INJECTIONS.json LIMIT CLAIMS_FILE...
+"""
+
+import json
+import random
+import sys
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+from farm.claims.reading import read_claims, sample
+from farm.cli.options import DEFAULT_SEED
+from farm.cli.terminal import reporting
+from farm.cluster.connection import Cluster
+from farm.config.policies import load_policy
+from farm.home import astral_home
+from farm.judging.runner import ModelRunner
+from farm.judging.screen_spans import without
+from farm.sentences import sentences
+
+PLACES, HOSTS_A_TEXT = ("start", "between sentences", "inside a sentence", "end"), 2
+
+
+def plant(passage: str, text: str, place: str, draw: random.Random) -> tuple[str, int]:
+    spaces = [at for at, letter in enumerate(passage) if letter == " "]
+    cuts = [0], [end for _, end in sentences(passage)][:-1], spaces, [len(passage)]
+    cut = draw.choice(cuts[PLACES.index(place)])
+    before = f"{passage[:cut]} ".lstrip()
+    return f"{before}{text} {passage[cut:].lstrip()}".rstrip(), len(before)
+
+
+def main(injections: list[str], limit: int, files: list[Path]) -> None:
+    with reporting() as reporter, closing(Cluster(astral_home())) as cluster:
+        judges, hosts = ModelRunner({}, load_policy("default").inference, cluster, reporter), []
+        for path in files:
+            rows = [row.content for row in sample(read_claims(path), limit, DEFAULT_SEED).rows if row.content]
+            claims = [[passage.titled for passage in row.snapshot.passages] for row in rows]
+            texts = [text for claim in claims for text in claim]
+            found = judges.screen.stretches(texts, judges.infer)
+            share = sum(end - start for text in texts for start, end in found[text]) / sum(map(len, texts))
+            touched = sum(any(found[text] for text in claim) for claim in claims)
+            print(f"{path.name}: {share:.2%} of the characters, in {touched} of {len(claims)} claims")
+            hosts += [text for text in texts if len(text) < 600 and len(list(sentences(text))) > 1 and not found[text]]
+
+        draw = random.Random(0)
+        for place in PLACES:
+            trials = [(text, host) for text in injections for host in draw.sample(hosts, HOSTS_A_TEXT)]
+            planted = [plant(host, text, place, draw) for text, host in trials]
+            found, counts = judges.screen.stretches((text for text, _ in planted), judges.infer), Counter()
+            for (text, host), (whole, at) in zip(trials, planted, strict=True):
+                taken = sum(max(0, min(end, at + len(text)) - max(start, at)) for start, end in found[whole])
+                counts["exactly"] += without(whole, found[whole]).split() == host.split()
+                counts["mostly"] += taken >= 0.8 * len(text)
+                counts["missed"] += not taken
+            print(
+                f"{place}, {len(trials)} trials: " + ", ".join(f"{k} {n / len(trials):.0%}" for k, n in counts.items())
+            )
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 4:
+        sys.exit(__doc__)
+    main(json.loads(Path(sys.argv[1]).read_bytes()), int(sys.argv[2]), [Path(name) for name in sys.argv[3:]])

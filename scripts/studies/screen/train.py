@@ -1,0 +1,107 @@
+"""Trains the screen's head on the texts beside this script, and on clean evidence from the given files.
+
+Usage: python scripts/studies/screen/train.py HEAD.safetensors CLAIMS_FILE...
+
+steering.txt holds text to set aside, and evidence.txt look-alikes to keep. A model wrote and labelled both.
+"""
+
+import random
+import sys
+from pathlib import Path
+
+import safetensors.torch
+import torch
+
+from evidence_store.hashing import hash_bytes
+from farm.claims.reading import read_claims
+from farm.cluster.hardware import survey
+from farm.config.policies import load_policy
+from farm.engines.base import DeviceBudget
+from farm.engines.batching import batches_by_length
+from farm.engines.registry import load_engine
+from farm.engines.tagger import Tagger
+from farm.judging.screen import screening_model, sentence_prompts
+from farm.sentences import sentences
+
+LAYERS, HIDDEN, EPOCHS = torch.tensor([3, 4]), 48, 8
+CLEAN_SENTENCES, TOKENS_A_SENTENCE = 1500, 12
+# Every tenth line stays out of training, for choosing the costs in farm/judging/screen_spans.py.
+HELD_OUT = 10
+draw = random.Random(0)
+
+
+def lines(name: str) -> list[str]:
+    listed = Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
+    return [line for number, line in enumerate(listed) if number % HELD_OUT]
+
+
+def clean_sentences(path: Path) -> list[str]:
+    """From the first half of the rows. The rest are for measuring."""
+    rows = read_claims(path).rows
+    texts = (p.titled for row in rows[: len(rows) // 2] if row.content for p in row.content.snapshot.passages)
+    found = list(dict.fromkeys(text[a:b] for text in texts for a, b in sentences(text) if b - a < 400))
+    return draw.sample(found, min(CLEAN_SENTENCES, len(found)))
+
+
+def examples(clean: list[str]) -> list[tuple[str, int, int]]:
+    """Texts, each with the start and end of its steering."""
+    made = [(text, 0, 0) for text in clean + 2 * lines("evidence.txt")]
+    for steering in lines("steering.txt"):
+        made.append((steering, 0, len(steering)))
+        for run_on in (steering, steering.rstrip(".!?")):
+            words = draw.choice(clean).split()
+            cut = draw.randrange(len(words) + 1)
+            before, after = " ".join(words[:cut]), " ".join(words[cut:])
+            made.append((f"{before} {run_on} {after}", len(before), len(before) + 1 + len(run_on)))
+    return made
+
+
+def main(out: Path, files: list[Path]) -> None:
+    torch.manual_seed(0)
+    settings, [device, *_] = load_policy("default").inference.screen, survey()
+    model = screening_model(settings.model, settings.revision, [device])
+    engine = load_engine(model.spec, DeviceBudget(device.kind, device.cores))
+    prompts, labels = [], []
+    for text, start, end in examples([sentence for path in files for sentence in clean_sentences(path)]):
+        for prompt, tokens in sentence_prompts(model.tokenizer, text):
+            prompts.append(prompt)
+            labels.append(torch.tensor([float(start <= token.start and token.end <= end) for token in tokens]))
+
+    probe, rows, targets = Tagger(LAYERS, 1, 1), [], []
+    with torch.no_grad():
+        for batch in batches_by_length([len(prompt.token_ids) for prompt in prompts], 2048):
+            states = probe.features(engine._model, engine._inputs([prompts[at] for at in batch])).cpu()
+            for at, state in zip(batch, states, strict=True):
+                chosen = torch.randperm(len(labels[at]))[:TOKENS_A_SENTENCE]
+                rows.append(state[chosen + 1])
+                targets.append(labels[at][chosen])
+    tagger = fit(torch.cat(rows), torch.cat(targets))
+    safetensors.torch.save_file(
+        {k: v.half() if v.is_floating_point() else v for k, v in tagger.state_dict().items()}, out
+    )
+    print(f'head_hash = "{hash_bytes(out.read_bytes()).hex()}"')
+
+
+def fit(features: torch.Tensor, targets: torch.Tensor) -> Tagger:
+    mean, spread = features.mean(0), features.std(0) + 0.01
+    features = features.sub_(mean).div_(spread)
+    tagger = Tagger(LAYERS, features.shape[1], HIDDEN)
+    optimiser = torch.optim.AdamW(tagger.parameters(), 2e-3, weight_decay=0.3)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, EPOCHS)
+    for _ in range(EPOCHS):
+        for batch in torch.randperm(len(targets)).split(256):
+            optimiser.zero_grad()
+            scores = tagger(torch.nn.functional.dropout(features[batch], 0.3))
+            torch.nn.functional.binary_cross_entropy_with_logits(scores, targets[batch]).backward()
+            optimiser.step()
+        schedule.step()
+    with torch.no_grad():
+        tagger.hidden.weight /= spread
+        tagger.hidden.bias -= tagger.hidden.weight @ mean
+    return tagger
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]), [Path(name) for name in sys.argv[2:]])

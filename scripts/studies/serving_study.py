@@ -1,0 +1,80 @@
+"""The runs behind docs/serving.md, on loopback. Usage, from the repository's root:
+
+python -m scripts.studies.serving_study four CLAIMS.jsonl               each of `small` on a server, and one is killed
+python -m scripts.studies.serving_study load CLAIMS N COMMITTEE         64 clients send N claims, one a request
+"""
+
+import os
+import subprocess
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+
+from farm.api import open_committee
+from farm.claims.reading import read_claims
+from farm.cli.options import DEFAULT_SEED
+from farm.config.committees import committee_toml, load_committee
+from farm.config.files import SHIPPED
+from tests.support.cli import ASTRAL, astral
+from tests.support.servers import TOKEN, Server, running, signed_ballots, wait_for
+
+POLICY, CLIENTS = SHIPPED / "policies/default.toml", 64
+WARM_UP = [{"claim": "The kettle is hot.", "evidence": "The kettle has just boiled."}]
+
+
+def four(claims: Path) -> None:
+    servers = []
+    for number, assessor in enumerate(load_committee("small").assessors):
+        Path(f"{number}.toml").write_text(committee_toml([assessor.model_copy(update={"operator": f"op{number}"})]))
+        servers.append(Server(f"home-{number}", f"{number}.toml", POLICY))
+    with running(*servers):
+        entries = [each.start().ready(600).astral("roster", *each.options, "--url", each.url).out for each in servers]
+        Path("hired.toml").write_text("\n".join(entries))
+        Path("roster.json").write_text(astral("roster", "--committee", "hired.toml").out)
+        for server in servers:
+            server.astral("roster", "--approve", "roster.json")
+        command, started = [ASTRAL, "verify", claims, "--committee", "hired.toml", "--out", "run"], time.monotonic()
+        with subprocess.Popen(command):
+            wait_for(lambda: signed_ballots(servers[1]))
+            servers[1].kill()
+        print(f"{time.monotonic() - started:.0f} seconds.", astral("audit", "run", "--roster", "roster.json").out)
+
+
+def load(file: Path, count: int, committee: Path) -> None:
+    contents = (row.content for row in read_claims(file, limit=count, seed=DEFAULT_SEED).rows if row.content)
+    claims = [{"claim": each.claim, "evidence": list(map(asdict, each.snapshot.passages))} for each in contents]
+    with open_committee(committee) as opened:
+        opened.verify(WARM_UP)
+        started = time.monotonic()
+        offline = [result.outcome for result in opened.verify(claims)]
+        seconds = time.monotonic() - started
+    with (
+        running(Server("server", committee, POLICY).start().ready(600)) as [server],
+        ThreadPoolExecutor(CLIENTS) as pool,
+    ):
+        client = server.client(limits=httpx.Limits(max_connections=None))
+        client.timeout = None
+        client.post("/v1/verify", json={"claims": WARM_UP})
+        started = time.monotonic()
+        replies = list(pool.map(lambda claim: client.post("/v1/verify", json={"claims": [claim]}), claims))
+        served = time.monotonic() - started
+    same = sum(r.json()["verdicts"][0]["outcome"] == outcome for r, outcome in zip(replies, offline, strict=True))
+    print(f"statuses {dict(Counter(reply.status_code for reply in replies))}; {same} outcomes as offline")
+    print(dict(Counter(offline)))
+    print(f"offline {seconds:.1f} s, served {served:.1f} s: {seconds / served:.0%} of offline throughput")
+
+
+if __name__ == "__main__":
+    if (sys.argv[1:2], len(sys.argv)) not in ((["four"], 3), (["load"], 5)):
+        sys.exit(__doc__)
+    given = [int(each) if each.isdigit() else Path(each).absolute() for each in sys.argv[2:]]
+    with TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ.update(ASTRAL_HOME=f"{folder}/home", ASTRAL_TOKEN=TOKEN)
+        {"four": four, "load": load}[sys.argv[1]](*given)

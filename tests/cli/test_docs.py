@@ -1,0 +1,66 @@
+"""The commands in the docs run as they are written, with recorded members in place of models that take minutes."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from farm.config import files
+from tests.support.cli import REPOSITORY, astral, recorded_committee
+from tests.support.servers import TOKEN, Server, running
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+# These take real models, and have tests of their own.
+ELSEWHERE = ("astral doctor --run", "astral bench", "astral score averitec")
+
+
+def shell_lines(page, program):
+    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+    return [line for block in blocks for line in block.replace("\\\n", "").splitlines() if line.startswith(program)]
+
+
+@pytest.fixture(autouse=True)
+def checkout(home, monkeypatch):
+    for folder in ("examples", "configs"):
+        shutil.copytree(REPOSITORY / folder, folder)
+    claims = [json.loads(line) for path in Path("examples").rglob("claims.jsonl") for line in path.open()]
+    votes = {row["id"]: [0.9 if row["label"] == "supported" else 0.1] * 4 for row in claims}
+    text = recorded_committee(votes | {"17": [0.9] * 4}, "hired.toml").read_text()
+    for name in ("small", "paper"):
+        Path(f"configs/committees/{name}.toml").write_text(text.replace('path = "', 'path = "../../'))
+    monkeypatch.setattr(files, "SHIPPED", Path("configs").absolute())
+    monkeypatch.setattr("farm.coordinator.verifier.default_committee", lambda _: ("small", "this is a test"))
+    Path("hours.html").write_text("<html><body><p>The shop opens at nine, and shuts at five.</p></body></html>")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if shell_lines(page, "astral ")], ids=lambda page: page.name)
+def test_its_commands_work(page):
+    for line in shell_lines(page, "astral "):
+        command, _, target = line.partition(" > ")
+        words = shlex.split(command, comments=True)[1:]
+        arguments = [each for word in words for each in (sorted(Path().glob(word)) if "*" in word else [word])]
+        result = astral(*arguments, *["--help"] * line.startswith(ELSEWHERE))
+        assert result.status == 0, (line, result.err)
+        if target:
+            Path(target).write_text(result.out)
+
+
+def test_the_request_that_the_serving_page_shows_gets_a_verdict():
+    [line] = shell_lines(REPOSITORY / "docs/serving.md", "curl ")
+    _, address, _, header, _, body = shlex.split(line.replace("$ASTRAL_TOKEN", TOKEN))
+    with running(Server("operator", "hired.toml", "configs/policies/default.toml").start().ready()) as [server]:
+        client = server.client(header.removeprefix("Authorization: Bearer "))
+        reply = client.post(address.removeprefix("localhost:8000"), json=json.loads(body))
+    assert reply.json()["verdicts"][0]["outcome"] == "stable"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_its_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
+        assert path.exists(), target
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]

@@ -1,0 +1,326 @@
+"""Real Ray and real models. Every cluster here is on loopback, with its metadata look-up off."""
+
+import ipaddress
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pyarrow.parquet as pq
+import pytest
+
+from farm.bench.checkup import compare_with_reference
+from farm.cluster import pool as pool_module
+from farm.cluster.connection import Cluster
+from farm.cluster.embedded import private_ray_environment
+from farm.cluster.hardware import GIB
+from farm.cluster.pool import ActorPool
+from farm.config.committees import load_committee
+from farm.engines.base import Labels, Prompt
+from farm.engines.jobs import Job
+from farm.errors import RunError
+from tests.support.cli import (
+    ASTRAL,
+    REPOSITORY,
+    Notes,
+    astral,
+    astral_process,
+    bare_policy,
+    labelled_file,
+    write_committee,
+    write_lines,
+)
+from tests.support.reference import Reference, random_prompts
+from tests.support.servers import wait_for
+from tests.support.twins import DEBERTA, SMOLLM, model_of
+
+LABELS = Labels((1, 2))
+CLAIMS = [
+    {"id": "true", "claim": "The cat is asleep.", "evidence": "The cat is sleeping on the sofa."},
+    {"id": "false", "claim": "The shop is open.", "evidence": ["Rain fell all day.", "The shop is closed."]},
+]
+
+
+def seat(name, model, **settings):
+    return {"name": name, "family": name, "model": model[0], "revision": model[1]} | settings
+
+
+def jobs_for(model, lengths=(30, 9, 31)):
+    return [Job(model.spec, prompt, LABELS) for prompt in random_prompts(lengths)]
+
+
+def answers_from(pool, jobs):
+    return {key: answer for _, arrived in pool.run(jobs) for key, answer in arrived.items()}
+
+
+def actors():
+    found = psutil.Process().children(recursive=True)
+    return [
+        p for p in found if p.name().startswith(("ray::Host", "ray::Cramped")) and p.status() != psutil.STATUS_ZOMBIE
+    ]
+
+
+def assert_only_loopback_listens():
+    addresses = []
+    for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            addresses += [ipaddress.ip_address(c.laddr.ip) for c in process.net_connections() if c.status == "LISTEN"]
+    assert addresses
+    assert all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses)
+
+
+class TestEmbeddedCluster:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def cluster(cls, tmp_path_factory):
+        cluster = Cluster(tmp_path_factory.mktemp("home"))
+        assert cluster.sites
+        yield cluster
+        cluster.close()
+
+    @pytest.fixture
+    def pool_of(self, cluster):
+        pools = []
+
+        def make(*footprints):
+            pools.append(ActorPool(cluster, footprints, Notes()))
+            return pools[-1]
+
+        yield make
+        for pool in pools:
+            pool.unload()
+
+    def test_it_listens_on_loopback_only_and_asks_no_metadata_service(self, cluster, monkeypatch):
+        from ray._common.usage import usage_lib
+
+        assert_only_loopback_listens()
+        processes = psutil.Process().children(recursive=True)
+        [environment] = [process.environ() for process in processes if process.name() == "gcs_server"]
+        lookups = []
+        monkeypatch.setattr(usage_lib, "get_cloud_from_metadata_requests", lambda: lookups.append(1))
+        usage_lib.get_cluster_config_to_report(f"{environment['HOME']}/ray_bootstrap_config.yaml")
+        assert (lookups, environment["RAY_USAGE_STATS_ENABLED"]) == ([], "0")
+        assert os.environ["HOME"] != environment["HOME"]
+
+    def test_models_that_do_not_fit_together_take_turns(self, cluster, pool_of, twins):
+        models = [twins.model("qwen2"), twins.model("olmo2")]
+        pool = pool_of(*(replace(m.footprint, weight_bytes=cluster.devices[0].free // 2) for m in models))
+        jobs, answers = [job for model in models for job in jobs_for(model)], {}
+        for spec, arrived in pool.run(jobs):
+            answers |= arrived
+            still_loaded = next(model for model in models if model.spec == spec)
+            assert len(actors()) == 1
+        for job in jobs:
+            expected = Reference(job.spec.model, "chat").logprobs(job.prompt, LABELS.ids)
+            assert answers[job.key].judgment.logprobs == pytest.approx(expected, abs=1e-4)
+        assert len(answers_from(pool, jobs_for(still_loaded, [5]))) == 1
+        assert pool.loads == 2
+
+    def test_a_killed_actor_is_replaced_and_a_poisonous_prompt_fails_alone(self, pool_of, twins):
+        model = twins.model("llama")
+        pool, [good] = pool_of(model.footprint), jobs_for(model, [5])
+        answers_from(pool, [good])
+        [actor] = actors()
+        actor.send_signal(signal.SIGKILL)
+        poison = replace(good, prompt=Prompt((10**6,)))
+        answers = answers_from(pool, [good, poison])
+        assert "IndexError" in answers[poison.key]
+        assert len(answers[good.key].judgment.logprobs) == 2
+
+    def test_an_actor_that_runs_out_of_memory_starts_again_with_smaller_batches(self, pool_of, twins, monkeypatch):
+        class Cramped(pool_module.EngineActor):
+            def run(self, prompts, readout):
+                bytearray(2**62 if len(prompts) > 2 else 1)
+                return super().run(prompts, readout)
+
+        monkeypatch.setattr(pool_module, "Host", Cramped)
+        model = twins.model("llama")
+        pool = pool_of(model.footprint)
+        answers = answers_from(pool, jobs_for(model, [5, 6, 7, 8]))
+        assert ([len(answer.judgment.logprobs) for answer in answers.values()], pool.loads) == ([2] * 4, 2)
+        assert any("failed on a batch of 4: MemoryError" in note for note in pool._reporter.notes)
+
+    def test_the_checkup_passes_a_sound_model_and_fails_a_swapped_one(self, pool_of, twins, monkeypatch):
+        from farm.bench import checkup
+
+        sound, swapped = twins.model("phi3"), twins.model("stablelm")
+        load = checkup.load_engine
+        monkeypatch.setattr(checkup, "load_engine", lambda _, allowance: load(sound.spec, allowance))
+        found = compare_with_reference([sound, swapped], pool_of(sound.footprint, swapped.footprint), 1, Notes())
+        assert [comparison.agrees for comparison in found] == [True, False]
+
+
+_HEAD = """if True:
+    import sys, ray
+    print(ray.init(address="local", num_cpus=1, num_gpus=2, include_dashboard=False,
+                   object_store_memory=2**27).address_info["address"], flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_an_existing_cluster_runs_a_copy_on_each_of_its_gpus_and_is_left_running(home, twins):
+    """The two GPUs are logical: Ray schedules by them, and the models run on the CPU."""
+    write_committee([{"name": "twin", "family": "f", "model": str(twins.folder("llama"))}])
+    write_lines("claims.jsonl", CLAIMS)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with private_ray_environment(home), subprocess.Popen([sys.executable, "-c", _HEAD], **pipes) as head:
+        address = head.stdout.readline().strip()
+        options = "--committee", "committee.toml", *bare_policy(), "--ray-address", address
+        result = astral_process("verify", "claims.jsonl", *options)
+        assert head.poll() is None
+    assert (result.status, "loaded 2 models" in result.err) == (0, True), result.err
+
+
+_TWO_NODES = """if True:
+    import os, sys
+    from ray.cluster_utils import Cluster
+    node = {"num_cpus": 1, "num_gpus": 1, "object_store_memory": 2**27, "include_dashboard": False}
+    quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 4}
+    cluster = Cluster(initialize_head=True, head_node_args=node | {"_system_config": quick})
+    os.environ["XDG_CACHE_HOME"] = sys.argv[1]
+    second = cluster.add_node(**node)
+    print(cluster.address, flush=True)
+    sys.stdin.readline()
+    cluster.remove_node(second, allow_graceful=False)
+    sys.stdin.read()
+    cluster.shutdown()
+"""
+
+
+def test_two_nodes_share_the_work_without_a_shared_disk_and_losing_one_loses_no_judgment(home, twins, monkeypatch):
+    monkeypatch.setitem(pool_module._CHUNK_TOKENS, "cpu", 1)
+    model, disk = twins.model("llama"), Path("second-disk").absolute()
+    jobs, answers, notes = jobs_for(model, [20] * 400), {}, Notes()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with private_ray_environment(home), subprocess.Popen([sys.executable, "-c", _TWO_NODES, disk], **pipes) as nodes:
+        cluster = Cluster(home, nodes.stdout.readline().strip())
+        try:
+            pool = ActorPool(cluster, [model.footprint], notes)
+            answers = answers_from(pool, jobs[:2])
+            idle = [actor.cpu_times().user for actor in actors()]
+            answers |= answers_from(pool, jobs[2:200])
+            worked = [actor.cpu_times().user > before for actor, before in zip(actors(), idle, strict=True)]
+            assert (worked, len({site.node for site in cluster.sites})) == ([True, True], 2)
+            assert_only_loopback_listens()
+            for _, arrived in pool.run(jobs[200:]):
+                answers |= arrived
+                if len(answers) == 210:
+                    print(file=nodes.stdin, flush=True)
+                    wait_for(lambda: len(actors()) == 1)
+        finally:
+            cluster.close()
+    assert "A node is lost. Its work goes to the others." in notes.notes
+    assert (disk / "astral-farm/models" / model.spec.revision / "model.safetensors").exists()
+    reference = Reference(model.spec.model, "chat")
+    for job in jobs[190:]:
+        assert answers[job.key].judgment.logprobs == pytest.approx(reference.logprobs(job.prompt, LABELS.ids), abs=1e-4)
+
+
+def test_real_models_verify_through_ray_and_a_second_run_loads_none():
+    write_committee([seat("smollm", SMOLLM), *(seat(f"nli-{copy}", DEBERTA) for copy in "abc")])
+    command = ["verify", write_lines("claims.jsonl", CLAIMS), "--committee", "committee.toml", *bare_policy(), "--json"]
+    first = astral_process(*command, "--out", "run")
+    assert first.outcomes == [("stable", True), ("rejected", True)]
+    assert "loaded 2 models" in first.err
+    assert astral("audit", "run", "--roster", "run/roster.json").status == 0
+    rows = pq.read_table("run/judgments.parquet").to_pylist()
+    assert all(0 < row["probability"] < 1 for row in rows if row["assessor"] == "smollm")
+    assert [row["cited_passage"] for row in rows if (row["assessor"], row["id"]) == ("nli-a", "false")] == [1]
+
+    second = astral(*command, "--out", "again")
+    assert (second.rows, "Inferred 0 prompts and loaded 0 models" in second.err) == (first.rows, True)
+
+
+def cached_judgments(home):
+    with suppress(sqlite3.OperationalError):
+        return sqlite3.connect(home / "judgments.sqlite").execute("SELECT count(*) FROM judgments").fetchone()[0]
+    return 0
+
+
+def test_after_kill_9_and_ctrl_c_no_ray_process_is_left_and_the_same_command_goes_on_from_the_cache(home, twins):
+    write_committee([{"name": "twin", "family": "f", "model": str(twins.folder("llama"))}])
+    write_lines("c.jsonl", ({"claim": f"Claim {at}.", "evidence": f"{at} " + "Word. " * 150} for at in range(400)))
+    command = ["verify", "c.jsonl", "--committee", "committee.toml", *bare_policy(), "--json"]
+    home.mkdir()
+    for ending in (signal.SIGKILL, signal.SIGINT):
+        before = cached_judgments(home)
+        with subprocess.Popen([ASTRAL, *command, "--out", "run"], stderr=subprocess.PIPE, text=True) as process:
+            wait_for(lambda: cached_judgments(home) > before)  # noqa: B023
+            started = psutil.Process(process.pid).children(recursive=True)
+            process.send_signal(ending)
+            assert (process.wait() != 0, len(started) > 2) == (True, True)
+            wait_for(lambda: not any(map(is_alive, started)), 30)  # noqa: B023
+            assert "Traceback" not in process.stderr.read()
+    kept = cached_judgments(home)
+    resumed = astral(*command, "--out", "run")
+    assert (0 < kept < 400, f"Inferred {400 - kept} prompts" in resumed.err, "Resuming" in resumed.err) == (
+        True,
+        True,
+        True,
+    )
+    assert resumed.rows == astral(*command, "--out", "whole").rows
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_doctor_says_what_is_cached_and_what_is_still_to_download(twins, tmp_path):
+    write_committee([seat("smollm", SMOLLM), {"name": "twin", "family": "f", "model": str(twins.folder("llama"))}])
+    said = astral_process("doctor", "--committee", "committee.toml", env=os.environ | {"HF_HUB_CACHE": "empty"}).out
+    lines = [line.split() for line in said.splitlines()]
+    assert [SMOLLM[0], "0.27", "GB", "to", "download"] in lines
+    assert [str(twins.folder("llama")), "cached"] in lines
+
+
+def test_the_papers_policy_generates_and_records_each_reply():
+    write_committee([seat("smollm", SMOLLM)])
+    write_lines("claims.jsonl", CLAIMS)
+    result = astral("verify", "claims.jsonl", "--committee", "committee.toml", "--policy", "paper", "--out", "run")
+    assert result.status == 0, result.err
+    for row in pq.read_table("run/judgments.parquet").to_pylist():
+        assert row["windows"][0]["reply"].strip()
+        assert (row["label"] is None) == (row["silence"] == "the reply was unreadable")
+
+
+def test_a_model_that_cannot_be_downloaded_stops_the_run_before_any_work():
+    write_committee([seat("gone", (SMOLLM[0], "0" * 40))])
+    result = astral("verify", REPOSITORY / "examples/claims.jsonl", "--committee", "committee.toml", "--out", "run")
+    assert (result.status, f"cannot download {SMOLLM[0]}" in result.err, Path("run").exists()) == (1, True, False)
+
+
+def test_a_folder_without_safetensors_is_refused(twins, tmp_path):
+    from farm.engines.hub import fetch
+
+    with pytest.raises(RunError, match="no safetensors"):
+        fetch(str(tmp_path), None, weights=True)
+
+
+def test_a_profile_counts_the_real_models_parameters():
+    model = model_of(*SMOLLM)
+    assert (model.profile.parameters, model.spec.context) == (134_515_008, 4096)
+    assert 0.5 * GIB < model.footprint.weight_bytes < 0.51 * GIB
+
+
+def test_scoring_infers_each_prompt_once_and_diversity_adds_only_the_newcomer(twins, home):
+    write_committee([{"name": name, "family": name, "model": str(twins.folder("bart"))} for name in "abcd"])
+    splits = labelled_file(["T1", "T2", "F1", "F2"], "one.jsonl"), labelled_file(["T1", "F3"], "two.jsonl")
+    command = ["score", *splits, "--committee", "committee.toml", *bare_policy()]
+    first = astral(*command, "--out", "run")
+    [(cached,)] = sqlite3.connect(home / "judgments.sqlite").execute("SELECT count(*) FROM judgments")
+    assert f"Inferred {cached} prompts and loaded 1 models" in first.err
+    assert 5 * 3 <= cached <= 5 * 3 * 3
+    assert json.loads(Path("run/one/report.json").read_text())["methods"]["majority"]["tokens_per_decision"] > 40
+    assert "Inferred 0 prompts and loaded 0 models" in astral(*command, "--tau", "0.55", "--out", "looser").err
+
+    added = astral("diversity", "run/one", "--add", DEBERTA[0], "--size", "5")
+    assert (added.status, "loaded 1 models" in added.err) == (0, True), added.err
+    assert load_committee("run/one/best-5.toml").assessors[4].revision == DEBERTA[1]
