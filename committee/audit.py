@@ -15,6 +15,7 @@ from committee.signing import Scope
 from committee.statements import Statement
 from committee.tally import Outcome, Tally, Verdict
 from evidence_store.decision import Case
+from evidence_store.errors import FarmError
 
 
 class Check(StrEnum):
@@ -34,7 +35,7 @@ class Check(StrEnum):
     OFFENCE = "offence"
 
 
-class AuditFailure(Exception):
+class AuditFailure(FarmError):
     def __init__(self, check: str, cause: str) -> None:
         super().__init__(f"check '{check}' failed: {cause}")
         self.check = check

@@ -10,12 +10,13 @@ import cbor2
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
 
 from committee.statements import Ballot
+from evidence_store.errors import FarmError
 
 T = TypeVar("T")
 MAX_DOCUMENT_BYTES = 256 * 2**20
 
 
-class FormatError(ValueError):
+class FormatError(FarmError, ValueError):
     """The bytes are not the document that they should be."""
 
 

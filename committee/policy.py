@@ -26,7 +26,7 @@ class Rules(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
     tau: Annotated[float, Field(gt=0, le=1)]
-    k: int | None = None
+    k: Annotated[int, Field(gt=-(2**63), lt=2**63)] | None = None
     fail_qc: bool
     diversity: bool
     delta_ms: _Milliseconds

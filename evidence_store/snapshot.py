@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from evidence_store.hashing import digest
-from evidence_store.merkle import Inclusion, MerkleTree
+from evidence_store.merkle import MerkleTree
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +81,3 @@ class Snapshot:
     @cached_property
     def root(self) -> bytes:
         return MerkleTree(self.addresses).root
-
-    def prove(self, index: int) -> Inclusion:
-        """Show that one record is under the root, without showing the others."""
-        return MerkleTree(self.addresses).prove(index)

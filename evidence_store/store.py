@@ -1,14 +1,18 @@
 """The append-only store: a folder of Arrow segments, each named by the hash of its bytes."""
 
-from collections.abc import Iterable
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from evidence_store.files import write_atomically
+from evidence_store.errors import FarmError
+from evidence_store.files import hash_file, write_atomically
 from evidence_store.hashing import HASH_SIZE, hash_bytes
+from evidence_store.scratch import DiskMap
 from evidence_store.snapshot import Page, Passage, Snapshot, ToolCall
 
 VERSION = 1
@@ -30,10 +34,12 @@ _COLUMNS: dict[str, pa.DataType] = {
     **{field.name: pa.list_(_HASH) for field in fields(Snapshot)},
 }
 _SCHEMA = pa.schema(_COLUMNS, metadata={_VERSION_KEY: str(VERSION)})
+_PARTS = tuple(field.name for field in fields(Snapshot))
+_Row = dict[str, Any]
 _Record = TypeVar("_Record", Passage, ToolCall, Page)
 
 
-class StoreError(Exception):
+class StoreError(FarmError):
     """The store is damaged, too new, or lacks what was asked for."""
 
 
@@ -46,24 +52,54 @@ def _mapped(segment: Path) -> pa.Table:
         return pa.ipc.open_file(file.read_buffer()).read_all()
 
 
+def _record(kind: type[_Record], row: _Row) -> _Record:
+    return kind(*(row[name] for name in kind.__slots__))
+
+
+def _check_segment(segment: Path) -> None:
+    if hash_file(segment).hex() != segment.stem:
+        raise StoreError(f"{segment} is damaged: its bytes do not hash to its name")
+    try:
+        table = _mapped(segment)
+        table.validate(full=True)
+    except pa.ArrowException as error:
+        raise StoreError(f"{segment} is not an evidence segment: {error}") from error
+    version = (table.schema.metadata or {}).get(_VERSION_KEY, b"none").decode(errors="replace")
+    if version != str(VERSION) or table.schema != _SCHEMA:
+        raise StoreError(f"{segment} has store version {version}; this release reads version {VERSION}")
+
+
 class EvidenceStore:
+    """Its memory does not grow with its size: the index is on disk, and a segment is mapped only while it is read."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._rows: dict[bytes, tuple[pa.Table, int]] = {}
-        for segment in sorted(folder.glob("*.arrow")):
-            self._open_segment(segment)
+        # Oldest first, which is the order in which a run's blocks ask for them.
+        self._segments = sorted(folder.glob("*.arrow"), key=lambda path: path.stat().st_mtime_ns)
+        for segment in self._segments:
+            _check_segment(segment)
+        self._unindexed = list(range(len(self._segments)))
+        self._places: DiskMap[tuple[int, int]] = DiskMap()
+        self._indexing = threading.Lock()
+
+    def index_all(self) -> None:
+        """Without this, a segment is indexed when a search through the others first finds something in it."""
+        with self._indexing:
+            while self._unindexed:
+                self._index(self._unindexed[-1])
 
     def pin(self, snapshots: Iterable[Snapshot]) -> None:
         """Append, as one segment, whatever the store does not hold yet."""
-        rows: dict[bytes, dict[str, Any]] = {}
+        self.index_all()
+        rows: dict[bytes, _Row] = {}
         for snapshot in snapshots:
             addresses, lists = iter(snapshot.addresses), {}
-            for part in ("passages", "tool_calls", "pages", "modules"):
+            for part in _PARTS:
                 if records := list(zip(getattr(snapshot, part), addresses, strict=False)):
                     rows.update((address, _columns(record)) for record, address in records)
                     lists[part] = [address for _, address in records]
             rows[snapshot.root] = lists
-        new = [{"address": address, **row} for address, row in rows.items() if address not in self._rows]
+        new = [{"address": address, **row} for address, row in rows.items() if self._places.get(address) is None]
         if not new:
             return
         sink = pa.BufferOutputStream()
@@ -72,41 +108,48 @@ class EvidenceStore:
         data = sink.getvalue().to_pybytes()
         segment = self._folder / f"{hash_bytes(data).hex()}.arrow"
         write_atomically(segment, data)
-        self._open_segment(segment)
+        self._segments.append(segment)
+        self._places.update((row["address"], (len(self._segments) - 1, at)) for at, row in enumerate(new))
 
     def snapshot(self, root: bytes) -> Snapshot:
-        row = self._row(root)
-        snapshot = Snapshot(
-            tuple(self._record(Passage, address) for address in row["passages"] or ()),
-            tuple(self._record(ToolCall, address) for address in row["tool_calls"] or ()),
-            tuple(self._record(Page, address) for address in row["pages"] or ()),
-            tuple(self._row(address)["raw"] for address in row["modules"] or ()),
-        )
-        if snapshot.root != root:
-            raise StoreError(f"the evidence stored under {root.hex()} does not hash to that root")
-        return snapshot
+        return self.snapshots([root])[0]
 
-    def _record(self, kind: type[_Record], address: bytes) -> _Record:
-        row = self._row(address)
-        return kind(**{field.name: row[field.name] for field in fields(kind)})
+    def snapshots(self, roots: Sequence[bytes]) -> list[Snapshot]:
+        listings = self._rows(roots)
+        rows = self._rows(address for row in listings.values() for part in _PARTS for address in row[part] or ())
+        found = {}
+        for root, listing in listings.items():
+            passages, calls, pages, modules = ([rows[address] for address in listing[part] or ()] for part in _PARTS)
+            found[root] = Snapshot(
+                tuple(_record(Passage, row) for row in passages),
+                tuple(_record(ToolCall, row) for row in calls),
+                tuple(_record(Page, row) for row in pages),
+                tuple(row["raw"] for row in modules),
+            )
+            if found[root].root != root:
+                raise StoreError(f"the evidence stored under {root.hex()} does not hash to that root")
+        return [found[root] for root in roots]
 
-    def _row(self, address: bytes) -> dict[str, Any]:
-        if address not in self._rows:
+    def _rows(self, addresses: Iterable[bytes]) -> dict[bytes, _Row]:
+        wanted: defaultdict[int, list[int]] = defaultdict(list)
+        for address in dict.fromkeys(addresses):
+            number, at = self._places.get(address) or self._search(address)
+            wanted[number].append(at)
+        tables = (_mapped(self._segments[number]).take(places) for number, places in wanted.items())
+        return {row["address"]: row for table in tables for row in table.to_pylist()}
+
+    def _search(self, address: bytes) -> tuple[int, int]:
+        with self._indexing:
+            holding = (number for number in self._unindexed if address in self._addresses(number))
+            if (number := next(holding, None)) is not None:
+                self._index(number)
+        if (place := self._places.get(address)) is None:
             raise StoreError(f"{self._folder} holds no evidence with address {address.hex()}")
-        table, index = self._rows[address]
-        return table.slice(index, 1).to_pylist()[0]
+        return place
 
-    def _open_segment(self, segment: Path) -> None:
-        if hash_bytes(segment.read_bytes()).hex() != segment.stem:
-            raise StoreError(f"{segment} is damaged: its bytes do not hash to its name")
-        try:
-            _mapped(segment).validate(full=True)
-            # Mapped anew, so that only the pages that are read later count as this process's memory.
-            table = _mapped(segment)
-        except pa.ArrowException as error:
-            raise StoreError(f"{segment} is not an evidence segment: {error}") from error
-        version = (table.schema.metadata or {}).get(_VERSION_KEY, b"none").decode(errors="replace")
-        if version != str(VERSION) or table.schema != _SCHEMA:
-            raise StoreError(f"{segment} has store version {version}; this release reads version {VERSION}")
-        addresses: list[Any] = table["address"].to_pylist()
-        self._rows.update((address, (table, index)) for index, address in enumerate(addresses))
+    def _addresses(self, number: int) -> list[Any]:
+        return _mapped(self._segments[number])["address"].to_pylist()
+
+    def _index(self, number: int) -> None:
+        self._places.update((address, (number, at)) for at, address in enumerate(self._addresses(number)) if address)
+        self._unindexed.remove(number)

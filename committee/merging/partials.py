@@ -9,9 +9,9 @@ from typing import Annotated, Self
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
 from nacl.signing import SigningKey
-from pydantic import BaseModel, Field, JsonValue, model_validator
+from pydantic import BaseModel, Field, JsonValue, ValidationError, model_validator
 
-from committee.codec import Document
+from committee.codec import Document, FormatError, describe
 from committee.quorum import fault_bound
 from committee.signing import is_signature
 from evidence_store.hashing import digest
@@ -132,11 +132,16 @@ def sign_partial(
     base: Partial | None = None,
 ) -> Partial:
     """`trace` gives each step's tool and arguments."""
+    if not (isinstance(task, Task) and isinstance(key, SigningKey) and isinstance(base, Partial | None)):
+        raise FormatError("give a task from `read_task`, the branch's `SigningKey`, and as `base` a `Partial` or None")
     branch = next((name for name, public in task.branches.items() if public == bytes(key.verify_key)), None)
     if branch is None:
-        raise ValueError("this key is no branch of the task")
-    steps = tuple(Step(tool=tool, arguments=arguments) for tool, arguments in trace)
-    draft = Partial(
-        task=task.hash, branch=branch, base=base.hash if base else None, fields=dict(fields), trace=steps, signature=b""
-    )
-    return draft.model_copy(update={"signature": key.sign(draft.hash).signature})
+        raise FormatError("this key is no branch of the task")
+    try:
+        steps = tuple(Step(tool=tool, arguments=arguments) for tool, arguments in trace)
+        extended = base.hash if base else None
+        draft = Partial(task=task.hash, branch=branch, base=extended, fields=dict(fields), trace=steps, signature=b"")
+        return draft.model_copy(update={"signature": key.sign(draft.hash).signature})
+    except (TypeError, ValueError) as error:
+        cause = describe(error) if isinstance(error, ValidationError) else error
+        raise FormatError(f"the fields and the trace cannot be signed: {cause}") from error

@@ -4,6 +4,7 @@ import pytest
 
 from evidence_store.decision import Case
 from evidence_store.hashing import hash_bytes
+from evidence_store.merkle import MerkleTree
 from evidence_store.snapshot import Page, Passage, Snapshot, ToolCall
 from farm.config.files import SHIPPED
 
@@ -65,6 +66,6 @@ def test_text_cannot_move_between_fields():
     assert Passage("ab", "c").address != Passage("a", "bc").address
 
 
-def test_each_pointer_has_an_inclusion_proof():
-    for index, pointer in enumerate(POINTERS + CASE.decision.lineage_pointers):
-        assert SNAPSHOT.prove(index).proves(pointer, CASE.decision.afs_root, 5)
+def test_the_root_is_that_of_the_tree_over_all_the_pointers():
+    decision = CASE.decision
+    assert MerkleTree(decision.evidence_pointers + decision.lineage_pointers).root == decision.afs_root

@@ -30,6 +30,17 @@ def test_what_is_pinned_comes_back(tmp_path_factory, evidence):
     assert [reopened.snapshot(snapshot.root) for snapshot in snapshots] == snapshots
 
 
+def test_pinning_does_not_read_back_what_it_wrote(tmp_path, monkeypatch):
+    opened, open_file = [], pa.ipc.open_file
+    monkeypatch.setattr(pa.ipc, "open_file", lambda *given: opened.append(given) or open_file(*given))
+    evidence = EvidenceStore(tmp_path)
+    for snapshot in (FIRST, SECOND, FIRST):
+        evidence.pin([snapshot])
+    assert not opened
+    assert evidence.snapshot(SECOND.root) == SECOND
+    assert opened
+
+
 def test_pinning_only_appends_and_stores_nothing_twice(tmp_path):
     EvidenceStore(tmp_path).pin([FIRST])
     [first] = tmp_path.glob("*.arrow")
