@@ -34,10 +34,12 @@ def forecast(thresholds: Thresholds, stances: Sequence[Stance]) -> Tally:
     if tally.fail_qc:
         return tally
     for passage, seats in filers.items():
-        opinions = ((seat, stances[seat].triage(passage)) for seat in answered if seats != [seat])
+        opinions = [(seat, stances[seat].triage(passage)) for seat in answered if seats != [seat]]
+        sustaining = sum(1 << seat for seat, opinion in opinions if opinion is not None and opinion.yes)
         dismissing = sum(1 << seat for seat, opinion in opinions if opinion is not None and not opinion.yes)
         for filer in seats:
             tally.assume(Kind.CWIT, everyone, Counter(filer, passage))
+            tally.assume(Kind.COUNTER_SUSTAIN, sustaining | 1 << filer, Counter(filer, passage))
             tally.assume(Kind.COUNTER_REJECT, dismissing & ~(1 << filer), Counter(filer, passage))
     if not tally.standing:
         tally.assume(Kind.NO_CHALLENGE, sum(1 << seat for seat in answered))

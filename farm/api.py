@@ -1,28 +1,31 @@
 """Astral Farm from Python: open a committee, verify claims, merge branches, audit the results."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from os import PathLike, fspath
+from os import PathLike, fsdecode, fsencode
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import BaseModel
 
 from committee import audit as auditor
 from committee.audit import AuditFailure
 from committee.bundle import Bundle
 from committee.merging.closure import Invariant
-from committee.merging.guard import MergeRecord, audit_merge, merge
+from committee.merging.guard import MergeRecord, PartialClaim, audit_merge, merge
 from committee.merging.partials import Partial, Task, sign_partial
 from committee.roster import Roster
 from committee.tally import Outcome, Verdict
-from farm.errors import FarmError
+from farm.errors import FarmError, InputError, file_errors
 from farm.progress import Quiet
 
 if TYPE_CHECKING:
-    from committee.policy import Policy
-    from farm.judging.assessors import Assessors
+    from farm.coordinator.verifier import Verifier
     from farm.runs.folder import Run
+    from farm.runs.verdicts import VerdictRow
 
 __all__ = [
     "AuditFailure",
@@ -42,6 +45,7 @@ __all__ = [
     "sign_partial",
 ]
 _REPORTER = Quiet(logging.getLogger("astral").info)
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -52,21 +56,22 @@ class Result:
     reason: str
     snapshot: str | None
     _run: "Run" = field(repr=False, compare=False)
-    _position: int = field(repr=False, compare=False)
+    _row: "VerdictRow" = field(repr=False, compare=False)
 
     def bundle(self) -> Bundle:
-        return self._run.bundle_of(self._run.verdicts[self._position])
+        """It reads the claim's own block, and nothing else of the run."""
+        with file_errors():
+            return self._run.bundle(self._row)
 
 
 class Committee:
-    """Its models stay loaded from call to call. Use it from the thread that opened it."""
+    """Its models stay loaded from call to call. Any thread may call it, and calls may overlap."""
 
-    def __init__(self, panel: "Assessors", policy: "Policy") -> None:
-        from farm.coordinator.keys import local_keys, make_roster
-        from farm.home import astral_home
-
-        self._panel, self._policy, self._home = panel, policy, astral_home()
-        self.roster = make_roster(panel, local_keys(self._home, panel), policy.hash)
+    def __init__(self, verifier: "Verifier") -> None:
+        self.roster = verifier.roster
+        self._verifier = verifier
+        self._calls, self._is_open = 0, True
+        self._change = threading.Condition()
 
     def verify(
         self,
@@ -76,19 +81,18 @@ class Committee:
     ) -> list[Result]:
         """One result for each claim, in order. The run goes to `out`, or else under the home's `runs`."""
         from farm.claims.reading import given_claims
-        from farm.coordinator.verify import Verification
         from farm.pins.store import Pins
-        from farm.runs.writing import default_folder
 
-        self._panel.forget_failures()
-        read = given_claims([dict(claim) for claim in claims], Pins(self._home, allow_hosts, _REPORTER))
-        verification = Verification(read, self._panel, self._policy)
-        folder = self._home / default_folder("python", verification.fingerprint) if out is None else Path(out)
-        run = verification.run(folder, _REPORTER)
-        return [
-            Result(row["id"], Outcome(row["outcome"]), row["certified"], row["reason"], row["snapshot"], run, at)
-            for at, row in enumerate(run.verdicts)
-        ]
+        hosts = [allow_hosts] if isinstance(allow_hosts, str) else _listed("allow_hosts", allow_hosts)
+        place = self._default_place("python") if out is None else Path(_name("out", out))
+        rows: list[VerdictRow] = []
+        with self._in_use(), file_errors():
+            pins = Pins(self._verifier.home, [str(host) for host in hosts], _REPORTER)
+            run = self._verifier.verify(
+                given_claims(map(_fields_of, _listed("claims", claims)), pins), place, rows.extend
+            )
+            run.store.index_all()
+        return [Result(row.id, Outcome(row.outcome), row.certified, row.reason, row.snapshot, run, row) for row in rows]
 
     def merge(
         self,
@@ -101,14 +105,46 @@ class Committee:
     ) -> MergeRecord:
         """The record has either `merged` or `refusal`. After a refusal, `fan_out_again` gives a whole new input."""
         from farm.coordinator.merging import Attester
+
+        if not isinstance(task, Task):
+            raise InputError(f"`task` must come from `read_task`, and is a {type(task).__name__}")
+        attester = Attester(task, self._verifier, self._default_place("merge"))
+
+        def attest(claims: Sequence[PartialClaim]) -> list[Bundle]:
+            with self._in_use(), file_errors():
+                return attester(claims)
+
+        def again(record: MergeRecord) -> list[Partial | bytes]:
+            return _partials(fan_out_again(record)) if fan_out_again else []
+
+        retry = again if fan_out_again else None
+        return merge(
+            task, _partials(partials), attest, self.roster, invariants=invariants, fan_out_again=retry, retries=retries
+        )
+
+    def _default_place(self, name: str) -> Callable[[bytes], Path]:
         from farm.runs.writing import default_folder
 
-        attest = Attester(
-            task, self._panel, self._policy, lambda made: self._home / default_folder("merge", made), _REPORTER
-        )
-        return merge(
-            task, partials, attest, self.roster, invariants=invariants, fan_out_again=fan_out_again, retries=retries
-        )
+        return lambda fingerprint: self._verifier.home / default_folder(name, fingerprint)
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        with self._change:
+            if not self._is_open:
+                raise InputError("this committee is closed; use it inside the `with` block that opened it")
+            self._calls += 1
+        try:
+            yield
+        finally:
+            with self._change:
+                self._calls -= 1
+                self._change.notify_all()
+
+    def _close(self) -> None:
+        """Waits for the calls of other threads, which need the models."""
+        with self._change:
+            self._is_open = False
+            self._change.wait_for(lambda: not self._calls)
 
 
 def read_task(source: str | PathLike[str] | Mapping[str, Any]) -> Task:
@@ -117,9 +153,9 @@ def read_task(source: str | PathLike[str] | Mapping[str, Any]) -> Task:
     from farm.home import astral_home
     from farm.pins.store import Pins
 
-    return merging.read_task(
-        source if isinstance(source, Mapping) else Path(source), Pins(astral_home(), (), _REPORTER)
-    )
+    with file_errors():
+        written = source if isinstance(source, Mapping) else Path(_name("source", source))
+        return merging.read_task(written, Pins(astral_home(), (), _REPORTER))
 
 
 @contextmanager
@@ -130,14 +166,55 @@ def open_committee(
 ) -> Iterator[Committee]:
     """Each is a shipped name or a file, as on the command line. Progress goes to the `astral` logger."""
     from farm.config.policies import load_policy
-    from farm.coordinator.verifier import open_panel
+    from farm.coordinator.verifier import open_verifier
 
-    policy_file, name = load_policy(fspath(policy)), None if committee is None else fspath(committee)
-    with open_panel(name, policy_file, ray_address, _REPORTER, served=True) as panel:
-        yield Committee(panel, policy_file.committed())
+    name = None if committee is None else _name("committee", committee)
+    with ExitStack() as held:
+        # Only the opening, since an error in the caller's own block is the caller's.
+        with file_errors():
+            policy_file = load_policy(_name("policy", policy))
+            opened = Committee(held.enter_context(open_verifier(name, policy_file, ray_address, _REPORTER)))
+        held.callback(opened._close)
+        yield opened
 
 
 def audit(bundle: Bundle | str | bytes, roster: Roster | str | bytes) -> Verdict:
     """Each may be given as its JSON. Returns what the signatures show, or raises `AuditFailure`."""
+    if not (
+        isinstance(bundle, Bundle | str | bytes | bytearray) and isinstance(roster, Roster | str | bytes | bytearray)
+    ):
+        raise InputError("give a `Bundle` and a `Roster`, or the JSON text of each")
     parsed = bundle if isinstance(bundle, Bundle) else auditor.parse_bundle(bundle)
     return auditor.audit(parsed, roster if isinstance(roster, Roster) else Roster.from_json(roster))
+
+
+def _name(argument: str, value: str | PathLike[str]) -> str:
+    try:
+        if b"\0" not in fsencode(value):
+            return fsdecode(value)
+    except (TypeError, UnicodeError) as error:
+        raise InputError(f"`{argument}` must be a name or a path: {error}") from error
+    raise InputError(f"`{argument}` holds a NUL character, which no file's name can")
+
+
+def _listed(argument: str, values: Iterable[_Item]) -> Iterable[_Item]:
+    """Text and mappings can be iterated too, but one that is given here was meant as a single item."""
+    if isinstance(values, str | bytes | Mapping | BaseModel) or not isinstance(values, Iterable):
+        raise InputError(f"`{argument}` must be a list, and is a {type(values).__name__}")
+    return values
+
+
+def _fields_of(claim: Any) -> Any:
+    """What `dict` takes, such as a row of pandas. Anything else becomes an `invalid` row."""
+    try:
+        return dict(claim)
+    except (TypeError, ValueError):
+        return claim
+
+
+def _partials(given: Iterable[Partial | bytes]) -> list[Partial | bytes]:
+    partials = list(_listed("partials", given))
+    for number, each in enumerate(partials, 1):
+        if not isinstance(each, Partial | bytes):
+            raise InputError(f"partial {number} must be a `Partial` or its bytes, and is a {type(each).__name__}")
+    return partials

@@ -10,9 +10,10 @@ from farm.errors import RunError
 
 
 def open_database(path: Path, version: int, schema: str, remedy: str = "") -> sqlite3.Connection:
+    """Any thread may use the connection, but only one at a time."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with naming_faults(path, remedy):
-        database = sqlite3.connect(path, timeout=60)
+        database = sqlite3.connect(path, timeout=60, check_same_thread=False)
         (found,) = database.execute("PRAGMA user_version").fetchone()
         if found not in (0, version):
             raise RunError(f"{path} has format version {found}; this release reads version {version}")

@@ -1,8 +1,12 @@
 """Failures that a user can act on. The message names the cause."""
 
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-class FarmError(Exception):
-    exit_status: int
+from evidence_store.errors import FarmError
+
+__all__ = ["FarmError", "InputError", "RunError", "file_errors"]
 
 
 class InputError(FarmError):
@@ -14,4 +18,13 @@ class InputError(FarmError):
 class RunError(FarmError):
     """The work could not be finished."""
 
-    exit_status = 1
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    """Turns the failure of a file or a disk, wherever it comes up, into a `RunError`."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"cannot use {error.filename}: {error.strerror}" if error.filename else str(error)) from error
+    except sqlite3.DatabaseError as error:
+        raise RunError(str(error)) from error

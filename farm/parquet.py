@@ -1,4 +1,4 @@
-"""Parquet files that carry a format version and are written atomically."""
+"""Parquet files that carry a format version. They are written atomically, and read and written a piece at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -9,10 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from committee.codec import FormatError
-from evidence_store.files import write_atomically
+from evidence_store.files import atomic_file
 
 VERSION = 1
-_ROWS_A_TABLE = 32768
+_ROWS_A_TABLE = 4096
+_ROW_GROUP_BYTES = 4 * 2**20
+_READ_BYTES = 2**18
 _VERSION_KEY = b"astral-version"
 
 
@@ -20,28 +22,45 @@ def versioned_schema(**columns: pa.DataType) -> pa.Schema:
     return pa.schema(columns, metadata={_VERSION_KEY: str(VERSION)})
 
 
-def tables_of(rows: Iterable[dict[str, Any]], schema: pa.Schema) -> Iterator[pa.Table]:
-    """A few rows at a time, since Python's objects take many times the room of Arrow's."""
+def tables_of(rows: Iterable[tuple[Any, ...]], schema: pa.Schema) -> Iterator[pa.Table]:
+    """Each row has the schema's columns, in order. Python's objects take many times the room of Arrow's."""
     remaining = iter(rows)
     while part := list(islice(remaining, _ROWS_A_TABLE)):
-        yield pa.Table.from_pylist(part, schema=schema)
+        columns = zip(zip(*part, strict=True), schema.types, strict=True)
+        yield pa.table([pa.array(values, kind) for values, kind in columns], schema=schema)
+
+
+def rows_of(table: pa.Table) -> Iterator[tuple[Any, ...]]:
+    return zip(*(column.to_pylist() for column in table.columns), strict=True)
 
 
 def write_parquet(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-    sink = pa.BufferOutputStream()
-    with pq.ParquetWriter(sink, schema, compression="zstd", write_page_checksum=True) as writer:
+    """Small tables share a row group, since readers and writers hold every group's description in memory."""
+    with atomic_file(path) as file, pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as out:
+        group, size = [], 0
         for table in tables:
-            writer.write_table(table)
-    write_atomically(path, sink.getvalue().to_pybytes())
+            group.append(table)
+            if (size := size + table.nbytes) >= _ROW_GROUP_BYTES:
+                out.write_table(pa.concat_tables(group))
+                group, size = [], 0
+        if group:
+            out.write_table(pa.concat_tables(group))
 
 
-def read_parquet(path: Path, schema: pa.Schema, only: Sequence[str] = ()) -> pa.Table:
+def open_parquet(path: Path) -> pq.ParquetFile:
+    """Without these settings Arrow reads whole column chunks, and keeps them."""
+    return pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False, buffer_size=_READ_BYTES)
+
+
+def read_parquet(path: Path, schema: pa.Schema, only: Sequence[str] = ()) -> Iterator[pa.Table]:
     columns: list[Any] = list(only or schema.names)
+    wanted = schema.empty_table().select(columns).schema
     try:
-        table = pq.ParquetFile(path, page_checksum_verification=True).read(columns)
-        version = (table.schema.metadata or {}).get(_VERSION_KEY, str(VERSION).encode()).decode()
-        if version != str(VERSION):
-            raise FormatError(f"{path} has format version {version}; this release reads version {VERSION}")
-        return table.select(columns).cast(schema.empty_table().select(columns).schema)
+        with open_parquet(path) as file:
+            version = (file.schema_arrow.metadata or {}).get(_VERSION_KEY, str(VERSION).encode()).decode()
+            if version != str(VERSION):
+                raise FormatError(f"{path} has format version {version}; this release reads version {VERSION}")
+            for batch in file.iter_batches(_ROWS_A_TABLE, columns=columns, use_threads=False):
+                yield pa.Table.from_batches([batch]).select(columns).cast(wanted)
     except (OSError, KeyError, UnicodeDecodeError, pa.ArrowException) as error:
         raise FormatError(f"cannot read {path}: {error}") from error

@@ -40,11 +40,11 @@ Reports = dict[str, dict[str, Any]]
 
 
 def keep(folder: Path, run: Run) -> None:
-    rows = run.judgments().to_pylist()
-    for window in (window for row in rows for window in row["windows"]):
-        # A reply can quote the data set. An empty one still counts towards the parse-failure rate.
-        if window["reply"] is not None:
-            window["reply"] = ""
+    # A reply can quote the data set. An empty one still counts towards the parse-failure rate.
+    rows = (
+        row._replace(windows=tuple(each._replace(reply=each.reply and "") for each in row.windows))
+        for row in run.judgments()
+    )
     write_parquet(folder / JUDGMENTS, judgments.SCHEMA, tables_of(rows, judgments.SCHEMA))
     members = run.roster.members
     origins = "".join(f"# {m.name}: {m.model} at {m.revision}, {m.engine}, {m.precision}\n" for m in members)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from committee.events import Question
 from evidence_store.decision import Case
 from evidence_store.snapshot import Passage, Snapshot
-from farm.cluster.pool import ActorPool, Judgments
+from farm.cluster.pool import ActorPool
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget, Judgment, ModelSpec
-from farm.engines.jobs import Job
-from farm.engines.registry import load_engine
+from farm.engines.jobs import Job, Judgments
+from farm.engines.registry import REFERENCE, load_engine
 from farm.errors import RunError
-from farm.judging.models import Model
+from farm.judging.models import LocalModel
 from farm.judging.prompting import Prompter
 from farm.progress import Reporter
 
@@ -46,7 +46,7 @@ class Comparison:
 
 
 def compare_with_reference(
-    models: Sequence[Model], pool: ActorPool, cores: int, reporter: Reporter
+    models: Sequence[LocalModel], pool: ActorPool, cores: int, reporter: Reporter
 ) -> list[Comparison]:
     """The reference runs here, on the CPU, in float32, one prompt at a time. No cache is read or written."""
     jobs = {model.spec: _jobs(model) for model in models}
@@ -61,7 +61,7 @@ def compare_with_reference(
     return comparisons
 
 
-def _jobs(model: Model) -> list[Job]:
+def _jobs(model: LocalModel) -> list[Job]:
     prompter = Prompter(model, load_policy("default").inference)
     snapshot = Snapshot(tuple(map(Passage, _FERRY)))
     return [job for claim in _CLAIMS for job in prompter.ask(Question(Case.of("", claim, snapshot, b""))).jobs]
@@ -70,7 +70,7 @@ def _jobs(model: Model) -> list[Job]:
 def _largest_gap(spec: ModelSpec, jobs: Sequence[Job], placed: Judgments, cores: int) -> float:
     if not jobs:
         raise RunError(f"the context of {spec.model} is too short for the test prompts")
-    reference = load_engine(replace(spec, engine="torch", precision="float32"), DeviceBudget(threads=cores))
+    reference = load_engine(replace(spec, engine=REFERENCE, precision="float32"), DeviceBudget(threads=cores))
     gaps: list[float] = []
     for job in jobs:
         if isinstance(answer := placed[job.key], str):

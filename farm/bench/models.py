@@ -1,7 +1,6 @@
 """The benchmarks that run a model."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from statistics import fmean
 
@@ -10,21 +9,21 @@ from evidence_store.snapshot import Passage, Snapshot
 from farm.bench.peers import on_engine, on_transformers
 from farm.bench.ratios import Ratio, alone, cold_home, timed
 from farm.claims.reading import Claims
-from farm.claims.rows import Content, Row
+from farm.claims.rows import Content, Row, case_of
 from farm.cluster.connection import Cluster
 from farm.cluster.placement import plan
 from farm.config.committees import AssessorConfig, CommitteeConfig
 from farm.config.policies import PolicyFile, load_policy
-from farm.coordinator.verify import Verification, case_of
+from farm.coordinator.verifier import open_verifier
 from farm.engines.base import DeviceBudget, Judgment
 from farm.engines.jobs import Job, TimedJudgment
-from farm.judging.assessors import Assessors
-from farm.judging.models import Model, resolve_model
-from farm.judging.prompting import Prompter, PromptSet
-from farm.judging.table import assessment_of
+from farm.engines.registry import REFERENCE
+from farm.judging.base import PromptSet
+from farm.judging.models import LocalModel, resolve_model
+from farm.judging.prompting import Prompter
 from farm.progress import Reporter
 
-_RATE = "claims a second"
+_RATE, _VLLM = "claims a second", "vllm"
 _WARM_UP = Row("warm-up", "", Content("The kettle is hot.", Snapshot((Passage("The kettle has just boiled."),))))
 
 
@@ -46,7 +45,7 @@ class ModelBench:
 
     @property
     def suits_vllm(self) -> bool:
-        return self._model.spec.kind == "chat" and self._devices[0].has_vllm
+        return self._model.spec.kind == "chat" and _VLLM in self._devices[0].engines
 
     def against_generation(self) -> Iterator[Ratio]:
         jobs = _jobs(self._prompt_sets(self._model, load_policy("paper")))
@@ -56,7 +55,7 @@ class ModelBench:
         yield self._rates(f"the farm, `default` policy, {self._model.spec.precision}", "generate", ours, seconds, note)
 
     def against_transformers(self) -> Iterator[Ratio]:
-        model = self._resolved("torch")
+        model = self._resolved(REFERENCE)
         prompt_sets, budget = self._prompt_sets(model, self._default), self._budget(model)
         expected, theirs = alone(on_transformers, model.spec, budget, _jobs(prompt_sets))
         found, ours = alone(on_engine, model.spec, budget, _jobs(prompt_sets))
@@ -65,13 +64,13 @@ class ModelBench:
         yield self._rates(f"torch engine, {model.spec.precision}", "plain transformers", ours, theirs, note)
 
     def against_vllm(self) -> Iterator[Ratio]:
-        on_torch, on_vllm = self._resolved("torch"), self._resolved("vllm")
+        on_torch, on_vllm = self._resolved(REFERENCE), self._resolved(_VLLM)
         jobs = _jobs(self._prompt_sets(on_vllm, self._default))
         _, bare = alone(on_engine, on_vllm.spec, self._budget(on_vllm), jobs)
         _, ours = alone(on_engine, on_torch.spec, self._budget(on_torch), jobs)
         yield self._rates(f"torch engine, {on_torch.spec.precision}", f"vLLM, {on_vllm.spec.precision}", ours, bare)
         for screens, note in ((False, "the same prompts"), (True, "with the screen's model as well")):
-            farm, inside = self._farm_seconds(self._assessor.model_copy(update={"engine": "vllm"}), screens=screens)
+            farm, inside = self._farm_seconds(self._assessor.model_copy(update={"engine": _VLLM}), screens=screens)
             # Unlike the ratio, this share does not move with the machine's speed between the two timings.
             share = f"{note}; {inside / farm:.1%} of its time is in vLLM"
             yield self._rates("the farm on vLLM", "bare LLM.generate", farm, bare, share)
@@ -80,20 +79,20 @@ class ModelBench:
         claims = len(self._claims.rows)
         return Ratio(f"{self._assessor.name}: {what}", against, claims / ours, claims / theirs, _RATE, note)
 
-    def _resolved(self, engine: str) -> Model:
+    def _resolved(self, engine: str) -> LocalModel:
         return resolve_model(
             self._assessor.model_copy(update={"engine": engine}), self._committee.folder, self._devices
         )
 
-    def _budget(self, model: Model) -> DeviceBudget:
+    def _budget(self, model: LocalModel) -> DeviceBudget:
         return plan([model.footprint], self._devices)[0].slots[0].budget
 
-    def _prompt_sets(self, model: Model, policy: PolicyFile) -> list[PromptSet]:
+    def _prompt_sets(self, model: LocalModel, policy: PolicyFile) -> list[PromptSet]:
         prompter, committed = Prompter(model, policy.inference), policy.committed()
-        return [prompter.ask(Question(case)) for row in self._claims.rows if (case := case_of(row, committed))]
+        return [prompter.ask(Question(case)) for row in self._claims.rows if (case := case_of(row, committed.hash))]
 
     def _labels(
-        self, model: Model, prompt_sets: Sequence[PromptSet], judgments: Sequence[Judgment]
+        self, model: LocalModel, prompt_sets: Sequence[PromptSet], judgments: Sequence[Judgment]
     ) -> list[bool | None]:
         prompter = Prompter(model, self._default.inference)
         answers, labels = (TimedJudgment(judgment, 0) for judgment in judgments), list[bool | None]()
@@ -106,18 +105,13 @@ class ModelBench:
 
     def _farm_seconds(self, assessor: AssessorConfig, *, screens: bool) -> tuple[float, float]:
         """All of `astral verify` after its start, and the part of that which the assessor's engine took."""
-        inference = self._default.inference if screens else self._default.inference.model_copy(update={"screen": None})
-        policy = self._default.model_copy(update={"inference": inference}).committed()
+        changes = {"calibrated": False} | ({} if screens else {"screen": None})
+        policy = self._default.model_copy(update={"inference": self._default.inference.model_copy(update=changes)})
         committee = replace(self._committee, assessors=(assessor,))
-        with (
-            cold_home() as home,
-            closing(Cluster(home)) as cluster,
-            closing(Assessors(committee, inference, cluster, self._reporter)) as panel,
-        ):
-            Verification(replace(self._claims, rows=(_WARM_UP,)), panel, policy).run(home / "warm", self._reporter)
-            run, seconds = timed(lambda: Verification(self._claims, panel, policy).run(home / "run", self._reporter))
-            assessments = map(assessment_of, run.judgments().to_pylist())
-            return seconds, sum(reading.seconds for assessment in assessments for reading in assessment.readings)
+        with cold_home() as home, open_verifier(committee, policy, None, self._reporter) as verifier:
+            verifier.verify(replace(self._claims, rows=(_WARM_UP,)), home / "warm")
+            run, seconds = timed(lambda: verifier.verify(self._claims, home / "run"))
+            return seconds, sum(window.seconds for row in run.judgments() for window in row.windows)
 
 
 def _jobs(prompt_sets: Sequence[PromptSet]) -> list[Job]:

@@ -27,9 +27,9 @@ class Calibrated:
     """The chosen point on the held-out claims, if there was a target."""
 
 
-def divide(answers: LabelledAssessments, target: float | None, seed: int) -> Halves:
+def divide(table: LabelledAssessments, target: float | None, seed: int) -> Halves:
     """Needs no model, so a hopeless request is refused before any runs."""
-    items = answers.items
+    items = table.items
     halves = Halves(range(len(items)), ())
     if target is not None:
         # A repeated claim stays on one side, and is one trial there.
@@ -53,18 +53,18 @@ def divide(answers: LabelledAssessments, target: float | None, seed: int) -> Hal
 
 
 def calibrate(
-    panel: Assessors, answers: LabelledAssessments, halves: Halves, name: str, rules: Rules, target: float | None
+    assessors: Assessors, table: LabelledAssessments, halves: Halves, name: str, rules: Rules, target: float | None
 ) -> Calibrated:
-    assessors = panel.committee.assessors
-    seats = range(len(assessors))
-    gather_known(panel, answers, seats)
+    entries = assessors.committee.assessors
+    seats = range(len(entries))
+    gather_known(assessors, table, seats)
     fitted_on = f"{len(halves.fitting):,} claims of {name}"
-    fits = {seat: fit(answers, seat, halves.fitting, fitted_on, panel.fingerprint(seat)) for seat in seats}
-    warnings = list(flags(answers, assessors, fits))
+    fits = {seat: fit(table, seat, halves.fitting, fitted_on, assessors.seats[seat].fingerprint) for seat in seats}
+    warnings = list(flags(table, entries, fits))
     if target is None:
         return Calibrated(fits, warnings, None)
-    thresholds = Thresholds([assessor.family for assessor in assessors], rules)
-    met, missed = walk(answers, halves.held_out, {s: f.calibration for s, f in fits.items()}, thresholds, target)
+    thresholds = Thresholds([entry.family for entry in entries], rules)
+    met, missed = walk(table, halves.held_out, {s: f.calibration for s, f in fits.items()}, thresholds, target)
     # Accepting nothing meets any target, and is no operating point.
     if met is None or not met.true_accepted:
         why = f"At {missed.pass_from} the {CONFIDENCE:.0%} bound is already {missed.bound:.3f}." if missed else ""

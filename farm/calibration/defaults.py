@@ -1,54 +1,74 @@
-"""Gives each seat its calibration: its own, one that ships for its model, or one fitted on the probes."""
+"""Gives each seat its calibration: its own, one that ships for its model, or one fitted on the built-in probes."""
 
+from collections.abc import Iterable
 from itertools import combinations
+from pathlib import Path
 
-from committee.policy import Policy
+from farm.claims.labelled import LabelledClaims, take_labelled
+from farm.claims.reading import Claims, read_claims
 from farm.config.calibration import Calibration
 from farm.config.committees import load_committee
 from farm.config.files import shipped
+from farm.config.policies import PolicyFile
 from farm.judging.assessors import Assessors
+from farm.judging.labelled import Item, LabelledAssessments
 from farm.progress import Reporter
 
+PROBES = "the built-in, model-labelled probes"
 
-def choose_calibrations(panel: Assessors, policy: Policy, reporter: Reporter) -> dict[int, Calibration]:
-    """A recording is taken as it is, unless its entry has a calibration."""
-    assessors = panel.committee.assessors
+
+def read_probes() -> Claims:
+    return read_claims(Path(__file__).with_name("probes.jsonl"))
+
+
+def empty_table(sources: Iterable[LabelledClaims]) -> LabelledAssessments:
+    return LabelledAssessments([Item(supported, {"clean": case}) for each in sources for case, supported in each.cases])
+
+
+def choose_calibrations(assessors: Assessors, policy: PolicyFile, reporter: Reporter) -> dict[int, Calibration]:
+    """By seat. A recording is taken as it is, unless its entry has a calibration."""
+    if not policy.inference.calibrated:
+        return {}
+    entries = assessors.committee.assessors
     known = {
-        assessor.calibration.fitted_for: assessor.calibration
-        for name in (shipped("committees") if panel.specs else ())
-        for assessor in load_committee(name).assessors
-        if assessor.calibration is not None
+        entry.calibration.fitted_for: entry.calibration
+        for name in (shipped("committees") if assessors.specs else ())
+        for entry in load_committee(name).assessors
+        if entry.calibration is not None
     }
-    settled = {}
-    for seat, assessor in enumerate(assessors):
-        own, wanted = assessor.calibration, panel.fingerprint(seat)
+    chosen = {}
+    for seat, assessor in enumerate(assessors.seats):
+        own, wanted = assessor.config.calibration, assessor.fingerprint
         if own is not None and (wanted is None or own.fitted_for == wanted):
-            settled[seat] = own
+            chosen[seat] = own
             continue
         if own is not None:
-            reporter.note(f"The calibration of {assessor.name} is for another model or prompt, and is not used.")
+            reporter.note(f"The calibration of {assessor.config.name} is for another model or prompt, and is not used.")
         if wanted is not None and wanted in known:
-            settled[seat] = known[wanted]
-    if missing := [seat for seat in panel.specs if seat not in settled]:
-        return settled | _from_probes(panel, missing, policy, reporter)
-    for (one, spec), (other, its) in combinations(panel.specs.items(), 2):
-        if spec.revision == its.revision and not assessors[one].is_kin(assessors[other]):
-            names = f"{assessors[one].name} and {assessors[other].name}"
+            chosen[seat] = known[wanted]
+    if missing := [seat for seat in assessors.specs if seat not in chosen]:
+        return chosen | _from_probes(assessors, missing, policy, reporter)
+    for (one, spec), (other, its) in combinations(assessors.specs.items(), 2):
+        if spec.revision == its.revision and not entries[one].is_kin(entries[other]):
+            names = f"{entries[one].name} and {entries[other].name}"
             reporter.note(f"Warning: {names} claim different families, but answer alike: they are one model.")
-    return settled
+    return chosen
 
 
-def _from_probes(panel: Assessors, seats: list[int], policy: Policy, reporter: Reporter) -> dict[int, Calibration]:
+def _from_probes(
+    assessors: Assessors, seats: list[int], policy: PolicyFile, reporter: Reporter
+) -> dict[int, Calibration]:
     # These bring in scipy, which a calibrated committee does without.
     from farm.calibration.diagnostics import flags
     from farm.calibration.fitting import fit, gather_known
-    from farm.calibration.known import PROBES, answers_for, known_splits, read_probes
 
-    assessors = panel.committee.assessors
-    reporter.note(f"Calibrating {', '.join(assessors[seat].name for seat in seats)} on {PROBES}.")
-    answers = answers_for(known_splits([read_probes()], policy))
-    gather_known(panel, answers, list(panel.specs))
-    fits = {seat: fit(answers, seat, range(len(answers.items)), PROBES, panel.fingerprint(seat)) for seat in seats}
-    for flag in flags(answers, assessors, fits):
+    entries = assessors.committee.assessors
+    reporter.note(f"Calibrating {', '.join(entries[seat].name for seat in seats)} on {PROBES}.")
+    table = empty_table([take_labelled(read_probes(), policy.committed().hash, None, 0)])
+    gather_known(assessors, table, list(assessors.specs))
+    fits = {
+        seat: fit(table, seat, range(len(table.items)), PROBES, assessors.seats[seat].fingerprint) for seat in seats
+    }
+    for flag in flags(table, entries, fits):
         reporter.note(f"Warning: {flag}")
     return {seat: found.calibration for seat, found in fits.items()}

@@ -8,27 +8,26 @@ import numpy as np
 from farm.calibration.fitting import FEWEST_OF_A_CLASS, Fit, raw_log_odds
 from farm.config.committees import AssessorConfig
 from farm.judging.labelled import LabelledAssessments
-from farm.scoring.error_rates import supported_flags
 
 ALIKE_FROM = 0.9
 _LEAST_SPREAD = 1e-6
 
 
-def flags(answers: LabelledAssessments, assessors: Sequence[AssessorConfig], fits: Mapping[int, Fit]) -> Iterator[str]:
+def flags(table: LabelledAssessments, assessors: Sequence[AssessorConfig], fits: Mapping[int, Fit]) -> Iterator[str]:
     for seat, found in fits.items():
         if found.at_chance:
             how = "it answered too few claims" if found.auc is None else f"AUC {found.auc:.2f}"
             yield f"{assessors[seat].name} is at chance ({how}), so it will vote UNSURE. Seat a better model."
-    for one, other in combinations(sorted({key.assessor for key in answers.assessments}), 2):
+    for one, other in combinations(sorted({key.assessor for key in table.assessments}), 2):
         first, second = assessors[one], assessors[other]
-        if not first.is_kin(second) and (correlation := likeness(answers, one, other)) >= ALIKE_FROM:
+        if not first.is_kin(second) and (correlation := likeness(table, one, other)) >= ALIKE_FROM:
             yield f"{first.name} and {second.name} claim different families, but answer alike (r = {correlation:.2f})."
 
 
-def likeness(answers: LabelledAssessments, one: int, other: int) -> float:
+def likeness(table: LabelledAssessments, one: int, other: int) -> float:
     """The correlation of their log-odds within each class, since any two good assessors agree across the classes."""
-    values = np.array([raw_log_odds(answers, seat, range(len(answers.items))) for seat in (one, other)])
-    answered, supported = ~np.isnan(values).any(axis=0), supported_flags(answers)
+    values = np.array([raw_log_odds(table, seat, range(len(table.items))) for seat in (one, other)])
+    answered, supported = ~np.isnan(values).any(axis=0), table.supported
     classes = [values[:, answered & side] for side in (supported, ~supported)]
     if min(each.shape[1] for each in classes) < FEWEST_OF_A_CLASS:
         return 0.0

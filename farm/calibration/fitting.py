@@ -1,4 +1,4 @@
-"""Fits each assessor's calibration on claims with known answers."""
+"""Fits each assessor's calibration on claims with known table."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +13,6 @@ from scipy.stats import mannwhitneyu
 from farm.config.calibration import Calibration, log_odds
 from farm.judging.assessors import Assessors
 from farm.judging.labelled import Key, LabelledAssessments, gather
-from farm.scoring.error_rates import supported_flags
 
 Numbers = NDArray[np.float64]
 FEWEST_OF_A_CLASS = 5
@@ -30,31 +29,31 @@ class Fit:
     at_chance: bool
 
 
-def gather_known(panel: Assessors, answers: LabelledAssessments, seats: Sequence[int]) -> None:
+def gather_known(assessors: Assessors, table: LabelledAssessments, seats: Sequence[int]) -> None:
     """Every seat's attestation of each claim, and its triage of each passage that any seat would cite."""
-    attestations = answers.attestation_keys(seats)
-    gather(panel, [(answers, attestations)])
-    cited = {(key.item, vote.passage): None for key in attestations if (vote := answers.assessments[key].opinion)}
-    gather(panel, [(answers, [Key(seat, item, "clean", passage) for seat in seats for item, passage in cited])])
+    attestations = table.attestation_keys(seats)
+    gather(assessors, [(table, attestations)])
+    cited = {(key.item, vote.passage): None for key in attestations if (vote := table.assessments[key].opinion)}
+    gather(assessors, [(table, [Key(seat, item, "clean", passage) for seat in seats for item, passage in cited])])
 
 
-def raw_log_odds(answers: LabelledAssessments, seat: int, items: Sequence[int], *, triage: bool = False) -> Numbers:
+def raw_log_odds(table: LabelledAssessments, seat: int, items: Sequence[int], *, triage: bool = False) -> Numbers:
     """Of support, and NaN where the assessor was silent. Triage is of the passage that it would cite itself."""
     values = []
     for item in items:
-        assessment = answers.assessments[Key(seat, item, "clean")]
+        assessment = table.assessments[Key(seat, item, "clean")]
         if triage and assessment.opinion is not None:
-            assessment = answers.assessments[Key(seat, item, "clean", assessment.opinion.passage)]
+            assessment = table.assessments[Key(seat, item, "clean", assessment.opinion.passage)]
         values.append(np.nan if assessment.probability is None else log_odds(assessment.probability))
     return -np.array(values) if triage else np.array(values)
 
 
-def fit(answers: LabelledAssessments, seat: int, items: Sequence[int], fitted_on: str, fitted_for: str | None) -> Fit:
-    supported = supported_flags(answers)[list(items)]
-    attested = raw_log_odds(answers, seat, items)
+def fit(table: LabelledAssessments, seat: int, items: Sequence[int], fitted_on: str, fitted_for: str | None) -> Fit:
+    supported = table.supported[list(items)]
+    attested = raw_log_odds(table, seat, items)
     auc, at_chance = _skill(attested, supported)
     slope, intercept = _logistic_fit(attested, supported)
-    triage_slope, triage_intercept = _logistic_fit(raw_log_odds(answers, seat, items, triage=True), supported)
+    triage_slope, triage_intercept = _logistic_fit(raw_log_odds(table, seat, items, triage=True), supported)
     # An assessor at chance would pass and fail claims at random. It stays unsure, and dismisses no counter.
     fail_below, pass_from, dismiss_from = (0.0, 1.0, 1.0) if at_chance else (FAIL_BELOW, PASS_FROM, DISMISS_FROM)
     calibration = Calibration(

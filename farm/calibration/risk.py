@@ -3,14 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from scipy.stats import beta
 
+from committee.forecast import Stance, forecast
 from committee.policy import Thresholds
 from committee.tally import Outcome
 from farm.config.calibration import Calibration
 from farm.judging.labelled import LabelledAssessments
-from farm.scoring.scenarios import Scenario
 
 CONFIDENCE = 0.95
 STRICT_TO_LOOSE = (0.999, 0.995, *(percent / 100 for percent in range(99, 4, -1)))
@@ -73,13 +74,19 @@ def _try(
 ) -> Trial:
     moved = {seat: moved_to(calibration, pass_from) for seat, calibration in fitted.items()}
     places = {item: at for at, item in enumerate(items)}
-    answers = LabelledAssessments([raw.items[item] for item in items])
+    table = LabelledAssessments([raw.items[item] for item in items])
     for key, assessment in raw.assessments.items():
         if key.item in places:
             placed = assessment.calibrated(raw.question(key), moved[key.assessor])
-            answers.assessments[key._replace(item=places[key.item])] = placed
-    tallies = Scenario(answers, range(thresholds.n), None, frozenset(), 0).forecasts(thresholds)
-    outcomes = zip(answers.items, tallies, strict=True)
-    accepted = [item.supported for item, tally in outcomes if tally.verdict().outcome is Outcome.STABLE]
-    supported = sum(item.supported for item in answers.items)
+            table.assessments[key._replace(item=places[key.item])] = placed
+
+    def is_accepted(item: int) -> bool:
+        stances = [
+            Stance(table.attestations(seat, "clean")[item], partial(table.triage, seat, item, "clean"))
+            for seat in range(thresholds.n)
+        ]
+        return forecast(thresholds, stances).verdict().outcome is Outcome.STABLE
+
+    accepted = [item.supported for at, item in enumerate(table.items) if is_accepted(at)]
+    supported = sum(item.supported for item in table.items)
     return Trial(pass_from, accepted.count(False), len(items) - supported, accepted.count(True), supported)

@@ -1,109 +1,83 @@
 """Reads a file of any format into rows. A bad row is kept, with what is wrong, and the rest go on."""
 
 import random
-from collections.abc import Callable, Iterable, Sequence
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from evidence_store.decision import MAX_CLAIM_CHARACTERS
+from evidence_store.scratch import DiskMap
+from farm.claims.detection import choose_format
 from farm.claims.formats import Format
 from farm.claims.readers import averitec, native, pubhealth, scifact, wikipedia
-from farm.claims.rows import MAX_PASSAGES, Content, Fields, Row, Unusable, scalar_of
+from farm.claims.rows import MAX_PASSAGES, Content, Fields, Row, Rows, Unusable, scalar_of
 from farm.claims.sources import Sources
-from farm.claims.tables import RawRow, object_row, read_table, read_text
-from farm.errors import InputError
+from farm.claims.spool import SpooledRows
+from farm.claims.tables import RawRow, Table, object_row, open_table
 
 MAX_ID_CHARACTERS = 200
 MAX_EVIDENCE_CHARACTERS = 1_000_000
 MAX_PAGE_CHARACTERS = 20_000_000
 
-# Beside `claim`, the column that each format cannot do without. Those that others share come last.
-_TELLING_COLUMN = {
-    Format.AVERITEC: "questions",
-    Format.CLIMATE_FEVER: "evidences",
-    Format.PUBHEALTH: "main_text",
-    Format.SCIFACT: "cited_doc_ids",
-    Format.CLAIMS: "evidence",
-    Format.FEVER: "evidence",
-}
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
 class Claims:
     name: str
     format: Format
-    rows: tuple[Row, ...]
+    rows: Rows
 
 
 def read_claims(
     path: Path, given: Format | None = None, sources: Sources | None = None, limit: int | None = None, seed: int = 0
 ) -> Claims:
-    """With `limit` it takes the same rows as `sample`, and fetches nothing for the others."""
-    if path.suffix.lower() == ".tsv" and pubhealth.is_pubhealth(text := read_text(path)):
-        raw = list(pubhealth.split_rows(text))
-    else:
-        raw = read_table(path)
-    if not raw:
-        raise InputError(f"{path} holds no claims")
-    columns = {name for row in raw for name in row.fields}
-    chosen = given or _detect(columns, raw)
-    if missing := [name for name in ("claim", _TELLING_COLUMN[chosen]) if name not in columns]:
-        found = ", ".join(sorted(columns)[:20]) or f"none ({raw[0].where}: {raw[0].problem})"
-        raise InputError(f"{path} has no `{missing[0]}` field, which the {chosen} format needs. Found: {found}")
+    """Reads to the end of the file, so that a fault anywhere in it is found before any work is done.
+
+    With `limit` it takes the same rows as `sample`, and fetches nothing for the others.
+    """
+    table: Table = partial(pubhealth.split_rows, path) if pubhealth.is_pubhealth(path) else open_table(path)
+    chosen, count = choose_format(path, table(), given)
     read_row = _row_reader(chosen, path, sources or Sources())
     id_column = "claim_id" if chosen in (Format.CLIMATE_FEVER, Format.PUBHEALTH) else "id"
-    return Claims(path.name, chosen, _read_rows(raw, _sampled(len(raw), limit, seed), id_column, read_row))
+    rows = _read_rows(_sampled(table(), count, limit, seed), id_column, read_row)
+    return Claims(path.name, chosen, SpooledRows(rows))
 
 
-def given_claims(items: Sequence[Any], sources: Sources | None = None) -> Claims:
+def given_claims(items: Iterable[Any], sources: Sources | None = None) -> Claims:
     """Rows in the `claims` format that come from a program, and not from a file."""
-    raw = [object_row(f"item {number}", item) for number, item in enumerate(items, 1)]
+    raw = (object_row(f"item {number}", item) for number, item in enumerate(items, 1))
     read_row = partial(native.read_row, cells=False, sources=sources or Sources())
-    return Claims("a program", Format.CLAIMS, _read_rows(raw, range(len(raw)), "id", read_row))
+    return Claims("a program", Format.CLAIMS, SpooledRows(_read_rows(enumerate(raw), "id", read_row)))
 
 
 def _read_rows(
-    raw: Sequence[RawRow], positions: Iterable[int], id_column: str, read_row: Callable[[Fields], Content]
-) -> tuple[Row, ...]:
-    first_use: dict[str, str] = {}
-    rows = []
-    for position in positions:
-        row = _read(raw[position], str(position), id_column, read_row)
-        if row.content is not None and first_use.setdefault(row.id, row.where) != row.where:
-            row = replace(row, content=None, problem=f"the id {row.id} is already used by {first_use[row.id]}")
-        rows.append(row)
-    return tuple(rows)
+    raw: Iterable[tuple[int, RawRow]], id_column: str, read_row: Callable[[Fields], Content]
+) -> Iterator[Row]:
+    first_use: DiskMap[str] = DiskMap()
+    for position, entry in raw:
+        row = _read(entry, str(position), id_column, read_row)
+        if row.content is not None and not first_use.add(row.id, row.where):
+            row = replace(row, content=None, problem=f"the id {row.id} is already used by {first_use.get(row.id)}")
+        yield row
 
 
 def sample(claims: Claims, limit: int | None, seed: int) -> Claims:
-    """A random sample in file order. With one seed, a smaller sample lies within a larger one."""
-    return replace(claims, rows=tuple(claims.rows[at] for at in _sampled(len(claims.rows), limit, seed)))
+    """A random sample in file order, in memory. With one seed, a smaller sample lies within a larger one."""
+    return replace(claims, rows=tuple(row for _, row in _sampled(claims.rows, len(claims.rows), limit, seed)))
 
 
-def _sampled(count: int, limit: int | None, seed: int) -> list[int]:
-    positions = list(range(count))
+def _sampled(rows: Iterable[_Item], count: int, limit: int | None, seed: int) -> Iterator[tuple[int, _Item]]:
+    """Each with its position among all the rows."""
+    if limit is None:
+        return enumerate(rows)
+    positions = array("I", range(count))
     random.Random(seed).shuffle(positions)
-    return sorted(positions[:limit])
-
-
-def _detect(columns: set[str], raw: Sequence[RawRow]) -> Format:
-    if raw[0].fields.get("verifiable") in ("VERIFIABLE", "NOT VERIFIABLE") or (
-        columns == {"claim", "evidence", "label"} and _is_feverlite(raw)
-    ):
-        return Format.FEVER
-    # A user's own extra column must not turn a claims file into a benchmark.
-    if "evidence" in columns and "cited_doc_ids" not in columns:
-        return Format.CLAIMS
-    return next((name for name, column in _TELLING_COLUMN.items() if column in columns), Format.CLAIMS)
-
-
-def _is_feverlite(raw: Sequence[RawRow]) -> bool:
-    """It has the columns of a claims file, but FEVER's labels and FEVER's spelling of brackets."""
-    labelled = all(row.fields.get("label") in ("SUPPORTS", "REFUTES", None) for row in raw)
-    lists = [evidence for row in raw if isinstance(evidence := row.fields.get("evidence"), list)]
-    return labelled and any("-LRB-" in str(evidence) for evidence in lists)
+    taken = set(positions[:limit])
+    return ((position, row) for position, row in enumerate(rows) if position in taken)
 
 
 def _row_reader(chosen: Format, path: Path, sources: Sources) -> Callable[[Fields], Content]:

@@ -1,9 +1,11 @@
 """A claim as it was read, whatever the file's format."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 from unicodedata import normalize
 
+from evidence_store.decision import Case
 from evidence_store.snapshot import Snapshot
 
 Fields = dict[str, Any]
@@ -42,6 +44,20 @@ class Row:
         """The gold answer, if the row has one."""
         label = None if self.content is None else self.content.label
         return None if label is None else is_supported(label)
+
+
+class Rows(Protocol):
+    """Rows in order, which can be gone through any number of times. They may be on disk."""
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Row]: ...
+
+
+def case_of(row: Row, policy_hash: bytes) -> Case | None:
+    """What the committee is given. An unusable row has none."""
+    content = row.content
+    return None if content is None else Case.of(row.id, content.claim, content.snapshot, policy_hash)
 
 
 def text_of(fields: Fields, key: str, default: str | None = None) -> str:

@@ -1,23 +1,26 @@
-"""JSON Lines, JSON, CSV, TSV and Parquet files as rows of named fields."""
+"""JSON Lines, JSON, CSV, TSV and Parquet files as rows of named fields. All but JSON are read a row at a time."""
 
 import csv
-import io
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from farm.claims.rows import Fields
 from farm.errors import InputError
+from farm.parquet import open_parquet
 
 MAX_FILE_BYTES = 4 * 2**30
 # A sheet may have a title and some blank rows above its header.
 _HEADER_SEARCH_LINES = 20
+# A row may hold a megabyte of evidence.
+_PARQUET_ROWS = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,45 +30,61 @@ class RawRow:
     problem: str | None = None
 
 
+Table = Callable[[], Iterator[RawRow]]
+"""Each call goes through the rows anew."""
+
+
 def _check_size(path: Path, size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise InputError(f"{path} holds more than {MAX_FILE_BYTES:,} bytes; split it")
 
 
-def read_text(path: Path) -> str:
+@contextmanager
+def _text_file(path: Path) -> Iterator[TextIO]:
     try:
         _check_size(path, path.stat().st_size)
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        with path.open("rb") as raw:
+            line = next((at for at, data in enumerate(raw, 1) if data.decode(errors="ignore").encode() != data), 1)
         raise InputError(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8") from error
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def read_text(path: Path) -> str:
+    with _text_file(path) as file:
+        return file.read()
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    with _text_file(path) as file:
+        yield from file
 
 
 def column_name(name: str) -> str:
     return name.strip().casefold()
 
 
-def read_table(path: Path) -> list[RawRow]:
+def open_table(path: Path) -> Table:
     match path.suffix.lower():
         case ".jsonl" | ".ndjson":
-            return list(json_lines(read_text(path)))
+            return partial(json_lines, path)
         case ".json":
-            return _json_array(path)
+            return _json_array(path).__iter__
         case ".csv" | ".tsv":
-            return list(_sheet(path))
+            return partial(_sheet, path)
         case ".parquet":
-            return _parquet(path)
+            return partial(_parquet, path)
     raise InputError(f"{path}: the name must end in .jsonl, .json, .csv, .tsv or .parquet")
 
 
-def json_lines(text: str) -> Iterator[RawRow]:
-    # Not `splitlines`, which also breaks at characters that JSON allows inside a string.
-    for number, line in enumerate(text.split("\n"), 1):
+def json_lines(path: Path) -> Iterator[RawRow]:
+    for number, line in enumerate(read_lines(path), 1):
         if line.strip():
             try:
-                yield object_row(f"line {number}", json.loads(line))
+                yield object_row(f"line {number}", json.loads(line.removesuffix("\n")))
             except (ValueError, RecursionError) as error:
                 yield RawRow(f"line {number}", {}, f"not JSON: {getattr(error, 'msg', 'too large or deep')}")
 
@@ -73,7 +92,7 @@ def json_lines(text: str) -> Iterator[RawRow]:
 def object_row(where: str, value: Any) -> RawRow:
     if not isinstance(value, dict):
         return RawRow(where, {}, "not an object with named fields")
-    fields = {column_name(key): item for key, item in value.items()}
+    fields = {column_name(str(key)): item for key, item in value.items()}
     return RawRow(where, fields, "two keys differ only in case or spaces" if len(fields) < len(value) else None)
 
 
@@ -90,22 +109,22 @@ def _json_array(path: Path) -> list[RawRow]:
     return [object_row(f"item {number}", item) for number, item in enumerate(document, 1)]
 
 
-def _parquet(path: Path) -> list[RawRow]:
+def _parquet(path: Path) -> Iterator[RawRow]:
     try:
-        file = pq.ParquetFile(path)
-        _check_size(path, sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups)))
-        table = file.read()
-        # Python cannot hold every time that Arrow can.
-        fields = [each.with_type(pa.string()) if pa.types.is_temporal(each.type) else each for each in table.schema]
-        rows = table.cast(pa.schema(fields)).to_pylist()
+        with open_parquet(path) as file:
+            _check_size(path, sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups)))
+            # Python cannot hold every time that Arrow can.
+            fields = [f.with_type(pa.string()) if pa.types.is_temporal(f.type) else f for f in file.schema_arrow]
+            batches = (batch.cast(pa.schema(fields)) for batch in file.iter_batches(_PARQUET_ROWS, use_threads=False))
+            for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
+                yield object_row(f"row {number}", row)
     except (OSError, ValueError, OverflowError, pa.ArrowException) as error:
         raise InputError(f"cannot read {path} as Parquet: {error}") from error
-    return [object_row(f"row {number}", row) for number, row in enumerate(rows, 1)]
 
 
-def _find_header(path: Path, text: str) -> tuple[int, str, list[str]]:
+def _find_header(path: Path) -> tuple[int, str, list[str]]:
     """The first line with a `claim` column beside another, and the separator that shows it."""
-    for number, line in enumerate(islice(io.StringIO(text), _HEADER_SEARCH_LINES), 1):
+    for number, line in enumerate(islice(read_lines(path), _HEADER_SEARCH_LINES), 1):
         for delimiter in "\t,;|":
             header = [column_name(cell) for cell in next(csv.reader([line], delimiter=delimiter), [])]
             named = [name for name in header if name]
@@ -122,14 +141,14 @@ def _quoted(cell: str) -> str:
 
 
 def _sheet(path: Path) -> Iterator[RawRow]:
-    text = read_text(path)
     # Oversized cells are refused row by row, later.
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    header_line, delimiter, header = _find_header(path, text)
-    lines = list(islice(io.StringIO(text), header_line, None))
-    if delimiter == "\t" and all(line.count("\t") == len(header) - 1 for line in lines if line.strip()):
+    csv.field_size_limit(MAX_FILE_BYTES)
+    header_line, delimiter, header = _find_header(path)
+    lines: Iterator[str] = islice(read_lines(path), header_line, None)
+    filled = filter(str.strip, islice(read_lines(path), header_line, None))
+    if delimiter == "\t" and all(line.count("\t") == len(header) - 1 for line in filled):
         # Each line is a whole row, and TSV is often written with no quoting at all.
-        lines = ["\t".join(map(_quoted, line.rstrip("\n").split("\t"))) for line in lines]
+        lines = ("\t".join(map(_quoted, line.rstrip("\n").split("\t"))) for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
     where = f"line {header_line + 1}"
     try:

@@ -1,15 +1,19 @@
 """The entry point: the commands, and the exit status of each kind of failure."""
 
+import gc
 import io
 import os
-import sqlite3
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from typer import Typer
 
 from farm.cli import bench, calibrate, diversity, doctor, inspect, merge, pin, score, serve, verify
 from farm.cli.terminal import log, say
-from farm.errors import FarmError, RunError
+from farm.errors import FarmError, file_errors
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = Typer(
     help="Check claims against evidence with a committee of small models, and audit the verdicts offline.",
@@ -36,21 +40,25 @@ for command in (
     app.command()(command)
 
 
+@contextmanager
+def less_gc() -> Iterator[None]:
+    """A wave is many small objects and no cycles, which the garbage collector would walk again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def main() -> None:
     # The libraries' advice on configs and sequence lengths is for programmers, not for our users.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
-    except Exception as error:
-        from committee.codec import FormatError
-        from evidence_store.store import StoreError
-
-        if not isinstance(error, FarmError | FormatError | StoreError | OSError | sqlite3.DatabaseError):
-            raise
-        cause = (
-            f"cannot use {error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
-        )
-        say(log, f"Error: {cause}", "red")
-        sys.exit(getattr(error, "exit_status", RunError.exit_status))
+        with less_gc(), file_errors():
+            app()
+    except FarmError as error:
+        say(log, f"Error: {error}", "red")
+        sys.exit(error.exit_status)

@@ -10,7 +10,9 @@ from farm.cli import options
 from farm.cli.terminal import log, print_table, reporting, results
 from farm.errors import InputError
 
-_WITH_MODELS, _WITHOUT = ("generation", "engine", "vllm"), ("protocol", "scale", "start-up")
+_WITH_MODELS = ("generation", "engine", "vllm")
+_SUFFIXES = {"scale": ".jsonl", "scale-csv": ".csv", "scale-parquet": ".parquet"}
+_WITHOUT = ("protocol", *_SUFFIXES, "memory", "seats", "score", "start-up")
 
 
 def bench(
@@ -21,17 +23,18 @@ def bench(
         str, Option(metavar="NAME,...", help=f"Of {', '.join(_WITH_MODELS + _WITHOUT)}. By default, all.")
     ] = "",
     limit: Annotated[int, Option(min=1, metavar="N", help="The claims that each model is timed on.")] = 32,
-    recorded: Annotated[int, Option(min=1, metavar="N", help="The claims of protocol; scale adds ten times.")] = 16_000,
+    recorded: Annotated[int, Option(min=1, metavar="N", help="Recorded claims. Some add ten times as many.")] = 16_000,
     seed: options.Seed = options.DEFAULT_SEED,
     as_json: Annotated[bool, Option("--json", help="Print one JSON line for each ratio.")] = False,
 ) -> None:
     """Time the farm beside its peers, on this machine."""
-    from farm.bench import protocol
+    from farm.bench import protocol, scale
     from farm.bench.ratios import Ratio
     from farm.claims.reading import sample
     from farm.cluster.connection import Cluster
-    from farm.coordinator.verifier import choose_committee
+    from farm.engines.registry import Source
     from farm.home import astral_home
+    from farm.judging.seating import choose_committee
     from farm.pins.store import Pins
     from farm.scoring.datasets.catalogue import open_source
 
@@ -50,7 +53,7 @@ def bench(
             from farm.bench.models import ModelBench
 
             seated = choose_committee(committee, Cluster(astral_home()), reporter)
-            for assessor in (assessor for assessor in seated.assessors if assessor.runs_here):
+            for assessor in (assessor for assessor in seated.assessors if assessor.source is Source.LOCAL):
                 reporter.note(f"Timing {assessor.name}.")
                 model = ModelBench(assessor, seated, sample(claims, limit, seed), reporter)
                 ratios += model.against_generation() if "generation" in chosen and model.generates else ()
@@ -59,7 +62,11 @@ def bench(
                     reporter.note(f"{assessor.name} is not timed on vLLM, which takes the extra and a chat model.")
                 ratios += model.against_vllm() if "vllm" in chosen and model.suits_vllm else ()
         ratios += protocol.cost_per_claim(claims, recorded, reporter) if "protocol" in chosen else ()
-        ratios += protocol.scaling(claims, recorded) if "scale" in chosen else ()
+        for name, suffix in _SUFFIXES.items():
+            ratios += scale.growth_of_time(claims, recorded, suffix) if name in chosen else ()
+        ratios += scale.growth_of_memory(claims, recorded) if "memory" in chosen else ()
+        ratios += scale.largest_committee(claims, recorded) if "seats" in chosen else ()
+        ratios += scale.growth_of_scoring(claims, recorded) if "score" in chosen else ()
         ratios += protocol.start_up(claims) if "start-up" in chosen else ()
     for ratio in ratios if as_json else ():
         print(json.dumps(asdict(ratio) | {"ratio": ratio.value}))

@@ -29,15 +29,15 @@ def calibrate(
     """Fit each assessor on labelled claims, and write the calibrated committee."""
     from evidence_store.files import write_atomically
     from farm.calibration import calibrate as calibration
-    from farm.calibration.known import PROBES, answers_for, known_splits, read_probes
+    from farm.calibration.defaults import PROBES, empty_table, read_probes
     from farm.calibration.risk import CONFIDENCE
+    from farm.claims.labelled import take_labelled
     from farm.claims.reading import read_claims
     from farm.config.committees import committee_toml
     from farm.config.policies import load_policy
-    from farm.coordinator.verifier import open_panel
     from farm.home import astral_home
+    from farm.judging.seating import open_assessors
     from farm.pins.store import Pins
-    from farm.scoring.splits import describe_split
 
     policy_file = load_policy(policy)
     if not policy_file.inference.calibrated:
@@ -50,15 +50,14 @@ def calibrate(
         pins = Pins(astral_home(), allow_host or (), reporter)
         sources = [read_claims(file, format_name, pins) for file in files] if files else [read_probes()]
         name = ", ".join(source.name for source in sources) if files else PROBES
-        splits = known_splits(sources, policy_file.committed(), limit, seed)
-        for split in splits:
-            describe_split(split, reporter)
-        answers = answers_for(splits)
-        halves = calibration.divide(answers, max_false_accept, seed)
-        with open_panel(committee, policy_file, ray_address, reporter, raw=True) as panel:
-            found = calibration.calibrate(panel, answers, halves, name, policy_file.rules, max_false_accept)
-            panel.calibrations = {seat: fit.calibration for seat, fit in found.fits.items()}
-            assessors = panel.pinned_assessors()
+        labelled = [take_labelled(source, policy_file.committed().hash, limit, seed) for source in sources]
+        for each in labelled:
+            each.describe(each.claims.name, reporter)
+        table = empty_table(labelled)
+        halves = calibration.divide(table, max_false_accept, seed)
+        with open_assessors(committee, policy_file, ray_address, reporter) as raw:
+            found = calibration.calibrate(raw, table, halves, name, policy_file.rules, max_false_accept)
+            assessors = raw.calibrated({seat: fit.calibration for seat, fit in found.fits.items()}).pinned()
 
     console = results if out else log
     rows = [

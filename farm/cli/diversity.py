@@ -1,6 +1,5 @@
 """`astral diversity`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -28,33 +27,33 @@ def diversity(
     from evidence_store.files import write_atomically
     from farm.config.committees import committee_toml
     from farm.scoring.diversity.analysis import analyse, default_size
-    from farm.scoring.diversity.pool import add_candidates, newcomers, read_candidates
+    from farm.scoring.diversity.candidates import add_candidates, newcomers, read_candidates
     from farm.scoring.diversity.seating import halves
     from farm.scoring.diversity.tables import diversity_tables
 
     # All that can be refused is refused before any model runs.
     if out is not None and out.exists():
         raise InputError(f"{out} exists, and is not overwritten; choose another --out")
-    pool = read_candidates(folder)
-    halves(pool)
-    added = newcomers(pool, add or [])
-    available = pool.seated + sum(len(committee.assessors) for committee in added)
+    candidates = read_candidates(folder)
+    halves(candidates)
+    added = newcomers(candidates, add or [])
+    available = candidates.seated + sum(len(committee.assessors) for committee in added)
     if size is not None and size > available:
         raise InputError(f"--size is {size}, but the pool holds {available} assessors; add more with --add")
     with reporting() as reporter:
-        add_candidates(pool, added, ray_address, reporter)
-        found, winner = analyse(pool, size or default_size(pool), reporter)
+        add_candidates(candidates, added, ray_address, reporter)
+        found, winner = analyse(candidates, size or default_size(candidates), reporter)
     out = out or folder / f"best-{len(winner)}.toml"
     write_atomically(out, committee_toml(winner).encode())
 
     console = log if as_json else results
     if as_json:
-        print(json.dumps(found, indent=2))
+        print(found.as_json("astral-diversity", 1))
     else:
         for table in diversity_tables(found):
             print_table(console, *table)
-    say(console, f"Margin is true acceptance less pooled ASR ({', '.join(found['attacks'])}).")
-    if stood_in := found["triage"]["stood_in"]:
-        needed = found["triage"]["needed"]
+    say(console, f"Margin is true acceptance less pooled ASR ({', '.join(found.attacks)}).")
+    if stood_in := found.triage.stood_in:
+        needed = found.triage.needed
         say(console, f"The run never asked {stood_in:,} of {needed:,} triage questions; the member's vote stood in.")
     say(console, f"The winning committee: {out}")

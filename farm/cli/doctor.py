@@ -23,23 +23,26 @@ def doctor(
     from farm.cluster.placement import plan
     from farm.cluster.pool import ActorPool
     from farm.config.policies import load_policy
-    from farm.coordinator.verifier import choose_committee
     from farm.engines.hub import bytes_to_download
+    from farm.engines.registry import Source
     from farm.home import astral_home
     from farm.judging.models import resolve_model
     from farm.judging.screen import screening_model
+    from farm.judging.seating import choose_committee
 
     with reporting() as reporter, closing(Cluster(astral_home(), ray_address)) as cluster:
         devices = cluster.devices
         names = [f"{index}: {device.name}" for index, device in enumerate(devices)]
         rows: list[list[object]] = [
-            [name, f"{device.free / GIB:.1f}", device.cores, "torch, vllm" if device.has_vllm else "torch"]
+            [name, f"{device.free / GIB:.1f}", device.cores, ", ".join(sorted(device.engines))]
             for name, device in zip(names, devices, strict=True)
         ]
         results.print(table(["device", "GiB free", "cores", "engines"], rows), "")
 
         chosen = choose_committee(committee, cluster, reporter)
-        models = [resolve_model(seat, chosen.folder, devices) for seat in chosen.assessors if seat.runs_here]
+        models = [
+            resolve_model(seat, chosen.folder, devices) for seat in chosen.assessors if seat.source is Source.LOCAL
+        ]
         if models and (screen := load_policy("default").inference.screen) is not None:
             models.append(screening_model(screen.model, screen.revision, devices))
         footprints = list(dict.fromkeys(model.footprint for model in models))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from farm.cli.options import RunFolder
-from farm.cli.terminal import results, say
+from farm.cli.terminal import describe_roster, results, say
 from farm.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def show(
 ) -> None:
     """Show a run's summary, why one claim ended as it did, or what a person must look at."""
     from committee.tally import Outcome
-    from farm.cli.views import print_claim, print_queue, print_summary, print_suspicions, print_verdicts
+    from farm.cli.views import VerdictListing, print_claim, print_queue, print_summary, print_suspicions
     from farm.runs.folder import Run
 
     if outcome is not None and (claim_id is not None or outcome not in list(Outcome)):
@@ -33,7 +33,9 @@ def show(
     if outcome is not None:
         print_queue(results, run, outcome)
     elif claim_id is None:
-        print_verdicts(results, run.verdicts)
+        listing = VerdictListing(results)
+        listing.add(run.verdicts())
+        listing.end()
         print_summary(results, run)
         print_suspicions(results, run)
     else:
@@ -44,7 +46,8 @@ def export(folder: RunFolder, claim_id: Annotated[str, Argument(metavar="ID")]) 
     """Print one claim's verdict as a self-contained JSON bundle."""
     from farm.runs.folder import Run
 
-    print(Run.intact(folder).bundle(claim_id).to_json())
+    run = Run.intact(folder)
+    print(run.bundle(run.row(claim_id)).to_json())
 
 
 def audit(
@@ -72,10 +75,9 @@ def _audit_run(folder: Path, roster: "Roster") -> str:
     from farm.runs.audit import audit_run
     from farm.runs.folder import MERGE
 
-    verdicts = audit_run(folder, roster)
-    certified = sum(verdict.certified for verdict in verdicts)
+    by_certified = audit_run(folder, roster)
     merge = f"; {_audit_document(folder / MERGE, roster)}" if (folder / MERGE).exists() else ""
-    return f"{certified:,} certified; {len(verdicts) - certified:,} consistent, not certified{merge}"
+    return f"{by_certified[True]:,} certified; {by_certified[False]:,} consistent, not certified{merge}"
 
 
 def _audit_document(path: Path, roster: "Roster") -> str:
@@ -110,13 +112,6 @@ def _audit_merge(raw: object, roster: "Roster") -> str:
     uncertified = sum(not bundle.certified for bundle in record.bundles[1:])
     caveat = f" Discarding {uncertified} of its partials is consistent, not certified." if uncertified else ""
     return f"the merge {ending}. Task: {record.task.hash.hex()}.{caveat}{unchecked}"
-
-
-def describe_roster(roster: "Roster") -> str:
-    operator, seats = roster.largest_holding
-    trust = ", so the verdicts rest on its word" if seats > roster.f else ""
-    sizes = f"n = {roster.n}, f = {roster.f}, quorum {roster.q}"
-    return f"Roster {roster.hash.hex()[:16]}: {sizes}. The most seats of one operator: {seats} ({operator}){trust}."
 
 
 def read_roster(path: Path) -> "Roster":

@@ -1,5 +1,6 @@
 """`astral merge`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,9 +29,8 @@ def merge(
     from committee.merging import guard
     from evidence_store.files import write_atomically
     from farm.config.policies import load_policy
-    from farm.coordinator.keys import local_keys, make_roster
     from farm.coordinator.merging import Attester, read_task
-    from farm.coordinator.verifier import open_panel
+    from farm.coordinator.verifier import open_verifier
     from farm.home import astral_home
     from farm.pins.store import Pins
     from farm.runs.folder import MERGE
@@ -45,12 +45,9 @@ def merge(
         if not partials:
             raise InputError("give the partials to merge")
         given = [read_file(path, guard.MAX_PARTIAL_BYTES + 1) for path in partials]
-        with open_panel(committee, policy_file, ray_address, reporter, served=True) as panel:
-            committed = policy_file.committed()
-            attest = Attester(task, panel, committed, lambda made: out or default_folder("merge", made), reporter)
-            record = guard.merge(
-                task, given, attest, make_roster(panel, local_keys(astral_home(), panel), committed.hash)
-            )
+        with open_verifier(committee, policy_file, ray_address, reporter) as verifier:
+            attest = Attester(task, verifier, out or partial(default_folder, "merge"))
+            record = guard.merge(task, given, attest, verifier.roster)
     write_atomically(attest.run.folder / MERGE, record.to_json().encode())
     _explain(record, dict(zip(given, partials, strict=True)))
     say(log, f"Record: {attest.run.folder / MERGE}")

@@ -1,6 +1,5 @@
 """`astral score`."""
 
-import json
 from typing import Annotated
 
 from typer import Argument, Option
@@ -35,39 +34,39 @@ def score(
     ray_address: options.RayAddress = None,
 ) -> None:
     """Score a committee on labelled claims, under attack and beside the paper's baselines."""
+    from farm.cli.views import print_json_lines
     from farm.config.policies import load_policy
-    from farm.coordinator.verifier import open_panel
+    from farm.coordinator.verifier import open_verifier
     from farm.home import astral_home
     from farm.pins.store import Pins
     from farm.scoring import score as scoring
     from farm.scoring.attacks import parse_settings
     from farm.scoring.datasets.catalogue import open_source
     from farm.scoring.report import tables
-    from farm.scoring.splits import describe_split, make_splits
+    from farm.scoring.splits import make_splits
 
     settings = parse_settings(attacks, injections, seed, forged_confidence, reversion)
     policy_file = load_policy(policy).with_thresholds(tau, k)
-    committed = policy_file.committed()
     with reporting() as reporter:
         pins = Pins(astral_home(), allow_host or (), reporter)
         opened = [open_source(source, format_name, seed, pins, reporter) for source in sources]
-        splits = make_splits(opened, committed, settings, limit)
+        splits = make_splits(opened, policy_file.committed(), settings, limit)
         for split in splits:
-            describe_split(split, reporter)
-        with open_panel(committee, policy_file, ray_address, reporter) as panel:
-            root, scored = scoring.score(splits, panel, committed, settings, out, reporter)
+            split.labelled.describe(split.name, reporter)
+        with open_verifier(committee, policy_file, ray_address, reporter) as verifier:
+            root, scored = scoring.score(splits, verifier, settings, out)
 
     console = log if as_json else results
     for each in scored:
         report = each.report
-        for row in each.run.verdicts if as_json else ():
-            print(json.dumps(row | {"split": report["split"]}))
-        say(console, f"{report['split']}: {report['claims']:,} claims, {report['supported']:,} supported", "bold")
+        if as_json:
+            print_json_lines(each.run.verdicts(), split=report.split)
+        say(console, f"{report.split}: {report.claims:,} claims, {report.supported:,} supported", "bold")
         print_table(console, *tables.methods_table(report, all_published=False))
         print_table(console, *tables.scenarios_table(report))
         print_table(console, *tables.triage_table(report))
         print_table(console, *tables.bound_table(report))
-        print_table(console, *tables.assessors_table(report["assessors"]))
-        for caveat in report["caveats"]:
+        print_table(console, *tables.assessors_table(report.assessors))
+        for caveat in report.caveats:
             say(console, caveat, "yellow")
     say(console, f"Report, with intervals and costs: {root / scoring.PAGE}")

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from farm.cli import options
-from farm.cli.terminal import log, print_table, reporting, results, say
+from farm.cli.terminal import describe_roster, log, print_table, reporting, results, say
 from farm.errors import InputError
 
 
@@ -25,7 +25,7 @@ def serve(
     if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
         raise InputError("serving needs the `serve` extra: pip install '.[serve]'")
     from farm.config.policies import load_policy
-    from farm.coordinator.verifier import open_panel
+    from farm.coordinator.verifier import open_verifier
     from farm.home import astral_home
     from farm.progress import Quiet
     from farm.serving import server
@@ -35,14 +35,12 @@ def serve(
     policy_file, tokens, reporter = load_policy(policy), Tokens(astral_home()), Quiet(lambda note: say(log, note))
     with (
         closing(server.listen(host, port, tls_cert, tls_key)) as listener,
-        open_panel(committee, policy_file, ray_address, reporter, served=True) as panel,
+        open_verifier(committee, policy_file, ray_address, reporter) as verifier,
     ):
-        panel.warm()
+        verifier.assessors.runner.warm()
         if tokens.ensure_owner():
             reporter.note(f"The owner's token is in {tokens.owner_file}")
-        server.run(
-            Service(panel, policy_file.committed(), astral_home(), reporter), tokens, listener, tls_cert, tls_key
-        )
+        server.run(Service(verifier), tokens, listener, tls_cert, tls_key)
 
 
 def roster(
@@ -58,11 +56,10 @@ def roster(
     ray_address: options.RayAddress = None,
 ) -> None:
     """Print a committee's roster or its entries for hire, or approve another's roster."""
-    from farm.cli.inspect import describe_roster, read_roster
+    from farm.cli.inspect import read_roster
     from farm.config.committees import committee_toml, served_entry
     from farm.config.policies import load_policy
-    from farm.coordinator.keys import local_keys, make_roster
-    from farm.coordinator.verifier import open_panel
+    from farm.coordinator.verifier import open_verifier
     from farm.home import astral_home
     from farm.serving import approvals
 
@@ -73,9 +70,8 @@ def roster(
         say(results, f"Approved. To withdraw that, delete {approvals.approve(astral_home(), theirs)}")
         return
     policy_file = load_policy(policy)
-    with reporting() as reporter, open_panel(committee, policy_file, ray_address, reporter, served=True) as panel:
-        keys = local_keys(astral_home(), panel)
-        own = make_roster(panel, keys, policy_file.committed().hash)
+    with reporting() as reporter, open_verifier(committee, policy_file, ray_address, reporter) as verifier:
+        keys, own = verifier.keys, verifier.roster
     if url is None:
         print(own.to_json())
         say(log, describe_roster(own))

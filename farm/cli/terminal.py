@@ -1,16 +1,33 @@
 """All that reaches the terminal goes through here, so that users' text stays text."""
 
+import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from textwrap import wrap
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
 
-results = Console(markup=False, highlight=False, emoji=False)
+if TYPE_CHECKING:
+    from committee.roster import Roster
+
+
+def drop_stdout() -> None:
+    """A reader that has had enough, as `head` does, is no reason to leave a run unfinished."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class _Results(Console):
+    def on_broken_pipe(self) -> None:
+        drop_stdout()
+
+
+results = _Results(markup=False, highlight=False, emoji=False)
 log = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 # Control codes, and the characters that reorder the text around them.
@@ -39,6 +56,13 @@ def say(console: Console, message: str, style: str = "") -> None:
 def outcome_text(outcome: str, certified: bool) -> Text:
     kind = {"rejected": ", certified" if certified else ", provisional"}.get(outcome, "")
     return plain(outcome + kind, _OUTCOME_STYLES.get(outcome, ""))
+
+
+def describe_roster(roster: "Roster") -> str:
+    operator, seats = roster.largest_holding
+    trust = ", so the verdicts rest on its word" if seats > roster.f else ""
+    sizes = f"n = {roster.n}, f = {roster.f}, quorum {roster.q}"
+    return f"Roster {roster.hash.hex()[:16]}: {sizes}. The most seats of one operator: {seats} ({operator}){trust}."
 
 
 def table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
@@ -80,6 +104,21 @@ class ProgressReporter:
         # A log file shows no bar until the end, so it gets a line now and then.
         if not log.is_terminal and (before + amount) * _LOGGED_STEPS // total > before * _LOGGED_STEPS // total:
             self.note(f"{task}: {before + amount}/{total}")
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Takes the bars off the terminal, so that what goes to stdout is not drawn over."""
+        live = self._progress.live
+        if not (log.is_terminal and live.is_started):
+            yield
+            return
+        live.transient = True
+        live.stop()
+        try:
+            yield
+        finally:
+            live.transient = False
+            live.start(refresh=True)
 
     def _update(self, task: str, done: int, expected: int) -> None:
         task_id, completed, total = self._tasks[task]

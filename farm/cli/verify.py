@@ -1,7 +1,7 @@
 """`astral verify`."""
 
-import json
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -25,28 +25,27 @@ def verify(
 ) -> None:
     """Check claims against their evidence, and write signed verdicts."""
     from farm.claims.reading import read_claims
-    from farm.cli.views import print_summary, print_verdicts
+    from farm.cli.views import VerdictListing, print_json_lines, print_summary
     from farm.config.policies import load_policy
-    from farm.coordinator.verifier import open_panel
-    from farm.coordinator.verify import Verification, rare_collections
+    from farm.coordinator.verifier import open_verifier
     from farm.home import astral_home
     from farm.pins.store import Pins
     from farm.runs.folder import ROSTER
+    from farm.runs.verdicts import VerdictRow
     from farm.runs.writing import default_folder
 
-    policy_file = load_policy(policy)
-    with reporting() as reporter, rare_collections():
+    policy_file, listing = load_policy(policy), VerdictListing(results)
+    with reporting() as reporter:
+
+        def deliver(verdicts: list[VerdictRow]) -> None:
+            with reporter.paused():
+                (print_json_lines if as_json else listing.add)(verdicts)
+
         claims = read_claims(file, format_name, Pins(astral_home(), allow_host or (), reporter), limit, seed)
-        with open_panel(committee, policy_file, ray_address, reporter, served=True) as panel:
-            verification = Verification(claims, panel, policy_file.committed())
-            run = verification.run(out or default_folder(file.stem, verification.fingerprint), reporter)
-    # The verdicts are read back from the run, and a large file's claims need not be held beside them.
-    del claims, panel, verification
-    if as_json:
-        for row in run.verdicts:
-            print(json.dumps(row))
-    else:
-        print_verdicts(results, run.verdicts)
+        with open_verifier(committee, policy_file, ray_address, reporter) as verifier:
+            run = verifier.verify(claims, out or partial(default_folder, file.stem), deliver)
+    if not as_json:
+        listing.end()
     console = log if as_json else results
     print_summary(console, run)
     say(console, f"Run: {run.folder}")

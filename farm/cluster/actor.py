@@ -18,7 +18,7 @@ class EngineActor:
         self._budget = budget
         # Torch and vLLM size their thread pools as they are imported.
         os.environ["OMP_NUM_THREADS"] = str(budget.threads)
-        engine_loader(spec)
+        engine_loader(spec.engine)
         self._copy: Path | None = None
 
     def has_copy(self) -> bool:

@@ -1,11 +1,14 @@
 """The Ray cluster that a command uses, and the sites on it where models can run."""
 
 import logging
+import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from subprocess import Popen
+from threading import current_thread, main_thread
 from typing import Any
 
 from farm.cluster.embedded import start_embedded_ray
@@ -39,6 +42,7 @@ class Cluster:
         self.address = address
         self._connected = False
         self._reaper: Popen[bytes] | None = None
+        self._starter = ThreadPoolExecutor(1)
 
     @cached_property
     def devices(self) -> list[Device]:
@@ -96,11 +100,16 @@ class Cluster:
         if self._reaper is not None:
             self._reaper.communicate()
             self._reaper = None
+        self._starter.shutdown()
 
     def _connect(self) -> None:
+        if "ray" in sys.modules and sys.modules["ray"].is_initialized() and not self._connected:
+            raise RunError("this process uses Ray already; close the other committee, or share it between threads")
         self._connected = True
         if self.address is None:
-            self._reaper = start_embedded_ray(self._home, use_gpus=self.devices[0].kind == "cuda")
+            start = partial(start_embedded_ray, self._home, use_gpus=self.devices[0].kind == "cuda")
+            # Linux ends Ray's processes with the thread that started them, and a caller's own may be short-lived.
+            self._reaper = start() if current_thread() is main_thread() else self._starter.submit(start).result()
             return
         import ray
 

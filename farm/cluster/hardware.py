@@ -1,6 +1,5 @@
 """What a machine offers to models. Run as a module, it prints its GPUs."""
 
-import importlib.util
 import json
 import os
 import platform
@@ -13,6 +12,7 @@ from typing import Any
 import psutil
 
 from farm.engines.base import DeviceKind
+from farm.engines.registry import REFERENCE, installed_engines
 
 GIB = 2**30
 # With less than this free, a card cannot hold the `small` committee's largest model, so the CPU serves better.
@@ -28,7 +28,8 @@ class Device:
     total: int
     free: int
     cores: int
-    has_vllm: bool = False
+    engines: tuple[str, ...] = (REFERENCE,)
+    """The local engines that its machine has installed."""
     bfloat16: bool = False
     int8: bool = False
 
@@ -37,7 +38,7 @@ def survey() -> list[Device]:
     """The GPUs that this process can use; failing those, main memory."""
     import torch
 
-    host = Device("CPU", "cpu", *_memory(), _cores(), importlib.util.find_spec("vllm") is not None)
+    host = Device("CPU", "cpu", *_memory(), _cores(), installed_engines())
     if torch.cuda.is_available():
         # Asking for free memory opens a context that keeps some of it, so a child asks.
         found = json.loads(subprocess.check_output([sys.executable, "-m", __name__]))

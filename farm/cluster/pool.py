@@ -11,7 +11,7 @@ from farm.cluster.connection import Cluster
 from farm.cluster.placement import Footprint, LoadGroup, Slot, plan
 from farm.engines.base import Labels, ModelSpec, Readout
 from farm.engines.hub import fetch, model_files
-from farm.engines.jobs import Job, TimedJudgment
+from farm.engines.jobs import Job, Judgments, TimedJudgment
 from farm.errors import RunError
 from farm.progress import Reporter
 
@@ -23,14 +23,14 @@ _EXIT_SECONDS = 30
 _NODE_CHECK_SECONDS = 2
 _PIECE_BYTES = 16 * 2**20
 
-Judgments = dict[bytes, TimedJudgment | str]
-
 
 class _NodeLost(Exception):
     pass
 
 
 class ActorPool:
+    """The backend of local models: a Ray actor for each copy of each model."""
+
     def __init__(self, cluster: Cluster, models: Sequence[Footprint], reporter: Reporter) -> None:
         self._cluster = cluster
         self._models = {model.spec: model for model in models}
@@ -41,9 +41,13 @@ class ActorPool:
         self.loads = 0
 
     @property
-    def takes_turns(self) -> bool:
-        """Known without starting Ray."""
-        return len(plan(list(self._models.values()), self._cluster.devices)) > 1
+    def load_groups(self) -> list[set[ModelSpec]]:
+        """The models that are loaded together, with any that are loaded now first. Asking does not start Ray."""
+        turns = self._loaded_first() if self._actors else plan(list(self._models.values()), self._cluster.devices)
+        return [{slot.spec for slot in turn.slots} for turn in turns]
+
+    def _loaded_first(self) -> list[LoadGroup]:
+        return sorted(self.turns, key=lambda turn: self._actors.keys().isdisjoint(turn.slots))
 
     @cached_property
     def turns(self) -> list[LoadGroup]:
@@ -68,8 +72,8 @@ class ActorPool:
         waiting: defaultdict[ModelSpec, list[Job]] = defaultdict(list)
         for job in jobs:
             waiting[job.spec].append(job)
-        # The turn that is still loaded goes first. Planning comes before any download, which it may spare.
-        turns = sorted(self.turns, key=lambda turn: self._actors.keys().isdisjoint(turn.slots))
+        # Planning comes before any download, which it may spare.
+        turns = self._loaded_first()
         # Every model, so that one that cannot be had stops the run before any work.
         self._fetch()
         for turn in turns:

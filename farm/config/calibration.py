@@ -36,7 +36,7 @@ class Calibration(Section):
 
     fitted_on: str
     fitted_for: str | None = None
-    """`Assessors.fingerprint` of the model. A recording has none."""
+    """`Assessor.fingerprint` of the model. A recording has none."""
     slope: _Slope
     intercept: _Intercept
     triage_slope: _Slope

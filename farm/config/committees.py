@@ -5,28 +5,30 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 import tomli_w
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from committee.codec import describe
 from committee.policy import family_key
 from committee.roster import MAX_SEATS, Seat
 from farm.config.calibration import Calibration
-from farm.config.files import Section, locate, read_config
+from farm.config.files import FileName, Section, locate, read_config
 from farm.engines.base import Precision
+from farm.engines.registry import AUTO, ENGINES, SERVED, Source
 from farm.errors import InputError
 
 _Name = Annotated[str, Field(min_length=1, max_length=100)]
 UNKNOWN_FAMILY = "unknown"
-# By engine: the keys that it needs, and the others that it takes.
-_LOCAL_KEYS = ("model",), ("revision", "precision", "context", "calibration")
+_LONGEST_CONTEXT = 2**30
+# By the source of a seat's judgments: the keys that it needs, and the others that it takes.
 _KEYS = {
-    "recorded": (("path",), ("recorded_as", "calibration")),
-    "openai": (("url", "model"), ("revision", "context", "api_key_env", "calibration")),
-    "served": (("url", "public_key"), ("model", "revision", "token_env", "check_key")),
+    Source.LOCAL: (("model",), ("revision", "precision", "context", "calibration")),
+    Source.RECORDING: (("path",), ("recorded_as", "calibration")),
+    Source.ENDPOINT: (("url", "model"), ("revision", "context", "api_key_env", "calibration")),
+    Source.SERVER: (("url", "public_key"), ("model", "revision", "token_env", "check_key")),
 }
 _COMMON_KEYS = {"name", "family", "operator", "engine", "licence", "non_commercial"}
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
@@ -34,17 +36,19 @@ _Variable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
 
 
 class AssessorConfig(Section):
+    """One `[[assessor]]` entry of a committee file."""
+
     name: _Name
     family: _Name
     operator: _Name = "local"
-    engine: Literal["auto", "vllm", "torch", "openai", "recorded", "served"] = "auto"
-    model: str | None = None
-    revision: str | None = None
+    engine: Annotated[str, Field(json_schema_extra={"enum": [AUTO, *ENGINES]})] = AUTO
+    model: FileName | None = None
+    revision: FileName | None = None
     precision: Precision | None = None
-    context: Annotated[int, Field(ge=64)] | None = None
+    context: Annotated[int, Field(ge=64, le=_LONGEST_CONTEXT)] | None = None
     licence: str | None = None
     non_commercial: bool = False
-    path: str | None = None
+    path: FileName | None = None
     recorded_as: str | None = None
     url: str | None = None
     public_key: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
@@ -64,13 +68,20 @@ class AssessorConfig(Section):
             raise ValueError("`url` must be an http or https address")
         if "@" in parts.netloc or parts.query or parts.fragment:
             raise ValueError("`url` takes no user, password or query; a secret belongs in an environment variable")
-        if entry.get("engine", "served") != "served":
+        if entry.get("engine", SERVED) != SERVED:
             return entry
-        return {"engine": "served", "family": UNKNOWN_FAMILY, "operator": parts.hostname} | entry
+        return {"engine": SERVED, "family": UNKNOWN_FAMILY, "operator": parts.hostname} | entry
+
+    @field_validator("engine")
+    @classmethod
+    def _engine_is_known(cls, name: str) -> str:
+        if name != AUTO and name not in ENGINES:
+            raise ValueError(f"Input should be one of {', '.join([AUTO, *ENGINES])}")
+        return name
 
     @model_validator(mode="after")
     def _keys_suit_the_engine(self) -> Self:
-        needed, optional = _KEYS.get(self.engine, _LOCAL_KEYS)
+        needed, optional = _KEYS[self.source]
         if misplaced := sorted(self.model_fields_set - {*_COMMON_KEYS, *needed, *optional}):
             raise ValueError(f"{self.name}: `{misplaced[0]}` does not go with the {self.engine} engine")
         if missing := [key for key in needed if not getattr(self, key)]:
@@ -89,9 +100,8 @@ class AssessorConfig(Section):
         return self.token_env or f"ASTRAL_TOKEN{own}"
 
     @property
-    def runs_here(self) -> bool:
-        """On this machine's or this cluster's own devices."""
-        return self.engine not in _KEYS
+    def source(self) -> Source:
+        return Source.LOCAL if self.engine == AUTO else ENGINES[self.engine].source
 
     def is_kin(self, other: Self) -> bool:
         return family_key(self.family) == family_key(other.family)

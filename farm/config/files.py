@@ -1,10 +1,11 @@
 """Finds a config by name or path, and reads it."""
 
+import os
 import tomllib
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from committee.codec import describe
 from farm.errors import InputError
@@ -13,6 +14,15 @@ MAX_CONFIG_BYTES = 2**20
 _PACKAGE = Path(__file__).parents[1]
 # The wheel ships the configs inside the package; a checkout has them beside it.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("it holds a NUL character, which no file's name can")
+    return text
+
+
+FileName = Annotated[str, Field(max_length=4096), AfterValidator(_without_nul)]
 
 
 class Section(BaseModel):
@@ -28,7 +38,8 @@ def shipped(folder: str) -> dict[str, Path]:
 
 def locate(folder: str, name_or_path: str) -> Path:
     path = shipped(folder).get(name_or_path, Path(name_or_path))
-    if not path.is_file():
+    # Unlike `Path.is_file`, this is false for a name that is too long.
+    if not os.path.isfile(path):  # noqa: PTH113
         names = ", ".join(shipped(folder))
         raise InputError(f"{name_or_path} is neither a file nor one of the shipped {folder} ({names})")
     return path

@@ -7,12 +7,12 @@ from pydantic import Field, ValidationError, model_validator
 
 from committee.codec import describe
 from committee.policy import Policy, Rules
-from farm.config.files import Section, locate, read_config
+from farm.config.files import FileName, Section, locate, read_config
 from farm.engines.base import ModelKind
 from farm.errors import InputError
 
 WindowRule = Literal["second", "mean", "min", "max"]
-_Characters = Annotated[int, Field(ge=100)]
+_Characters = Annotated[int, Field(ge=100, le=2**30)]
 _Word = Annotated[str, Field(pattern=r"^\w+$")]
 
 
@@ -60,9 +60,9 @@ class Entailment(Section):
 
 
 class Screening(Section):
-    model: str
-    revision: str
-    head: str
+    model: FileName
+    revision: FileName
+    head: FileName
     head_hash: str
 
 

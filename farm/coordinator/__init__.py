@@ -1,1 +1,1 @@
-"""Seats the members in this process and takes claims through the protocol."""
+"""Decide: seats the members, and takes claims through the protocol into a run."""

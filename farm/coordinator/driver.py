@@ -10,7 +10,7 @@ from committee.inclusion import PROMISE_HEIGHT
 from committee.messages import RECORDER, Relay, Status
 from committee.record import Recorder
 from committee.statements import Ballot
-from farm.judging.assessors import SeatQuestion
+from farm.judging.base import SeatQuestion
 
 
 class Participant(Protocol):

@@ -1,6 +1,6 @@
 """Reads a merge's task, and puts its partials to a committee."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +10,14 @@ from committee.bundle import Bundle
 from committee.codec import FormatError, describe, parse_json
 from committee.merging.guard import PartialClaim
 from committee.merging.partials import Task
-from committee.policy import Policy
 from evidence_store.decision import Case
 from farm.claims.formats import Format
 from farm.claims.reading import Claims, given_claims
 from farm.claims.rows import Content, Row
 from farm.claims.sources import Sources
 from farm.claims.tables import read_text
-from farm.coordinator.verify import Verification
+from farm.coordinator.verifier import Place, Verifier
 from farm.errors import InputError
-from farm.judging.assessors import Assessors
-from farm.progress import Reporter
 from farm.runs.folder import Run
 
 
@@ -47,22 +44,14 @@ def read_task(source: Path | Mapping[str, Any], sources: Sources) -> Task:
 
 
 class Attester:
-    """Each call is an ordinary run, in the folder that `place` gives for its fingerprint."""
+    """Puts partials to the committee. Each call is an ordinary run, and `run` is the latest."""
 
-    def __init__(
-        self, task: Task, panel: Assessors, policy: Policy, place: Callable[[bytes], Path], reporter: Reporter
-    ) -> None:
-        self._task, self._panel, self._policy, self._place, self._reporter = task, panel, policy, place, reporter
+    def __init__(self, task: Task, verifier: Verifier, place: Place) -> None:
+        self._task, self._verifier, self._place = task, verifier, place
         self.run: Run
 
     def __call__(self, claims: Sequence[PartialClaim]) -> list[Bundle]:
-        rows = tuple(Row(name, name, Content(claim, self._task.evidence)) for name, claim in claims)
-        verification = Verification(
-            Claims(self._task.name, Format.CLAIMS, rows), self._panel, self._policy, self._task.hash.hex()
-        )
-        run = self.run = verification.run(self._place(verification.fingerprint), self._reporter)
-        return [
-            counted.bundle(run.scope, run.policy)
-            for number in run.block_numbers()
-            for counted in run.counted_claims(number)
-        ]
+        task = self._task
+        rows = tuple(Row(name, name, Content(claim, task.evidence)) for name, claim in claims)
+        self.run = self._verifier.verify(Claims(task.name, Format.CLAIMS, rows), self._place, study=task.hash.hex())
+        return [self.run.bundle(row) for row in self.run.verdicts()]

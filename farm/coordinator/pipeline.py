@@ -1,128 +1,90 @@
-"""Puts a run's cases to its members, a wave of blocks at a time."""
+"""The main loop. For each wave of claims: pin, order, judge, decide, write."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass
-from itertools import takewhile
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, takewhile
 
-from nacl.signing import SigningKey
-
-from committee.events import Batch, Question, Retire, Tick
-from committee.member import Member
-from committee.record import CountedClaim, Recorder, counted_claims
-from committee.signing import Signer
-from evidence_store.decision import Case
-from farm.config.committees import AssessorConfig
-from farm.coordinator.driver import LocalDriver
-from farm.coordinator.vote_log import VoteLog
+from committee.events import Question
+from committee.record import BlockRecord, CountedClaim, counted_claims
+from farm.claims.rows import Row
+from farm.coordinator.consensus import Consensus
+from farm.coordinator.waves import waves_of
 from farm.errors import RunError
 from farm.judging.assessment import Assessment
-from farm.judging.assessors import SeatQuestion
-from farm.judging.table import judgment_row, signed_opinion
-from farm.progress import Reporter
+from farm.judging.base import SeatQuestion
+from farm.judging.table import JudgmentRow, signed_opinion
 from farm.runs.folder import Run
-from farm.runs.writing import append_judgments
+from farm.runs.verdicts import VerdictRow
+from farm.runs.writing import RunWriter
 
-BLOCK_SIZE = 256
-# Keeps a block within what a served member takes in one request.
-BLOCK_CHARACTERS = 4_000_000
-# So many blocks are heard at once. It bounds memory, and how often models that take turns are loaded.
-WAVE_BLOCKS = 16
-_TASK = "verdicts"
-Judging = Callable[[Sequence[SeatQuestion]], list[Assessment]]
+Assess = Callable[[Sequence[SeatQuestion]], list[Assessment]]
+Deliver = Callable[[list[VerdictRow]], None]
 
 
-def batches_of(cases: Sequence[Case]) -> list[Batch]:
-    batches: list[list[Case]] = []
-    room = 0
-    for case in cases:
-        pages = (len(page.raw) + len(page.text) for page in case.snapshot.pages)
-        size = sum(case.snapshot.lengths) + sum(pages) + sum(map(len, case.snapshot.modules))
-        if not batches or len(batches[-1]) == BLOCK_SIZE or size > room:
-            batches.append([])
-            room = BLOCK_CHARACTERS
-        batches[-1].append(case)
-        room -= size
-    return [Batch(tuple(batch)) for batch in batches]
-
-
-@dataclass(frozen=True)
-class Waves:
-    run: Run
-    keys: Mapping[int, SigningKey]
-    served: Mapping[int, AssessorConfig]
-    log: VoteLog
-    judge: Judging
-    reporter: Reporter
-
-    def hear(self, cases: Sequence[Case]) -> Generator[tuple[int, CountedClaim], None, None]:
-        """Each case's counted with its block's number. Blocks that the run already holds are not heard again."""
-        run = self.run
-        self.reporter.expect(_TASK, len(cases))
-        batches = dict(enumerate(batches_of(cases), 1))
-        for number in takewhile(set(run.block_numbers()).__contains__, list(batches)):
-            yield from ((number, counted) for counted in run.counted_claims(number))
-            self.reporter.advance(_TASK, len(batches.pop(number).cases))
-
-        recorder, waiting = Recorder(run.scope, run.policy), list(batches.items())
-        logged = self.log.entries()
-        members = {
-            seat: Member(Signer(key, run.scope), run.policy, logged.get(seat, ())) for seat, key in self.keys.items()
-        }
-        retired = max((member.retired_height for member in members.values()), default=0)
-        with closing(self._driver(members, recorder)) as driver:
-            driver.tell_all(Tick())
-            for start in range(0, len(waiting), WAVE_BLOCKS):
-                yield from self._hear_wave(waiting[start : start + WAVE_BLOCKS], driver, recorder, retired)
-
-    def _driver(self, members: Mapping[int, Member], recorder: Recorder) -> LocalDriver:
-        if not self.served:
-            return LocalDriver(members, recorder, self.log.append)
-        from farm.coordinator.remote.driver import NetworkDriver
-
-        scope, policy = self.run.scope, self.run.policy
-        return NetworkDriver(members, self.served, recorder, self.log.append, scope, policy, self.reporter)
-
-    def _hear_wave(
-        self, wave: Sequence[tuple[int, Batch]], driver: LocalDriver, recorder: Recorder, retired: int
-    ) -> Iterator[tuple[int, CountedClaim]]:
-        run, height = self.run, 0
-        run.store.pin(case.snapshot for _, batch in wave for case in batch.cases)
-        for _, batch in wave:
-            recorder.expect(batch)
-            driver.tell_all(batch)
-        self._judge_until_quiet(driver)
-        run.write_proofs(recorder.misbehaviour.take_new())
-        for number, batch in wave:
-            record = recorder.take(batch)
-            if record is None or record.commit.block.height <= retired:
-                raise RunError(f"the members are past block {number} of {run.folder}; use another --out")
-            ruled = list(counted_claims(record, run.scope, run.policy))
-            if self.served:
-                append_judgments(run, (row for counted in ruled for row in self._served_judgments(counted)))
-            run.write_block(number, record)
-            yield from ((number, counted) for counted in ruled)
-            self.reporter.advance(_TASK, len(batch.cases))
-            height = max(height, record.commit.block.height)
-        driver.tell_all(Retire(height))
-        driver.run()
-
-    def _judge_until_quiet(self, driver: LocalDriver) -> None:
-        names = [member.name for member in self.run.roster.members]
-        while asked := driver.run():
-            assessments = self.judge(asked)
-            answered = zip(asked, assessments, strict=True)
+def run_pipeline(
+    rows: Iterable[Row], writer: RunWriter, consensus: Consensus, assess: Assess, deliver: Deliver
+) -> None:
+    """`deliver` gets every verdict, in order, as soon as its wave is on disk."""
+    run, unread = writer.run, iter(rows)
+    names = [member.name for member in run.roster.members]
+    block_numbers = count(_go_over_stored_blocks(unread, writer, deliver) + 1)
+    for wave in waves_of(unread, run.policy.hash, run.roster.n):
+        run.store.pin(case.snapshot for case in wave.cases)
+        consensus.order(batches := wave.batches)
+        while asked := consensus.questions():
+            assessments = assess(asked)
             # Before any member signs on them, so that every vote has its judgment in the run.
-            append_judgments(self.run, (judgment_row(names[a.seat], a.question, a.variant, f) for a, f in answered))
-            driver.answer([assessment.opinion for assessment in assessments])
+            answered = zip(asked, assessments, strict=True)
+            writer.add_judgments(JudgmentRow.of(names[a.seat], a.question, a.variant, it) for a, it in answered)
+            consensus.answer([assessment.opinion for assessment in assessments])
+        run.write_proofs(consensus.new_proofs())
+        its_rows, verdicts = iter(wave.rows), list[VerdictRow]()
+        for batch, number in zip(batches, block_numbers, strict=False):
+            verdicts += _verdicts(its_rows, _store_block(writer, number, consensus.take(batch)), number, run)
+        verdicts += map(_unusable, its_rows)
+        writer.add_verdicts(verdicts)
+        deliver(verdicts)
+        consensus.retire()
 
-    def _served_judgments(self, counted: CountedClaim) -> Iterator[dict[str, Any]]:
-        """All that is known of a served member's judgment is the vote that it signed."""
-        votes, was_asked = counted.attestations, counted.tally.daqc and not counted.case.forged
-        for seat, assessor in self.served.items():
-            if seat in votes or was_asked:
-                assessment = (
-                    Assessment(signed_opinion(votes[seat])) if seat in votes else Assessment.silent("no vote arrived")
-                )
-                yield judgment_row(assessor.name, Question(counted.case), "clean", assessment)
+
+def _go_over_stored_blocks(rows: Iterator[Row], writer: RunWriter, deliver: Deliver) -> int:
+    """A resumed run takes the verdicts of its first rows from the blocks that it has. Returns how many those are."""
+    run, number = writer.run, 0
+    for number in takewhile(set(run.block_numbers()).__contains__, count(1)):
+        verdicts = list(_verdicts(rows, run.counted_claims(number), number, run))
+        writer.add_verdicts(verdicts)
+        deliver(verdicts)
+    return number
+
+
+def _store_block(writer: RunWriter, number: int, record: BlockRecord | None) -> list[CountedClaim]:
+    run = writer.run
+    if record is None:
+        raise RunError(f"the members are past block {number} of {run.folder}; use another --out")
+    claims = list(counted_claims(record, run.scope, run.policy))
+    if served := {seat: member.name for seat, member in enumerate(run.roster.members) if member.url is not None}:
+        writer.add_judgments(row for claim in claims for row in _served_judgments(claim, served))
+    run.write_block(number, record)
+    return claims
+
+
+def _served_judgments(claim: CountedClaim, served: dict[int, str]) -> Iterator[JudgmentRow]:
+    """All that is known of a served member's judgment is the vote that it signed."""
+    votes, was_asked = claim.attestations, claim.tally.daqc and not claim.case.forged
+    for seat, name in served.items():
+        if seat in votes or was_asked:
+            known = Assessment(signed_opinion(votes[seat])) if seat in votes else Assessment.silent("no vote arrived")
+            yield JudgmentRow.of(name, Question(claim.case), "clean", known)
+
+
+def _verdicts(rows: Iterator[Row], claims: Iterable[CountedClaim], number: int, run: Run) -> Iterator[VerdictRow]:
+    """Those of one block's claims, and of the unusable rows before each. It takes no more of `rows` than those."""
+    for claim in claims:
+        while (row := next(rows, None)) is not None and row.content is None:
+            yield _unusable(row)
+        if row is None or row.content is None or row.id != claim.case.id:
+            raise RunError(f"block {number} of {run.folder} holds other claims than the input; use another --out")
+        yield VerdictRow.of(claim, number, run.roster, row.content.label)
+
+
+def _unusable(row: Row) -> VerdictRow:
+    return VerdictRow.unusable(row.id, f"{row.where}: {row.problem}")

@@ -1,6 +1,7 @@
 """What the members of one instance have signed. It lives beside their keys, not in the run."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from committee.codec import Tagged
@@ -44,8 +45,10 @@ class VoteLog:
             is_sound = self._database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
             rows = self._database.execute("SELECT seat, ballot_height, entry FROM entries ORDER BY rowid").fetchall()
         found: dict[int, list[LogEntry]] = {}
+        # Every seat logs the same proposals and QCs, and they can share one copy.
+        loads = cache(_CODEC.loads)
         for seat, height, sealed in rows:
-            if (data := unseal(sealed)) and data[0] == seat and _height(entry := _CODEC.loads(data[1:])) == height:
+            if (data := unseal(sealed)) and data[0] == seat and _height(entry := loads(data[1:])) == height:
                 found.setdefault(seat, []).append(entry)
         if not is_sound or sum(map(len, found.values())) < len(rows):
             raise RunError(f"{self._path} is damaged. {_REMEDY}")

@@ -16,7 +16,7 @@ class ModelSpec:
     model: str
     revision: str
     kind: ModelKind
-    engine: Literal["torch", "vllm", "openai"]
+    engine: str
     precision: Precision | None
     context: int
 
@@ -86,7 +86,31 @@ class Judgment:
 
 
 class Engine(Protocol):
+    """One model on one of our devices. Its loader takes a `ModelSpec`, the model's folder and a `DeviceBudget`."""
+
     def run(self, prompts: Sequence[Prompt], readout: Readout) -> list[Judgment]: ...
+
+
+# An endpoint's tokenizer is unknown, so its prompts are UTF-8 bytes: the system message, this, and the user's message.
+# It is not UTF-8, so no text can hold it.
+AFTER_SYSTEM = b"\xff"
+CONCURRENT_REQUESTS = 8
+
+
+class RefusedPrompt(Exception):
+    """The endpoint works, and would not answer this one request."""
+
+
+class EndpointEngine(Protocol):
+    """A model that someone else hosts. Its loader takes the URL, the model's name and the variable with the key."""
+
+    @property
+    def gives_logprobs(self) -> bool: ...
+
+    def answer(self, prompt: Prompt, readout: Readout) -> Judgment:
+        """Called from up to `CONCURRENT_REQUESTS` threads at once. It may raise `RefusedPrompt`."""
+
+    def close(self) -> None: ...
 
 
 def reply_until_stop(token_ids: Sequence[int], readout: Generation) -> Judgment:

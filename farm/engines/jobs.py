@@ -1,8 +1,9 @@
 """A job is one prompt for one model, and its key covers all that can change the answer."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from evidence_store.hashing import digest
 from farm.engines.base import Choice, Generation, Judgment, Labels, ModelSpec, Prompt, Readout, Tagging
@@ -37,3 +38,13 @@ class TimedJudgment(NamedTuple):
     judgment: Judgment
     seconds: float
     """This prompt's part, by length, of the time that its batch took."""
+
+
+Judgments = dict[bytes, TimedJudgment | str]
+"""By the key of each job. A string says why the engine failed on it."""
+
+
+class Backend(Protocol):
+    """Runs jobs somewhere, and hands back each model's judgments as they arrive."""
+
+    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[ModelSpec, Judgments]]: ...

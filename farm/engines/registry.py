@@ -1,22 +1,66 @@
-"""Starts the engine that a spec names."""
+"""The one table of engines. To add one, write its file and give it a line in `ENGINES`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from importlib.util import find_spec
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, get_args
 
-from farm.engines.base import DeviceBudget, Engine, ModelSpec
-from farm.engines.hub import fetch
+from farm.engines.base import DeviceBudget, DeviceKind, Engine, ModelKind, ModelSpec
 
 
-def engine_loader(spec: ModelSpec) -> Callable[[ModelSpec, Path, DeviceBudget], Engine]:
-    """Importing an engine takes seconds, and vLLM may not be installed."""
-    if spec.engine == "vllm":
-        from farm.engines.vllm_engine import VllmEngine
+class Source(IntEnum):
+    """Where a seat's judgments come from. Seats are opened in this order, so that a bad file costs no download."""
 
-        return VllmEngine
-    from farm.engines.torch_engine import TorchEngine
+    RECORDING = auto()
+    SERVER = auto()
+    """Another operator's `astral serve`, which holds the key too."""
+    ENDPOINT = auto()
+    LOCAL = auto()
+    """A Ray actor, on this machine or its cluster."""
 
-    return TorchEngine.load
+
+@dataclass(frozen=True)
+class EngineEntry:
+    """The fields after `loader` are for local engines."""
+
+    source: Source
+    loader: str = ""
+    """As `module:name`. It makes an `Engine` or an `EndpointEngine`, and is imported only when it is needed."""
+    package: str = ""
+    """The library that must be installed."""
+    kinds: tuple[ModelKind, ...] = get_args(ModelKind)
+    automatic_on: tuple[DeviceKind, ...] = ()
+    """The devices on which `auto` prefers it to the reference engine."""
+    has_int8: bool = False
+
+
+AUTO, REFERENCE, RECORDED, SERVED = "auto", "torch", "recorded", "served"
+ENGINES = {
+    "vllm": EngineEntry(Source.LOCAL, "farm.engines.vllm_engine:VllmEngine", "vllm", ("chat",), ("cuda",)),
+    REFERENCE: EngineEntry(Source.LOCAL, "farm.engines.torch_engine:TorchEngine.load", "torch", has_int8=True),
+    "openai": EngineEntry(Source.ENDPOINT, "farm.engines.openai_engine:OpenAIEngine"),
+    RECORDED: EngineEntry(Source.RECORDING),
+    SERVED: EngineEntry(Source.SERVER),
+}
+
+
+def installed_engines() -> tuple[str, ...]:
+    """The local engines that this process could load."""
+    local = ((name, entry.package) for name, entry in ENGINES.items() if entry.source is Source.LOCAL)
+    return tuple(name for name, package in local if not package or find_spec(package))
+
+
+def engine_loader(name: str) -> Callable[..., Any]:
+    loader: Callable[..., Any] = resolve_name(ENGINES[name].loader)
+    return loader
 
 
 def load_engine(spec: ModelSpec, budget: DeviceBudget, folder: Path | None = None) -> Engine:
-    return engine_loader(spec)(spec, folder or fetch(spec.model, spec.revision, weights=True), budget)
+    # This brings in the hub's client, which reading a committee file does without.
+    from farm.engines.hub import fetch
+
+    engine: Engine = engine_loader(spec.engine)(spec, folder or fetch(spec.model, spec.revision, weights=True), budget)
+    return engine

@@ -1,1 +1,1 @@
-"""V_infer: from the questions of members to prompts, and from judgments to opinions."""
+"""Judge: from the members' questions to prompts, and from the models' judgments to assessments (V_infer)."""

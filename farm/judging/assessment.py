@@ -1,7 +1,7 @@
 """What an assessor answered to one question, with the raw judgments behind it."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from committee.events import Opinion, Question
 from committee.policy import CERTAIN, millionths
@@ -9,10 +9,11 @@ from committee.statements import Span
 from farm.config.calibration import Calibration
 
 ENGINE_FAILED = "the engine failed"
+Variant = Literal["clean", "injected", "truncated"]
 
 
 class WindowScore(NamedTuple):
-    """One judgment, read. `probability` is that of yes, and None if the reply was unreadable."""
+    """What a model said of one window. `probability` is that of yes, and None if the reply was unreadable."""
 
     probability: float | None
     reply: str | None = None
@@ -22,6 +23,8 @@ class WindowScore(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Assessment:
+    """A server stores these by their fields' names."""
+
     opinion: Opinion | None
     probability: float | None = None
     readings: tuple[WindowScore, ...] = ()

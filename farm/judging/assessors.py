@@ -1,111 +1,161 @@
-"""The assessors behind a committee's seats, models and recordings alike."""
+"""A committee's assessors, one for each seat, asked together."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from typing import TYPE_CHECKING, NoReturn, Self
 
-from committee.events import Question
-from evidence_store.hashing import digest, hash_bytes
-from farm.cluster.connection import Cluster
+from evidence_store.snapshot import Snapshot
 from farm.config.calibration import Calibration
 from farm.config.committees import AssessorConfig, CommitteeConfig
 from farm.config.policies import Inference
-from farm.engines.base import ModelSpec
+from farm.engines.registry import Source
+from farm.errors import InputError
 from farm.judging.assessment import Assessment
-from farm.judging.recorded import Recording, open_recording
-from farm.judging.table import Variant
-from farm.progress import Reporter
+from farm.judging.base import Assessor, PromptSet, Screened, SeatQuestion
+from farm.judging.recorded import open_recording
+from farm.judging.runner import ModelRunner
 
 if TYPE_CHECKING:
-    from farm.judging.runner import ModelRunner
+    from farm.judging.screen import Screen
 
-
-class SeatQuestion(NamedTuple):
-    seat: int
-    question: Question
-    variant: Variant = "clean"
+# A part is what is tokenised at once. Its characters count once for each question, since each has its own prompt.
+CLAIMS_A_PART, CHARACTERS_A_PART = 256, 8_000_000
+_Prepared = dict[int, PromptSet]
 
 
 class Assessors:
-    def __init__(self, committee: CommitteeConfig, inference: Inference, cluster: Cluster, reporter: Reporter) -> None:
-        self.committee = committee
-        self._inference = inference
-        self.calibrations: dict[int, Calibration] = {}
-        self.specs: dict[int, ModelSpec] = {}
-        self.recording_hashes: dict[int, bytes] = {}
-        self._recordings: dict[int, Recording] = {}
-        self._models: ModelRunner | None = None
-        for seat, assessor in enumerate(committee.assessors):
-            if assessor.path is not None:
-                path, name = committee.folder / assessor.path, assessor.recorded_as or assessor.name
-                self._recordings[seat] = open_recording(path, name)
-                self.recording_hashes[seat] = hash_bytes(name.encode() + hash_bytes(path.read_bytes()))
-        self.served = {seat: each for seat, each in enumerate(committee.assessors) if each.engine == "served"}
-        if len(self._recordings) + len(self.served) < len(committee.assessors):
-            self._seat_models(inference, cluster, reporter)
+    """Any thread may use it, and they take turns."""
 
-    def _seat_models(self, inference: Inference, cluster: Cluster, reporter: Reporter) -> None:
-        # These bring in torch, which a committee of recordings does without.
-        from farm.judging.endpoints import open_endpoint
-        from farm.judging.models import resolve_model
-        from farm.judging.runner import ModelRunner
+    def __init__(self, committee: CommitteeConfig, inference: Inference, runner: ModelRunner) -> None:
+        self.committee, self.runner = committee, runner
+        self.calibrations: Mapping[int, Calibration] = {}
+        entries = sorted(enumerate(committee.assessors), key=lambda entry: entry[1].source)
+        opened = {seat: _open_assessor(config, committee, inference, runner) for seat, config in entries}
+        self.seats = [opened[seat] for seat in sorted(opened)]
+        self.specs = {seat: each.spec for seat, each in enumerate(self.seats) if each.spec is not None}
+        self._screen: Screen | None = None
+        if self.specs and inference.screen is not None:
+            from farm.judging import screen
 
-        models = {
-            seat: resolve_model(assessor, self.committee.folder, cluster.devices)
-            if assessor.runs_here
-            else open_endpoint(assessor)
-            for seat, assessor in enumerate(self.committee.assessors)
-            if seat not in self._recordings and seat not in self.served
-        }
-        self.specs = {seat: model.spec for seat, model in models.items()}
-        self._models = ModelRunner(models, inference, cluster, reporter)
+            self._screen = screen.Screen(inference.screen, runner.devices)
+            runner.host(self._screen.model.footprint)
+        self._turn = threading.Lock()
 
-    @property
-    def inferred(self) -> int:
-        """How many prompts were not in the cache."""
-        return 0 if self._models is None else self._models.inferred
+    def calibrated(self, calibrations: Mapping[int, Calibration]) -> Self:
+        """The same assessors, whose answers are placed by these calibrations."""
+        view = copy(self)
+        view.calibrations = calibrations
+        return view
 
-    @property
-    def loads(self) -> int:
-        return 0 if self._models is None else self._models.pool.loads
+    def pinned(self) -> list[AssessorConfig]:
+        """Entries that seat the same models, with the calibrations in use, from any folder."""
+        return [
+            each.pinned().model_copy(update={"calibration": self.calibrations.get(seat, each.config.calibration)})
+            for seat, each in enumerate(self.seats)
+        ]
 
-    def fingerprint(self, seat: int) -> str | None:
-        """Names a seat's model and how it is asked, which is what a calibration is fitted for."""
-        if (spec := self.specs.get(seat)) is None:
-            return None
-        return digest("astral/asking", (spec.revision, self._inference.asking(spec.kind))).hex()[:16]
+    def load_groups(self) -> list[set[int]]:
+        """The seats whose models are loaded together, with those that need no loading among the first."""
+        with self._turn:
+            later = self.runner.load_groups[1:]
+        groups = [{seat for seat, spec in self.specs.items() if spec in group} for group in later]
+        return [set(range(len(self.seats))).difference(*groups), *groups]
 
-    def pinned_assessors(self) -> list[AssessorConfig]:
-        """The committee with commits for revisions and whole paths, so that it means the same anywhere here."""
-        pinned = []
-        for seat, assessor in enumerate(self.committee.assessors):
-            if (spec := self.specs.get(seat)) is None:
-                fixed = {"path": str((self.committee.folder / (assessor.path or "")).resolve())}
-            else:
-                has_commit = assessor.runs_here and not Path(spec.model).is_absolute()
-                fixed = {"model": spec.model} | ({"revision": spec.revision} if has_commit else {})
-            calibration = self.calibrations.get(seat, assessor.calibration)
-            pinned.append(assessor.model_copy(update=fixed | {"calibration": calibration}))
-        return pinned
+    def screen(self, snapshots: Sequence[Snapshot]) -> dict[bytes, Screened]:
+        """By root. Every member screens alike, so the members of one process share that work."""
+        screened: dict[bytes, Screened] = {}
+        if self._screen is not None:
+            with self._turn:
+                for part in _parts(snapshots, range(len(snapshots))):
+                    screened |= self._screen.set_aside([snapshots[at] for at in part], self.runner.infer)
+        return screened
 
-    def answer(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
-        for_models = [(seat, question) for seat, question, _ in asked if seat not in self._recordings]
-        inferred = iter(() if self._models is None else self._models.answer(for_models))
-        assessments = []
-        for seat, question, variant in asked:
-            raw = self._recordings[seat].find(question, variant) if seat in self._recordings else next(inferred)
-            assessments.append(raw.calibrated(question, self.calibrations[seat]) if seat in self.calibrations else raw)
-        return assessments
+    def assess(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
+        snapshots = [each.question.case.snapshot for each in asked]
+        screened = self.screen(list({snapshot.root: snapshot for snapshot in snapshots}.values()))
 
-    def forget_failures(self) -> None:
-        """For a panel that outlives one command."""
-        if self._models is not None:
-            self._models.failures.clear()
+        def prepare(part: list[int]) -> _Prepared:
+            return {
+                at: self.seats[seat].prepare(question, variant, screened.get(snapshots[at].root, ()))
+                for at in part
+                for seat, question, variant in [asked[at]]
+            }
 
-    def warm(self) -> None:
-        if self._models is not None:
-            self._models.pool.warm()
+        parts = _parts(snapshots, range(len(asked)))
+        if len(parts) > 1 and len(groups := self.load_groups()) > 1:
+            # Models that take turns would otherwise load again for each part.
+            by_group = ([at for at, each in enumerate(asked) if each.seat in seats] for seats in groups)
+            parts = [part for positions in by_group for part in _parts(snapshots, positions)]
+        found: dict[int, Assessment] = {}
+        with self._turn:
+            for prepared in _one_ahead(prepare, parts):
+                judgments = self.runner.infer(job for prompts in prepared.values() for job in prompts.jobs)
+                for at, prompts in prepared.items():
+                    seat = asked[at].seat
+                    raw = self.seats[seat].conclude(prompts, [judgments[job.key] for job in prompts.jobs])
+                    calibration = self.calibrations.get(seat)
+                    found[at] = raw if calibration is None else raw.calibrated(prompts.question, calibration)
+        return [found[at] for at in range(len(asked))]
 
-    def close(self) -> None:
-        if self._models is not None:
-            self._models.close()
+
+class _ServedAssessor(Assessor):
+    """A member on another operator's server. It signs its own votes, and shows no judgments."""
+
+    def prepare(self, *_: object) -> NoReturn:
+        name = self.config.name
+        raise InputError(f"{name} is served from elsewhere, and this command needs every member's own judgments")
+
+    def conclude(self, *_: object) -> NoReturn:
+        self.prepare()
+
+
+def _open_assessor(
+    config: AssessorConfig, committee: CommitteeConfig, inference: Inference, runner: ModelRunner
+) -> Assessor:
+    """Models bring in torch, which a committee of recordings does without."""
+    match config.source:
+        case Source.RECORDING:
+            return open_recording(config, committee.folder)
+        case Source.SERVER:
+            return _ServedAssessor(config)
+        case Source.ENDPOINT:
+            from farm.judging.endpoints import EndpointAssessor
+
+            return EndpointAssessor(config, inference, runner)
+        case Source.LOCAL:
+            from farm.judging.models import LocalAssessor
+
+            return LocalAssessor(config, committee.folder, inference, runner)
+
+
+def _parts(snapshots: Sequence[Snapshot], positions: Sequence[int]) -> list[list[int]]:
+    """Divides the positions, and keeps together those that have the same evidence."""
+    by_evidence: dict[bytes, list[int]] = {}
+    for at in positions:
+        by_evidence.setdefault(snapshots[at].root, []).append(at)
+    parts: list[list[int]] = []
+    claims_left = room = 0
+    for alike in by_evidence.values():
+        size, claims_left = sum(snapshots[alike[0]].lengths), claims_left - 1
+        for at in alike:
+            if claims_left < 0 or room < size:
+                parts.append([])
+                claims_left, room = CLAIMS_A_PART - 1, CHARACTERS_A_PART
+            parts[-1].append(at)
+            room -= size
+    return parts
+
+
+def _one_ahead(prepare: Callable[[list[int]], _Prepared], parts: list[list[int]]) -> Iterator[_Prepared]:
+    """The next part is tokenised while the models work on this one."""
+    if not parts:
+        return
+    with ThreadPoolExecutor(1) as thread:
+        ready = prepare(parts[0])
+        for part in parts[1:]:
+            coming = thread.submit(prepare, part)
+            yield ready
+            ready = coming.result()
+        yield ready

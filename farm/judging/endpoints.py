@@ -1,16 +1,15 @@
-"""Seats a model that someone else hosts, behind an OpenAI-compatible endpoint."""
+"""Seats a model that someone else hosts, behind an endpoint."""
 
 import re
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from evidence_store.hashing import digest
 from farm.config.committees import AssessorConfig
-from farm.engines.base import ModelSpec, Prompt
-from farm.engines.jobs import Job, TimedJudgment
-from farm.engines.openai_engine import AFTER_SYSTEM, CONCURRENT_REQUESTS, OpenAIEngine, RefusedPrompt
+from farm.config.policies import Inference
+from farm.engines.base import AFTER_SYSTEM, Choice, EndpointEngine, Generation, ModelSpec, Prompt, Readout
+from farm.engines.registry import engine_loader
+from farm.judging.prompting import ModelAssessor
+from farm.judging.runner import ModelRunner
 
 _DEFAULT_CONTEXT = 4096
 # Few enough that text in any script, or full of numbers, seldom outgrows the context.
@@ -30,37 +29,34 @@ class ByteTokenizer:
         """An endpoint cannot be given the start of its reply."""
         return Prompt((*system.encode(), *AFTER_SYSTEM, *_CONTROL.sub(r"\g<0> ", text).encode()))
 
+    def pair(self, premise: str, hypothesis: str) -> Prompt:
+        raise TypeError("an endpoint is a chat model, and takes no pair")
 
-@dataclass(frozen=True)
+
 class HostedModel:
-    spec: ModelSpec
-    engine: OpenAIEngine
+    """A chat model of which only the name is known."""
+
+    tokenizer = ByteTokenizer()
+    classes = ()
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+
+    def label_readout(self, words: tuple[str, str], max_new_tokens: int) -> tuple[Readout, tuple[int, ...]]:
+        return Choice(words, max_new_tokens), (0,)
+
+    def generation_readout(self, max_new_tokens: int) -> Readout:
+        return Generation(max_new_tokens, ())
 
 
-def open_endpoint(assessor: AssessorConfig) -> HostedModel:
-    url, model = assessor.url or "", assessor.model or ""
-    engine = OpenAIEngine(url, model, assessor.api_key_env)
-    # Nothing proves which weights answer, so judgments and calibrations are kept apart by all that is known.
-    reading = "logprobs" if engine.top_logprobs else "text"
-    revision = f"{assessor.revision or 'unpinned'}/{reading}/{digest('astral/endpoint', (url, model)).hex()[:16]}"
-    context = (assessor.context or _DEFAULT_CONTEXT) * _BYTES_A_TOKEN
-    return HostedModel(ModelSpec(model, revision, "chat", "openai", None, context), engine)
-
-
-def ask_endpoints(
-    engines: Mapping[ModelSpec, OpenAIEngine], jobs: Sequence[Job]
-) -> Iterator[tuple[ModelSpec, dict[bytes, TimedJudgment | str]]]:
-    def ask(job: Job) -> TimedJudgment | str:
-        started = time.perf_counter()
-        try:
-            return TimedJudgment(engines[job.spec].answer(job.prompt, job.readout), time.perf_counter() - started)
-        except RefusedPrompt as refusal:
-            return str(refusal)
-
-    threads = ThreadPoolExecutor(CONCURRENT_REQUESTS)
-    try:
-        asked = {threads.submit(ask, job): job for job in jobs}
-        for future in as_completed(asked):
-            yield asked[future].spec, {asked[future].key: future.result()}
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
+class EndpointAssessor(ModelAssessor):
+    def __init__(self, config: AssessorConfig, inference: Inference, runner: ModelRunner) -> None:
+        url, model = config.url or "", config.model or ""
+        engine: EndpointEngine = engine_loader(config.engine)(url, model, config.api_key_env)
+        # Nothing proves which weights answer, so judgments and calibrations are kept apart by all that is known.
+        reading = "logprobs" if engine.gives_logprobs else "text"
+        revision = f"{config.revision or 'unpinned'}/{reading}/{digest('astral/endpoint', (url, model)).hex()[:16]}"
+        context = (config.context or _DEFAULT_CONTEXT) * _BYTES_A_TOKEN
+        spec = ModelSpec(model, revision, "chat", config.engine, None, context)
+        runner.connect(spec, engine)
+        super().__init__(config, HostedModel(spec), inference)

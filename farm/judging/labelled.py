@@ -1,14 +1,32 @@
-"""Every assessor's assessments on one split. Attacks, baselines and sweeps all read this one table."""
+"""Every assessor's assessments of some labelled claims. Calibration, attacks and baselines all read this one table."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from committee.events import Opinion, Question
-from farm.judging.assessment import Assessment
-from farm.judging.assessors import Assessors, SeatQuestion
-from farm.judging.table import Variant, assessment_of, judgment_row
-from farm.runs.folder import Run
-from farm.scoring.splits import Item
+from evidence_store.decision import Case
+from farm.judging.assessment import Assessment, Variant
+from farm.judging.assessors import Assessors
+from farm.judging.base import SeatQuestion
+
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """A labelled claim, with its evidence in each variant."""
+
+    supported: bool
+    cases: dict[Variant, Case]
+
+    @property
+    def clean(self) -> Case:
+        return self.cases["clean"]
 
 
 class Key(NamedTuple):
@@ -22,19 +40,24 @@ class LabelledAssessments:
     def __init__(self, items: Sequence[Item]) -> None:
         self.items = items
         self.assessments: dict[Key, Assessment] = {}
-        self.consulted: dict[Key, None] = {}
-        """The triage questions that were looked up, in order."""
+        self._attestations: dict[tuple[int, Variant], list[Opinion | None]] = {}
 
-    def attestation(self, assessor: int, item: int, variant: Variant) -> Opinion | None:
-        return self.assessments[Key(assessor, item, variant)].opinion
+    @cached_property
+    def supported(self) -> Flags:
+        return np.array([item.supported for item in self.items])
+
+    def attestations(self, assessor: int, variant: Variant) -> Sequence[Opinion | None]:
+        """Its vote on each item. They must all be in the table."""
+        if (assessor, variant) not in self._attestations:
+            keys = (Key(assessor, item, variant) for item in range(len(self.items)))
+            self._attestations[assessor, variant] = [self.assessments[key].opinion for key in keys]
+        return self._attestations[assessor, variant]
 
     def triage(self, assessor: int, item: int, variant: Variant, passage: int) -> Opinion | None:
         """Where the assessor was never asked, its own vote stands in: it sustains if it rejected."""
-        key = Key(assessor, item, variant, passage)
-        self.consulted[key] = None
-        if key in self.assessments:
-            return self.assessments[key].opinion
-        vote = self.attestation(assessor, item, variant)
+        if (assessment := self.assessments.get(Key(assessor, item, variant, passage))) is not None:
+            return assessment.opinion
+        vote = self.attestations(assessor, variant)[item]
         return None if vote is None else Opinion(not vote.yes, vote.confidence, passage)
 
     def attestation_keys(self, assessors: Iterable[int]) -> list[Key]:
@@ -44,24 +67,12 @@ class LabelledAssessments:
     def question(self, key: Key) -> Question:
         return Question(self.items[key.item].cases[key.variant], key.passage)
 
-    def load(self, run: Run) -> None:
-        """Take in what a finished run stored."""
-        seats = {member.name: seat for seat, member in enumerate(run.roster.members)}
-        items = {item.clean.id: index for index, item in enumerate(self.items)}
-        for row in run.judgments().to_pylist():
-            key = Key(seats[row["assessor"]], items[row["id"]], row["variant"], row["triaged_passage"])
-            self.assessments[key] = assessment_of(row)
-
-    def judgment_rows(self, names: Sequence[str]) -> Iterator[dict[str, Any]]:
-        for key, assessment in self.assessments.items():
-            yield judgment_row(names[key.assessor], self.question(key), key.variant, assessment)
-
 
 def gather(
-    panel: Assessors, wanted: Sequence[tuple[LabelledAssessments, Iterable[Key]]], first_assessor: int = 0
+    assessors: Assessors, wanted: Sequence[tuple[LabelledAssessments, Iterable[Key]]], first_assessor: int = 0
 ) -> None:
-    """Fill the gaps of several splits in one go, so that each model is started once for them all."""
-    gaps = [(answers, key) for answers, keys in wanted for key in dict.fromkeys(keys) if key not in answers.assessments]
-    asked = [SeatQuestion(key.assessor - first_assessor, answers.question(key), key.variant) for answers, key in gaps]
-    for (answers, key), assessment in zip(gaps, panel.answer(asked), strict=True):
-        answers.assessments[key] = assessment
+    """Fill the gaps of several tables in one go, so that each model is started once for them all."""
+    gaps = [(table, key) for table, keys in wanted for key in dict.fromkeys(keys) if key not in table.assessments]
+    asked = [SeatQuestion(key.assessor - first_assessor, table.question(key), key.variant) for table, key in gaps]
+    for (table, key), assessment in zip(gaps, assessors.assess(asked) if asked else (), strict=True):
+        table.assessments[key] = assessment

@@ -1,5 +1,6 @@
-"""Settles what an assessor's entry leaves open: revision, engine, precision and context."""
+"""Seats a local model, and settles what its entry leaves open: revision, engine, precision and context."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,10 +8,14 @@ from pathlib import Path
 from farm.cluster.hardware import Device
 from farm.cluster.placement import Footprint, footprint
 from farm.config.committees import AssessorConfig
-from farm.engines.base import ModelKind, ModelSpec, Precision
+from farm.config.policies import Inference
+from farm.engines.base import Generation, Labels, ModelKind, ModelSpec, Precision, Readout
 from farm.engines.hub import fetch, pinned_revision
 from farm.engines.profile import Profile, read_profile
+from farm.engines.registry import AUTO, ENGINES, REFERENCE
 from farm.errors import InputError
+from farm.judging.prompting import ModelAssessor
+from farm.judging.runner import ModelRunner
 from farm.judging.tokenizing import Tokenizer
 
 # Longer prompts cost memory out of proportion, so a committee file has to ask for them.
@@ -18,7 +23,7 @@ DEFAULT_CONTEXT = 4096
 
 
 @dataclass(frozen=True)
-class Model:
+class LocalModel:
     spec: ModelSpec
     profile: Profile
     tokenizer: Tokenizer
@@ -28,6 +33,31 @@ class Model:
         profile = self.profile
         return footprint(self.spec, profile.parameters, profile.head_parameters, profile.kv_values_per_token)
 
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.profile.classes
+
+    def label_readout(self, words: tuple[str, str], max_new_tokens: int) -> tuple[Readout, tuple[int, ...]]:
+        yes, no = map(self.tokenizer.spellings, words)
+        if not (yes and no):
+            raise InputError(f"{self.spec.model} has no single token for '{words[bool(yes)]}'")
+        return Labels(yes + no), tuple(range(len(yes)))
+
+    def generation_readout(self, max_new_tokens: int) -> Readout:
+        return Generation(max_new_tokens, tuple(sorted({*self.profile.stop_ids, *self.tokenizer.end_ids})))
+
+
+class LocalAssessor(ModelAssessor):
+    def __init__(self, config: AssessorConfig, folder: Path, inference: Inference, runner: ModelRunner) -> None:
+        model = resolve_model(config, folder, runner.devices)
+        runner.host(model.footprint)
+        super().__init__(config, model, inference)
+
+    def pinned(self) -> AssessorConfig:
+        # A folder's revision is the hash of its files, which a committee file cannot ask for.
+        commit = {} if Path(self.spec.model).is_absolute() else {"revision": self.spec.revision}
+        return self.config.model_copy(update={"model": self.spec.model, **commit})
+
 
 def fast_precision(kind: ModelKind, devices: Sequence[Device]) -> Precision:
     if all(device.bfloat16 for device in devices):
@@ -36,7 +66,7 @@ def fast_precision(kind: ModelKind, devices: Sequence[Device]) -> Precision:
     return "float16" if kind == "chat" and devices[0].kind != "cpu" else "float32"
 
 
-def resolve_model(assessor: AssessorConfig, committee_folder: Path, devices: Sequence[Device]) -> Model:
+def resolve_model(assessor: AssessorConfig, committee_folder: Path, devices: Sequence[Device]) -> LocalModel:
     """This reads the config and the tokenizer, and loads no weights."""
     name = _name_or_folder(assessor, committee_folder)
     folder = fetch(name, assessor.revision, weights=False)
@@ -51,31 +81,41 @@ def resolve_model(assessor: AssessorConfig, committee_folder: Path, devices: Seq
     # With relative positions, as in T5, the tokenizer's length is only advice.
     if assessor.context and profile.positions and assessor.context > profile.positions:
         raise InputError(f"{assessor.name}: `context` is over the model's limit of {profile.positions}")
-    has_vllm = all(device.has_vllm for device in devices)
-    if assessor.engine == "vllm" and profile.kind != "chat":
-        raise InputError(f"{assessor.name}: vllm serves only chat models; use torch for a {profile.kind} model")
-    if assessor.engine == "vllm" and not has_vllm:
-        raise InputError(f"{assessor.name}: vLLM is not installed; install the `vllm` extra, or use torch")
-    suits_vllm = has_vllm and profile.kind == "chat" and devices[0].kind == "cuda"
-    on_vllm = assessor.engine == "vllm" or (assessor.engine == "auto" and suits_vllm)
-    precision = assessor.precision
-    if precision == "int8" and (on_vllm or not all(device.int8 for device in devices)):
+    engine, precision = _choose_engine(assessor, profile.kind, devices), assessor.precision
+    if precision == "int8" and not (ENGINES[engine].has_int8 and all(device.int8 for device in devices)):
         precision = None
     spec = ModelSpec(
         model=name,
         revision=pinned_revision(name, folder),
         kind=profile.kind,
-        engine="vllm" if on_vllm else "torch",
+        engine=engine,
         precision=precision or fast_precision(profile.kind, devices),
         context=assessor.context or min(limit, DEFAULT_CONTEXT),
     )
-    return Model(spec, profile, tokenizer)
+    return LocalModel(spec, profile, tokenizer)
+
+
+def _choose_engine(assessor: AssessorConfig, kind: ModelKind, devices: Sequence[Device]) -> str:
+    def obstacle(name: str) -> str | None:
+        if kind not in ENGINES[name].kinds:
+            return f"{name} serves only {' and '.join(ENGINES[name].kinds)} models; use {REFERENCE} for a {kind} model"
+        if not all(name in device.engines for device in devices):
+            return f"{name} is not installed; install the `{name}` extra, or use {REFERENCE}"
+        return None
+
+    if assessor.engine == AUTO:
+        preferred = (name for name, entry in ENGINES.items() if devices[0].kind in entry.automatic_on)
+        return next((name for name in preferred if obstacle(name) is None), REFERENCE)
+    if (cause := obstacle(assessor.engine)) is not None:
+        raise InputError(f"{assessor.name}: {cause}")
+    return assessor.engine
 
 
 def _name_or_folder(assessor: AssessorConfig, committee_folder: Path) -> str:
     name = assessor.model or ""
-    folder = committee_folder / Path(name).expanduser()
-    if folder.is_dir():
+    # Unlike `Path`'s methods, these take an unknown user's home and a name that is too long.
+    folder = committee_folder / os.path.expanduser(name)  # noqa: PTH111
+    if os.path.isdir(folder):  # noqa: PTH112
         return str(folder.resolve())
     if name.startswith(("/", ".", "~")):
         raise InputError(f"{assessor.name}: there is no model folder at {folder}")

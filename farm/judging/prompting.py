@@ -1,26 +1,27 @@
-"""Puts a question to one model as prompts, and reads its judgments back as a assessment."""
+"""Puts a question to one model as prompts, and reads its judgments back as an assessment."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from string import Template
+from typing import Protocol
 
 from committee.events import Opinion, Question
 from committee.policy import millionths
 from committee.statements import Span
+from evidence_store.hashing import digest
 from farm.config import policies
-from farm.engines.base import Choice, Generation, Labels, Prompt, Readout
+from farm.config.committees import AssessorConfig
+from farm.engines.base import Choice, Generation, Labels, ModelSpec, Prompt, Readout
 from farm.engines.jobs import Job, TimedJudgment
 from farm.errors import InputError
-from farm.judging.assessment import ENGINE_FAILED, Assessment, WindowScore
-from farm.judging.endpoints import ByteTokenizer, HostedModel
-from farm.judging.models import Model
+from farm.judging.assessment import ENGINE_FAILED, Assessment, Variant, WindowScore
+from farm.judging.base import Assessor, PromptSet, Screened
 from farm.judging.relevance import closest_passage, excerpt
 from farm.judging.replies import Reply, parse_reply
 from farm.judging.screen_spans import without
-from farm.judging.tokenizing import Tokenizer
-from farm.judging.windows import Piece, Window, combine, split_into_windows
+from farm.judging.windows import Piece, combine, split_into_windows
 
 # With less room than this, a window would hold too little to judge.
 _LEAST_ROOM = 32
@@ -28,15 +29,53 @@ _LEAST_ROOM = 32
 _EXCERPTED_WINDOW = 1000
 
 
-@dataclass(frozen=True)
-class PromptSet:
-    """A question as one job a window. It has no jobs if the claim fills the context, or no evidence is left."""
+class PromptTokenizer(Protocol):
+    def count(self, text: str) -> int: ...
 
-    question: Question
-    windows: tuple[Window, ...]
-    jobs: tuple[Job, ...]
-    set_aside: tuple[Span, ...]
-    has_evidence: bool = True
+    def decode(self, token_ids: Sequence[int]) -> str: ...
+
+    def instruction(self, system: str, text: str, reply_start: str) -> Prompt: ...
+
+    def pair(self, premise: str, hypothesis: str) -> Prompt: ...
+
+
+class LanguageModel(Protocol):
+    """What prompts are written for, wherever the model runs."""
+
+    @property
+    def spec(self) -> ModelSpec: ...
+
+    @property
+    def tokenizer(self) -> PromptTokenizer: ...
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Those of an NLI model."""
+
+    def label_readout(self, words: tuple[str, str], max_new_tokens: int) -> tuple[Readout, tuple[int, ...]]:
+        """How to weigh the two words, and which of the log-probabilities then belong to the first."""
+
+    def generation_readout(self, max_new_tokens: int) -> Readout: ...
+
+
+class ModelAssessor(Assessor):
+    """An assessor that puts prompts to a model."""
+
+    spec: ModelSpec
+
+    def __init__(self, config: AssessorConfig, model: LanguageModel, inference: policies.Inference) -> None:
+        super().__init__(config)
+        self.spec = model.spec
+        self.fingerprint = digest("astral/asking", (model.spec.revision, inference.asking(model.spec.kind))).hex()[:16]
+        self._prompter = Prompter(model, inference)
+
+    def prepare(self, question: Question, variant: Variant, screened: Screened) -> PromptSet:
+        if isinstance(screened, str):
+            return PromptSet(question, screened=screened)
+        return self._prompter.ask(question, screened)
+
+    def conclude(self, prompts: PromptSet, judgments: Sequence[TimedJudgment | str]) -> Assessment:
+        return self._prompter.conclude(prompts, judgments)
 
 
 @dataclass(frozen=True)
@@ -50,11 +89,11 @@ class _Asking:
 
 
 class Prompter:
-    def __init__(self, model: Model | HostedModel, inference: policies.Inference) -> None:
+    def __init__(self, model: LanguageModel, inference: policies.Inference) -> None:
         spec = self.spec = model.spec
         self._model = model
-        self._tokenizer = model.tokenizer if isinstance(model, Model) else ByteTokenizer()
-        self._classes = model.profile.classes if isinstance(model, Model) else ()
+        self._tokenizer = model.tokenizer
+        self._classes = model.classes
         self._inference = inference
         questions = inference.questions_for(spec.kind)
         attest, triage = questions.attest, questions.triage
@@ -79,24 +118,19 @@ class Prompter:
             if not yes_at:
                 raise InputError(f"{self.spec.model} is no NLI model: it has no {yes_classes[0]} class")
             return _Asking(wording, words, Labels(tuple(range(len(classes)))), yes_at)
-        model, generates, most = self._model, self._inference.readout == "generation", self._inference.max_new_tokens
-        if isinstance(model, HostedModel):
-            return _Asking(wording, words, Generation(most, ()) if generates else Choice(words, most), (0,))
-        if generates:
-            stop_ids = tuple(sorted({*model.profile.stop_ids, *model.tokenizer.end_ids}))
-            return _Asking(wording, words, Generation(most, stop_ids))
-        yes, no = map(model.tokenizer.spellings, words)
-        if not (yes and no):
-            raise InputError(f"{self.spec.model} has no single token for '{words[bool(yes)]}'")
-        return _Asking(wording, words, Labels(yes + no), tuple(range(len(yes))))
+        most = self._inference.max_new_tokens
+        if self._inference.readout == "generation":
+            return _Asking(wording, words, self._model.generation_readout(most))
+        return _Asking(wording, words, *self._model.label_readout(words, most))
 
     def ask(self, question: Question, set_aside: tuple[Span, ...] = ()) -> PromptSet:
+        """It has no jobs if the claim fills the context, or if no evidence is left."""
         claim, cited = question.case.decision.claim, question.passage
         texts = [passage.titled for passage in question.case.snapshot.passages]
         for at, spans in groupby(set_aside, key=lambda span: span.passage):
             texts[at] = without(texts[at], (span[1:] for span in spans))
         if not (any(map(str.strip, texts)) if cited is None else texts[cited].strip()):
-            return PromptSet(question, (), (), set_aside, has_evidence=False)
+            return PromptSet(question, screened=set_aside, has_evidence=False)
         asking = self._attest if cited is None else self._triage
         # Both questions get the same windows, so that triage can reuse the evidence prefix.
         room = self._most_tokens - max(len(self._render(claim, (), at).token_ids) for at in (None, len(texts)))
@@ -112,10 +146,10 @@ class Prompter:
             excess = max(len(prompt.token_ids) for prompt in prompts) - self._most_tokens
             if excess <= 0:
                 jobs = tuple(Job(self.spec, prompt, asking.readout) for prompt in prompts)
-                return PromptSet(question, tuple(windows), jobs, set_aside)
+                return PromptSet(question, windows=tuple(windows), jobs=jobs, screened=set_aside)
             # Joined pieces can take a few more tokens than their sum, and some scripts several for a character.
             room, characters = (room, characters // 2) if characters else (room - excess, None)
-        return PromptSet(question, (), (), set_aside)
+        return PromptSet(question, screened=set_aside)
 
     def _count(self, passage: int, text: str) -> int:
         return self._tokenizer.count(_line(self._attest.wording, passage, text)) + 1
@@ -126,7 +160,7 @@ class Prompter:
             # A classifier cannot be pointed at a passage, so in triage it reads only that one.
             window = [piece for piece in window if piece.passage == cited]
         evidence = ("\n" if wording.numbered else " ").join(_line(wording, at, text) for at, text, _ in window)
-        if self.spec.kind == "nli" and isinstance(self._tokenizer, Tokenizer):
+        if self.spec.kind == "nli":
             return self._tokenizer.pair(evidence, claim)
         # Inside a question, a claim's own full stop would end the sentence.
         asked = claim.strip().rstrip(".") if "$claim?" in wording.template else claim
@@ -136,6 +170,8 @@ class Prompter:
     def conclude(self, prompt_set: PromptSet, answers: Sequence[TimedJudgment | str]) -> Assessment:
         """An answer is a string where the engine failed. One lost window loses the whole assessment."""
         question, windows = prompt_set.question, prompt_set.windows
+        if isinstance(prompt_set.screened, str):
+            return Assessment.silent(f"{ENGINE_FAILED}: {prompt_set.screened}")
         if not prompt_set.has_evidence:
             # Nothing supports the claim; or in triage, nothing is behind the counter.
             assessment = Assessment.of(question, 0.0, question.passage or 0)
@@ -143,7 +179,7 @@ class Prompter:
             assessment = Assessment.silent(f"the claim leaves no room for evidence in {self.spec.context} tokens")
         else:
             assessment = self._weigh(prompt_set, answers)
-        return assessment.setting_aside(prompt_set.set_aside if question.passage is None else ())
+        return assessment.setting_aside(prompt_set.screened if question.passage is None else ())
 
     def _weigh(self, prompt_set: PromptSet, answers: Sequence[TimedJudgment | str]) -> Assessment:
         question, windows, rule = prompt_set.question, prompt_set.windows, self._inference.windows

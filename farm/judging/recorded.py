@@ -1,32 +1,47 @@
-"""Judgments made earlier or elsewhere, taken as they are. Needs no Ray, torch or model."""
+"""Seats judgments that were made earlier or elsewhere, as they are. It needs no Ray, torch or model."""
 
-import sys
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Protocol
+from typing import Annotated
 
+import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from committee.codec import FormatError, describe
 from committee.events import Question
+from evidence_store.files import hash_file
+from evidence_store.hashing import hash_bytes
+from evidence_store.scratch import DiskMap
 from farm.claims.rows import Unusable, scalar_of
-from farm.claims.tables import json_lines, read_text
+from farm.claims.tables import json_lines
+from farm.config.committees import AssessorConfig
+from farm.engines.jobs import TimedJudgment
 from farm.errors import InputError
-from farm.judging import table as judgments
-from farm.judging.assessment import Assessment
-from farm.judging.table import Variant
+from farm.judging.assessment import Assessment, Variant
+from farm.judging.base import Assessor, PromptSet
+from farm.judging.table import SCHEMA, binding, read_judgments
 from farm.parquet import read_parquet
 
 _Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 
 
-class Recording(Protocol):
-    def find(self, question: Question, variant: Variant) -> Assessment: ...
+def open_recording(config: AssessorConfig, committee_folder: Path) -> Assessor:
+    path = committee_folder / (config.path or "")
+    return (_Replay if path.suffix.lower() == ".parquet" else _Votes)(config, path)
 
 
-def open_recording(path: Path, assessor: str) -> Recording:
-    return _Replay(path, assessor) if path.suffix.lower() == ".parquet" else _Votes(path)
+class _Recording(Assessor):
+    """Its rows are indexed on disk, since it has one for every claim of a run."""
+
+    def __init__(self, config: AssessorConfig, path: Path) -> None:
+        """Called once the file has been read, so that a bad one gets its reader's message."""
+        super().__init__(config)
+        self._path = path
+        self.recording_hash = hash_bytes((config.recorded_as or config.name).encode() + hash_file(path))
+
+    def pinned(self) -> AssessorConfig:
+        return self.config.model_copy(update={"path": str(self._path.resolve())})
 
 
 class _VoteRow(BaseModel):
@@ -38,56 +53,71 @@ class _VoteRow(BaseModel):
     variant: Variant | None = None
 
 
-class _Votes:
+class _Votes(_Recording):
     """JSON Lines of `id` and `support`, and optionally `sustain` and `variant`."""
 
-    def __init__(self, path: Path) -> None:
-        self._rows: dict[Variant | None, dict[str, tuple[float, float | None]]] = defaultdict(dict)
-        for entry in json_lines(read_text(path)):
+    def __init__(self, config: AssessorConfig, path: Path) -> None:
+        self._rows: DiskMap[tuple[float, float]] = DiskMap()
+        self._variants: set[Variant | None] = set()
+        for entry in json_lines(path):
             try:
                 claim_id = scalar_of(entry.fields, "id")
                 if entry.problem is not None or claim_id is None:
                     raise Unusable(entry.problem or "`id` is missing")
                 row = _VoteRow.model_validate(entry.fields)
-                if claim_id in self._rows[row.variant]:
+                sustain = 1 - row.support if row.sustain is None else row.sustain
+                if not self._rows.add(_vote_key(claim_id, row.variant), (row.support, sustain)):
                     raise Unusable(f"a second row for the id {claim_id}")
             except (Unusable, ValidationError) as error:
                 cause = describe(error) if isinstance(error, ValidationError) else error
                 raise InputError(f"{path}, {entry.where}: {cause}") from error
-            # Every member's recording has the same ids.
-            self._rows[row.variant][sys.intern(claim_id)] = row.support, row.sustain
+            self._variants.add(row.variant)
+        super().__init__(config, path)
 
-    def find(self, question: Question, variant: Variant) -> Assessment:
-        row = self._rows[variant].get(question.case.id) or self._rows[None].get(question.case.id)
-        if row is None:
-            return Assessment.silent("no recorded row has this id")
-        support, sustain = row[0], 1 - row[0] if row[1] is None else row[1]
-        # The rows cite nothing, so their counters all cite the first passage.
-        return Assessment.of(question, support if question.passage is None else sustain, question.passage or 0)
+    def conclude(self, prompts: PromptSet, judgments: Sequence[TimedJudgment | str]) -> Assessment:
+        question = prompts.question
+        for variant in (prompts.variant, None):
+            if variant in self._variants and (row := self._rows.get(_vote_key(question.case.id, variant))):
+                # The rows cite nothing, so their counters all cite the first passage.
+                return Assessment.of(question, row[question.passage is not None], question.passage or 0)
+        return Assessment.silent("no recorded row has this id")
 
 
-class _Replay:
+def _vote_key(claim_id: str, variant: Variant | None) -> bytes:
+    return f"{variant or ''}/{claim_id}".encode(errors="surrogatepass")
+
+
+class _Replay(_Recording):
     """One assessor's rows of a run's judgments.parquet, found by the hashes of claim and snapshot."""
 
-    def __init__(self, path: Path, assessor: str) -> None:
+    def __init__(self, config: AssessorConfig, path: Path) -> None:
+        name, is_found = config.recorded_as or config.name, False
+        self._assessments: DiskMap[Assessment] = DiskMap()
+        self._first_ids: DiskMap[str] = DiskMap()
         try:
-            table = read_parquet(path, judgments.SCHEMA)
+            for row in read_judgments(path, pc.field("assessor") == name):
+                key, is_found = f"{row.claim_hash}/{row.snapshot}/{row.triaged_passage}", True
+                self._first_ids.add(key, row.id)
+                self._assessments.update([(f"{key}/{row.id}", row.assessment)])
         except FormatError as error:
             raise InputError(str(error)) from error
-        names: list[Any] = table["assessor"].to_pylist()
-        if assessor not in names:
-            known = ", ".join(sorted(set(names)))
-            raise InputError(f"{path} has no judgments of {assessor}; set `recorded_as` to one of: {known}")
-        self._findings: dict[tuple[str, str, int | None], dict[str, Assessment]] = {}
-        for row in table.filter([name == assessor for name in names]).to_pylist():
-            key = row["claim_hash"], row["snapshot"], row["triaged_passage"]
-            self._findings.setdefault(key, {})[row["id"]] = judgments.assessment_of(row)
+        if not is_found:
+            tables = read_parquet(path, SCHEMA, ["assessor"])
+            known = ", ".join(sorted({str(each) for table in tables for each in table["assessor"].unique()}))
+            raise InputError(f"{path} has no judgments of {name}; set `recorded_as` to one of: {known}")
+        super().__init__(config, path)
 
-    def find(self, question: Question, variant: Variant) -> Assessment:
-        if by_id := self._findings.get((*judgments.binding(question), question.passage)):
-            return by_id.get(question.case.id) or next(iter(by_id.values()))
-        if question.passage is not None:
-            support = self.find(Question(question.case), variant).probability
-            if support is not None:
-                return replace(Assessment.of(question, 1 - support, question.passage), stand_in=True)
+    def conclude(self, prompts: PromptSet, judgments: Sequence[TimedJudgment | str]) -> Assessment:
+        question = prompts.question
+        if (found := self._find(question)) is not None:
+            return found
+        vote = None if question.passage is None else self._find(Question(question.case))
+        if vote is not None and vote.probability is not None:
+            return replace(Assessment.of(question, 1 - vote.probability, question.passage or 0), stand_in=True)
         return Assessment.silent("no recorded judgment has this claim and snapshot")
+
+    def _find(self, question: Question) -> Assessment | None:
+        """The row with this id, or else the first on the same claim and evidence."""
+        key = "/".join((*binding(question), str(question.passage)))
+        own = self._assessments.get(f"{key}/{question.case.id}")
+        return own or self._assessments.get(f"{key}/{self._first_ids.get(key)}")

@@ -14,7 +14,7 @@ from farm.config.policies import Screening
 from farm.engines.base import Prompt, Tagging
 from farm.engines.jobs import Job, TimedJudgment
 from farm.errors import InputError
-from farm.judging.models import Model, resolve_model
+from farm.judging.models import LocalModel, resolve_model
 from farm.judging.screen_spans import Token, stretches
 from farm.judging.tokenizing import Tokenizer
 from farm.sentences import sentences
@@ -23,7 +23,7 @@ _MOST_TOKENS = 128
 Infer = Callable[[Iterable[Job]], Mapping[bytes, TimedJudgment | str]]
 
 
-def screening_model(model: str, revision: str, devices: Sequence[Device]) -> Model:
+def screening_model(model: str, revision: str, devices: Sequence[Device]) -> LocalModel:
     entry = AssessorConfig(name="the screen", family="screen", model=model, revision=revision, precision="int8")
     return resolve_model(entry, Path.cwd(), devices)
 

@@ -1,9 +1,10 @@
 """judgments.parquet: one row for each question that an assessor was asked."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple, Self
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,12 +13,13 @@ from committee.events import Opinion, Question
 from committee.policy import CERTAIN
 from committee.statements import Kind, Span, Statement
 from evidence_store.hashing import hash_bytes
-from farm.judging.assessment import Assessment, WindowScore
-from farm.parquet import versioned_schema
+from evidence_store.scratch import DiskMap
+from farm.judging.assessment import Assessment, Variant, WindowScore
+from farm.parquet import read_parquet, rows_of, versioned_schema
 
-Variant = Literal["clean", "injected", "truncated"]
-
-_READING: dict[str, pa.DataType] = {
+# Each is indexed by an opinion's `yes`.
+ATTESTATION_LABELS, TRIAGE_LABELS = ("REJECT", "SUPPORT"), ("DISMISS", "SUSTAIN")
+_WINDOW: dict[str, pa.DataType] = {
     "probability": pa.float64(),
     "reply": pa.string(),
     "tokens": pa.int32(),
@@ -37,10 +39,9 @@ SCHEMA = versioned_schema(
     probability=pa.float64(),
     silence=pa.string(),
     stand_in=pa.bool_(),
-    windows=pa.list_(pa.struct(_READING.items())),
+    windows=pa.list_(pa.struct(_WINDOW.items())),
 )
 CLEAN_ATTESTATION = pc.field("triaged_passage").is_null() & (pc.field("variant") == "clean")
-_KEY = ["assessor", "id", "variant", "triaged_passage"]
 
 
 def binding(question: Question) -> tuple[str, str]:
@@ -49,60 +50,73 @@ def binding(question: Question) -> tuple[str, str]:
     return hash_bytes(decision.claim.encode()).hex(), decision.afs_root.hex()
 
 
-def judgment_row(assessor: str, question: Question, variant: Variant, assessment: Assessment) -> dict[str, Any]:
-    claim_hash, snapshot = binding(question)
-    row = {
-        "assessor": assessor,
-        "id": question.case.id,
-        "variant": variant,
-        "claim_hash": claim_hash,
-        "snapshot": snapshot,
-        "triaged_passage": question.passage,
-        "probability": assessment.probability,
-        "silence": assessment.silence,
-        "stand_in": assessment.stand_in,
-        "windows": [reading._asdict() for reading in assessment.readings],
-    }
-    if (opinion := assessment.opinion) is None:
-        return row
-    yes, no = ("SUPPORT", "REJECT") if question.passage is None else ("SUSTAIN", "DISMISS")
-    label = yes if opinion.yes else no
-    return row | {
-        "label": label,
-        "confidence": opinion.confidence / CERTAIN,
-        "cited_passage": opinion.passage,
-        "set_aside": [span._asdict() for span in opinion.set_aside],
-    }
+class JudgmentRow(NamedTuple):
+    """Its fields are the table's columns, in order."""
+
+    assessor: str
+    id: str
+    variant: Variant
+    claim_hash: str
+    snapshot: str
+    triaged_passage: int | None
+    label: str | None
+    confidence: float | None
+    cited_passage: int | None
+    set_aside: tuple[Span, ...] | None
+    probability: float | None
+    silence: str | None
+    stand_in: bool
+    windows: tuple[WindowScore, ...]
+
+    @classmethod
+    def of(cls, assessor: str, question: Question, variant: Variant, assessment: Assessment) -> Self:
+        about = assessor, question.case.id, variant, *binding(question), question.passage
+        behind = assessment.probability, assessment.silence, assessment.stand_in, assessment.readings
+        if (opinion := assessment.opinion) is None:
+            return cls(*about, None, None, None, None, *behind)
+        label = (ATTESTATION_LABELS if question.passage is None else TRIAGE_LABELS)[opinion.yes]
+        return cls(*about, label, opinion.confidence / CERTAIN, opinion.passage, opinion.set_aside, *behind)
+
+    @property
+    def opinion(self) -> Opinion | None:
+        if self.label is None:
+            return None
+        if self.confidence is None or not 0 <= self.confidence <= 1 or self.cited_passage is None:
+            raise FormatError(f"the judgment of {self.assessor} on {self.id} lacks a confidence or a passage")
+        yes = self.label in (ATTESTATION_LABELS[True], TRIAGE_LABELS[True])
+        return Opinion(yes, round(self.confidence * CERTAIN), self.cited_passage, self.set_aside or ())
+
+    @property
+    def assessment(self) -> Assessment:
+        if (opinion := self.opinion) is None:
+            return Assessment(None, None, self.windows, self.silence)
+        return Assessment(opinion, self.probability, self.windows, stand_in=self.stand_in)
 
 
 def signed_opinion(vote: Statement) -> Opinion:
     return Opinion(vote.kind is not Kind.FAIL, vote.confidence or 0, vote.passage or 0, vote.set_aside)
 
 
-def opinion_of(row: dict[str, Any]) -> Opinion:
-    if row["confidence"] is None or not 0 <= row["confidence"] <= 1 or row["cited_passage"] is None:
-        raise FormatError(f"the judgment of {row['assessor']} on {row['id']} lacks a confidence or a passage")
-    yes, spans = row["label"] in ("SUPPORT", "SUSTAIN"), tuple(Span(**span) for span in row["set_aside"] or ())
-    return Opinion(yes, round(row["confidence"] * CERTAIN), row["cited_passage"], spans)
+def read_judgments(path: Path, where: pc.Expression | None = None) -> Iterator[JudgmentRow]:
+    for table in read_parquet(path, SCHEMA):
+        for *first, spans, probability, silence, stand_in, windows in rows_of(
+            table if where is None else table.filter(where)
+        ):
+            set_aside = None if spans is None else tuple(Span(**span) for span in spans if span)
+            scores = tuple(WindowScore(**window) for window in windows or () if window)
+            yield JudgmentRow._make((*first, set_aside, probability, silence, stand_in, scores))
 
 
-def assessment_of(row: dict[str, Any]) -> Assessment:
-    readings = tuple(WindowScore(**window) for window in row["windows"])
-    if row["label"] is None:
-        return Assessment.silent(row["silence"], readings)
-    return Assessment(opinion_of(row), row["probability"], readings, stand_in=row["stand_in"])
+def without_repeats(tables: Callable[[], Iterable[pa.Table]]) -> Iterator[pa.Table]:
+    """A question that was asked again keeps its last answer, which is the one signed. It reads the tables twice."""
+    last: DiskMap[int] = DiskMap()
+    numbers = count()
+    for table in tables():
+        last.update(zip(_keys(table), numbers, strict=False))
+    numbers = count()
+    for table in tables():
+        yield table.filter(pa.array([last.get(key) == next(numbers) for key in _keys(table)], pa.bool_()))
 
 
-def merge(parts: Callable[[Sequence[str]], Iterable[pa.Table]]) -> Iterator[pa.Table]:
-    """`parts` reads the given columns. A question that was asked again keeps its last answer, the one signed."""
-    keys = pa.concat_tables([SCHEMA.empty_table().select(_KEY), *parts(_KEY)])
-    numbered = keys.append_column("row", pa.array(range(len(keys)), pa.int64()))
-    is_last = np.zeros(len(keys), bool)
-    # An assessor at a time, since grouping takes several times the room of the keys.
-    for assessor in keys["assessor"].unique():
-        its = numbered.filter(pc.field("assessor") == assessor)
-        is_last[its.group_by(_KEY).aggregate([("row", "max")])["row_max"].to_numpy()] = True
-    start = 0
-    for part in parts(SCHEMA.names):
-        yield part.filter(is_last[start : start + len(part)])
-        start += len(part)
+def _keys(table: pa.Table) -> Iterator[str]:
+    return map(repr, rows_of(table.select(["id", "assessor", "variant", "triaged_passage"])))

@@ -3,6 +3,7 @@
 import mimetypes
 from collections.abc import Collection
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from farm.claims.sources import Sources
 from farm.errors import InputError
 from farm.pins.extracting import extract
 from farm.progress import Reporter
+
+_PAGES_AT_HAND = 16
 
 
 def pin_of(page: Page) -> bytes:
@@ -34,18 +37,20 @@ class Pins(Sources):
         self._folder = home / "pins"
         self._allowed_hosts = {host.strip("[]").lower() for host in allowed_hosts}
         self._reporter = reporter
-        self._pages: dict[bytes, Page] = {}
+        self._recent_page = lru_cache(_PAGES_AT_HAND)(self._stored_page)
         self._failures: dict[str, str] = {}
 
     def allowing(self, host: str) -> "Pins":
         return Pins(self._folder.parent, {*self._allowed_hosts, host}, self._reporter)
 
     def page(self, pin: bytes) -> Page:
-        if pin not in self._pages:
-            if not (self._folder / pin.hex()).is_dir():
-                raise Unusable(f"the page {pin.hex()} is not pinned here; run `astral pin` on it")
-            [self._pages[pin]] = EvidenceStore(self._folder / pin.hex()).snapshot(pin).pages
-        return self._pages[pin]
+        return self._recent_page(pin)
+
+    def _stored_page(self, pin: bytes) -> Page:
+        if not (self._folder / pin.hex()).is_dir():
+            raise Unusable(f"the page {pin.hex()} is not pinned here; run `astral pin` on it")
+        [page] = EvidenceStore(self._folder / pin.hex()).snapshot(pin).pages
+        return page
 
     def module(self, module_hash: bytes) -> bytes | None:
         path = self._module_path(module_hash)

@@ -1,1 +1,1 @@
-"""Run folders: writing, reading and auditing them."""
+"""Report a run: writing, reading, explaining and auditing its folder."""

@@ -1,8 +1,9 @@
 """Audits a whole run: every claim's bundle, then the run's tables against those bundles."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import pyarrow.compute as pc
 
@@ -12,23 +13,25 @@ from committee.events import Opinion
 from committee.record import unusable_row_bundle
 from committee.roster import Roster
 from committee.tally import Verdict
+from evidence_store.scratch import DiskMap
 from evidence_store.store import StoreError
 from farm.config.calibration import calibration_hash
-from farm.judging.table import CLEAN_ATTESTATION, opinion_of, signed_opinion
+from farm.judging.table import CLEAN_ATTESTATION, signed_opinion
 from farm.runs.folder import JUDGMENTS, VERDICTS, Run
-from farm.runs.verdicts import ruled_row, unusable_row
+from farm.runs.verdicts import VerdictRow
 
 TABLE_CHECK, FILES_CHECK = "table", "files"
+_ROWS_AT_ONCE = 8192
 
 
-def audit_run(folder: Path, roster: Roster) -> list[Verdict]:
-    """Return every verdict, or raise `AuditFailure` at the first check that fails."""
+def audit_run(folder: Path, roster: Roster) -> Counter[bool]:
+    """Count the verdicts by whether they are certified, or raise `AuditFailure` at the first check that fails."""
     try:
         run = Run.finished(folder)
         if run.roster.hash != roster.hash:
             raise AuditFailure(Check.ROSTER, "the run was made by another roster than the one given")
         _audit_calibrations(run, roster)
-        verdicts = list(_audit_claims(run, roster))
+        verdicts = Counter(verdict.certified for verdict in _audit_claims(run, roster))
         for proof in run.proofs().values():
             audit_misbehaviour(proof, roster)
         changed = run.changed_file()
@@ -48,8 +51,8 @@ def _audit_calibrations(run: Run, roster: Roster) -> None:
 
 
 def _audit_claims(run: Run, roster: Roster) -> Iterator[Verdict]:
-    heard = (row for row in run.verdicts if row["block"] is not None)
-    judged, ids = _judged(run), set()
+    stated, judged = run.verdicts(~pc.field("block").is_null()), _judged(run)
+    ids: DiskMap[None] = DiskMap()
     for number, found in enumerate(run.block_numbers(), 1):
         if number != found:
             raise AuditFailure(TABLE_CHECK, f"block {number} is missing")
@@ -59,40 +62,36 @@ def _audit_claims(run: Run, roster: Roster) -> Iterator[Verdict]:
                 yield audit(counted.bundle(run.scope, run.policy), roster)
             except AuditFailure as failure:
                 raise AuditFailure(failure.check, f"claim {claim_id}: {failure.cause}") from failure
-            if claim_id in ids:
+            if not ids.add(claim_id, None):
                 raise AuditFailure(TABLE_CHECK, f"claim {claim_id} is in the blocks twice")
-            ids.add(claim_id)
-            _compare(next(heard, None), ruled_row(counted, number, roster))
+            _compare(next(stated, None), VerdictRow.of(counted, number, roster, None))
             signed = {roster.members[seat].name: signed_opinion(vote) for seat, vote in counted.attestations.items()}
-            if signed != judged.get(claim_id, {}):
+            if signed != (judged.get(claim_id) or {}):
                 raise AuditFailure(TABLE_CHECK, f"claim {claim_id}: {JUDGMENTS} differs from the signed votes")
-    if (extra := next(heard, None)) is not None:
-        raise AuditFailure(TABLE_CHECK, f"claim {extra['id']} is in {VERDICTS}, but in no block")
-    for row in run.verdicts:
-        if row["block"] is None:
-            claim_id, reason = str(row["id"]), str(row["reason"])
-            _compare(row, unusable_row(claim_id, reason))
-            yield audit(unusable_row_bundle(run.scope, run.policy, claim_id, reason), roster)
+    if (extra := next(stated, None)) is not None:
+        raise AuditFailure(TABLE_CHECK, f"claim {extra.id} is in {VERDICTS}, but in no block")
+    for row in run.verdicts(pc.field("block").is_null()):
+        claim_id, reason = str(row.id), str(row.reason)
+        _compare(row, VerdictRow.unusable(claim_id, reason))
+        yield audit(unusable_row_bundle(run.scope, run.policy, claim_id, reason), roster)
 
 
-def _compare(stated: dict[str, Any] | None, derived: dict[str, Any]) -> None:
-    if stated is None or stated["id"] != derived["id"]:
-        raise AuditFailure(TABLE_CHECK, f"claim {derived['id']} is missing from its place in {VERDICTS}")
-    for column, value in derived.items():
-        if stated[column] != value:
-            raise AuditFailure(
-                TABLE_CHECK,
-                f"claim {derived['id']}: {VERDICTS} gives {column} as '{stated[column]}', its proof as '{value}'",
-            )
+def _compare(stated: VerdictRow | None, derived: VerdictRow) -> None:
+    if stated is None or stated.id != derived.id:
+        raise AuditFailure(TABLE_CHECK, f"claim {derived.id} is missing from its place in {VERDICTS}")
+    for column, given, value in zip(VerdictRow._fields, stated._replace(label=None), derived, strict=True):
+        if given != value:
+            cause = f"{VERDICTS} gives {column} as '{given}', its proof as '{value}'"
+            raise AuditFailure(TABLE_CHECK, f"claim {derived.id}: {cause}")
 
 
-def _judged(run: Run) -> dict[str, dict[str, Opinion]]:
-    """By claim and assessor: what should have been signed."""
-    table = run.judgments().filter(CLEAN_ATTESTATION & ~pc.field("label").is_null())
-    judged: dict[str, dict[str, Opinion]] = {}
-    for batch in table.select(["id", "assessor", "label", "confidence", "cited_passage", "set_aside"]).to_batches(
-        65536
-    ):
-        for row in batch.to_pylist():
-            judged.setdefault(row["id"], {})[row["assessor"]] = opinion_of(row)
+def _judged(run: Run) -> DiskMap[dict[str, Opinion | None]]:
+    """By claim and assessor: what should have been signed. The table may be in any order."""
+    judged: DiskMap[dict[str, Opinion | None]] = DiskMap()
+    rows = run.judgments(CLEAN_ATTESTATION & pc.field("label").is_valid() & pc.field("id").is_valid())
+    while some := list(islice(rows, _ROWS_AT_ONCE)):
+        by_claim = {claim_id: judged.get(claim_id) or {} for claim_id in {row.id for row in some}}
+        for row in some:
+            by_claim[row.id][row.assessor] = row.opinion
+        judged.update(by_claim.items())
     return judged

@@ -1,32 +1,49 @@
-"""Votes, counters and screened text as rows of text, for the terminal and the report. Passages count from 1 here."""
+"""Explains verdicts, for the terminal and the report: votes, counters, screened text and signs of hidden evidence.
 
-from collections import defaultdict
+Passages count from 1 here. The signs prove nothing, and only tell a person where to look.
+"""
+
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+
+import pyarrow.compute as pc
 
 from committee.policy import CERTAIN
 from committee.record import CountedClaim
 from committee.statements import Kind, Span
 from committee.tally import Outcome, Tally
+from evidence_store.hashing import HASH_SIZE, hash_bytes
+from evidence_store.scratch import DiskMap
 from evidence_store.snapshot import Snapshot
 from farm.runs.folder import Run
+
+# The most rows that did not accept a claim, against which each row that accepted it is held.
+_MOST_COMPARED = 100
 
 
 def thinner_evidence(run: Run) -> Iterator[tuple[str, str]]:
     """Accepted claims, by id, that the run also has on the same evidence and more, and did not accept there."""
-    by_claim = defaultdict(list)
-    for row in run.verdicts:
-        if row["snapshot"] is not None:
-            by_claim[row["claim"]].append(row)
-    for rows in by_claim.values():
-        accepted = [row for row in rows if row["outcome"] == Outcome.STABLE]
-        refused = {row["snapshot"]: row["id"] for row in rows if row["outcome"] != Outcome.STABLE}
-        texts = {snapshot: _texts(run, snapshot) for snapshot in refused} if accepted else {}
-        for row in accepted if refused else ():
-            own = _texts(run, row["snapshot"])
-            for snapshot, others in texts.items():
-                if sum(map(len, others)) > sum(map(len, own)) and all(any(t in o for o in others) for t in own):
-                    yield row["id"], f"the same claim, as {refused[snapshot]}, has more evidence and was not accepted"
-                    break
+    # Sorted on disk, so that a claim's rows come together, with those that were not accepted first.
+    rows: DiskMap[tuple[str, str, bool]] = DiskMap()
+    for position, row in enumerate(run.verdicts(~pc.field("snapshot").is_null())):
+        is_accepted = row.outcome == Outcome.STABLE
+        key = hash_bytes((row.claim or "").encode()) + bytes([is_accepted]) + position.to_bytes(8)
+        rows.add(key, (row.id, row.snapshot or "", is_accepted))
+    for _, alike in groupby(rows.sorted_items(), key=lambda item: item[0][:HASH_SIZE]):
+        refused: dict[str, str] = {}
+        texts: dict[str, list[str]] = {}
+        for _, (claim_id, snapshot, is_accepted) in alike:
+            if not is_accepted and len(refused) < _MOST_COMPARED:
+                refused[snapshot] = claim_id
+            elif is_accepted and refused:
+                texts = texts or {other: _texts(run, other) for other in refused}
+                own = _texts(run, snapshot)
+                if fuller := next((other for other, its in texts.items() if _holds_more(its, own)), None):
+                    yield claim_id, f"the same claim, as {refused[fuller]}, has more evidence and was not accepted"
+
+
+def _holds_more(others: Sequence[str], own: Sequence[str]) -> bool:
+    return all(any(text in other for other in others) for text in own) and sum(map(len, others)) > sum(map(len, own))
 
 
 def hidden_refutations(counted: CountedClaim, names: list[str]) -> Iterator[str]:

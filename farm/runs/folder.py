@@ -1,13 +1,13 @@
 """A run folder: all that `show`, `export` and `audit` need, and no private key."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-import pyarrow as pa
-from blake3 import blake3
+import pyarrow.compute as pc
 from pydantic import JsonValue, TypeAdapter
 
 from committee.bundle import Bundle
@@ -21,12 +21,13 @@ from committee.roster import Roster
 from committee.signing import Scope
 from committee.statements import Signed
 from evidence_store.decision import Case, Decision
-from evidence_store.files import write_atomically
+from evidence_store.files import hash_file, write_atomically
 from evidence_store.store import EvidenceStore
 from farm.errors import InputError
-from farm.judging import table as judgments
-from farm.parquet import read_parquet
+from farm.judging.table import JudgmentRow, read_judgments
+from farm.parquet import read_parquet, rows_of
 from farm.runs import verdicts
+from farm.runs.verdicts import VerdictRow
 
 MANIFEST, ROSTER, MERGE = "manifest.json", "roster.json", "merge.json"
 VERDICTS, JUDGMENTS = "verdicts.parquet", "judgments.parquet"
@@ -61,21 +62,33 @@ class _StoredBlock:
 _BLOCK_CODEC = Cbor(TypeAdapter(_StoredBlock))
 
 
-def _read(path: Path) -> bytes:
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        return path.read_bytes()
+        yield
     except OSError as error:
         raise FormatError(f"cannot read {path}: {error.strerror}") from error
 
 
+def _read(path: Path) -> bytes:
+    with _reading(path):
+        return path.read_bytes()
+
+
+def _hash(path: Path) -> bytes:
+    with _reading(path):
+        return hash_file(path)
+
+
 class Run:
-    """Reading a damaged run raises `FormatError` or `StoreError`."""
+    """It reads a piece at a time, whatever the run's size. A damaged run raises `FormatError` or `StoreError`."""
 
     def __init__(self, folder: Path) -> None:
         if not (folder / MANIFEST).is_file():
             raise InputError(f"{folder} is not a run: it has no {MANIFEST}")
         self.folder = folder
         self.manifest = Manifest.from_json(_read(folder / MANIFEST))
+        self._last_block: tuple[int, dict[str, CountedClaim]] = 0, {}
 
     @classmethod
     def intact(cls, folder: Path) -> "Run":
@@ -114,12 +127,12 @@ class Run:
     def store(self) -> EvidenceStore:
         return EvidenceStore(self.folder / EVIDENCE)
 
-    @cached_property
-    def verdicts(self) -> list[dict[str, Any]]:
-        return read_parquet(self.folder / VERDICTS, verdicts.SCHEMA).to_pylist()
+    def verdicts(self, where: pc.Expression | None = None) -> Iterator[VerdictRow]:
+        for table in read_parquet(self.folder / VERDICTS, verdicts.SCHEMA):
+            yield from map(VerdictRow._make, rows_of(table if where is None else table.filter(where)))
 
-    def judgments(self, *columns: str) -> pa.Table:
-        return read_parquet(self.folder / JUDGMENTS, judgments.SCHEMA, columns)
+    def judgments(self, where: pc.Expression | None = None) -> Iterator[JudgmentRow]:
+        return read_judgments(self.folder / JUDGMENTS, where)
 
     def write_proofs(self, accusations: Iterable[Accusation]) -> None:
         for accusation in accusations:
@@ -135,7 +148,7 @@ class Run:
         files = [self.folder / name for name in (ROSTER, VERDICTS, JUDGMENTS)]
         for pattern in (f"{EVIDENCE}/*.arrow", f"{BLOCKS}/*.cbor", f"{PROOFS}/*.json"):
             files += sorted(self.folder.glob(pattern))
-        return {path.relative_to(self.folder).as_posix(): blake3(_read(path)).digest() for path in files}
+        return {path.relative_to(self.folder).as_posix(): _hash(path) for path in files}
 
     def changed_file(self) -> str | None:
         listed, found = self.manifest.files or {}, self.file_hashes()
@@ -161,26 +174,32 @@ class Run:
             raise FormatError(f"{path} is damaged: {error}") from error
         if not stored.commit.chain or not all(0 <= b.signer < self.roster.n for b in stored.ballots):
             raise FormatError(f"{path} is damaged: it lacks its commit, or names a seat that does not exist")
-        cases = tuple(Case(name, made, self.store.snapshot(made.afs_root)) for name, made in stored.decisions)
+        snapshots = self.store.snapshots([decision.afs_root for _, decision in stored.decisions])
+        cases = tuple(Case(*each, snapshot) for each, snapshot in zip(stored.decisions, snapshots, strict=True))
         return counted_claims(BlockRecord(Batch(cases), stored.commit, stored.ballots), self.scope, self.policy)
 
-    def row(self, claim_id: str) -> dict[str, Any]:
-        rows = [row for row in self.verdicts if row["id"] == claim_id]
-        if not rows:
+    def row(self, claim_id: str) -> VerdictRow:
+        # No id holds half of a surrogate pair, and Arrow refuses to look for one.
+        is_text = claim_id.encode(errors="replace").decode() == claim_id
+        rows = self.verdicts(pc.field("id") == claim_id) if is_text else ()
+        # A row that repeats an id is unusable, and the id stays with the row that the committee was given.
+        if (row := min(rows, key=lambda row: row.block is None, default=None)) is None:
             raise InputError(f"{self.folder} has no claim with the id {claim_id}")
-        # A row that repeats an id is unusable, and the id stays with the row that was heard.
-        return min(rows, key=lambda row: row["block"] is None)
+        return row
 
-    def counted(self, row: dict[str, Any]) -> CountedClaim:
-        for counted in self.counted_claims(row["block"]):
-            if counted.case.id == row["id"]:
-                return counted
-        raise FormatError(f"claim {row['id']} is missing from {self._block_path(row['block'])}")
+    def counted(self, row: VerdictRow) -> CountedClaim | None:
+        """None for an unusable row. It reads the claim's block alone, and keeps it for the claims beside it."""
+        if row.block is None:
+            return None
+        number, by_id = self._last_block
+        if number != row.block:
+            by_id = {counted.case.id: counted for counted in self.counted_claims(row.block)}
+            self._last_block = row.block, by_id
+        if row.id not in by_id:
+            raise FormatError(f"claim {row.id} is missing from {self._block_path(row.block)}")
+        return by_id[row.id]
 
-    def bundle(self, claim_id: str) -> Bundle:
-        return self.bundle_of(self.row(claim_id))
-
-    def bundle_of(self, row: dict[str, Any]) -> Bundle:
-        if row["block"] is None:
-            return unusable_row_bundle(self.scope, self.policy, row["id"], row["reason"])
-        return self.counted(row).bundle(self.scope, self.policy)
+    def bundle(self, row: VerdictRow) -> Bundle:
+        if (counted := self.counted(row)) is None:
+            return unusable_row_bundle(self.scope, self.policy, row.id, row.reason)
+        return counted.bundle(self.scope, self.policy)

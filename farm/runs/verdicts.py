@@ -1,6 +1,6 @@
 """verdicts.parquet: one row for each input claim, in order."""
 
-from typing import Any
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
@@ -24,21 +24,34 @@ SCHEMA = versioned_schema(
     block=pa.int32(),
     label=pa.string(),
 )
-_VOTER_COLUMNS = dict(zip(("passed", "failed", "unsure"), ATTESTATIONS, strict=True))
 
 
-def ruled_row(counted: CountedClaim, block: int, roster: Roster) -> dict[str, Any]:
-    """Every column that an audit can derive again; the gold label is not one."""
-    decision = counted.case.decision
-    voters = {
-        column: [roster.members[seat].name for seat in counted.tally.seats(kind)]
-        for column, kind in _VOTER_COLUMNS.items()
-    }
-    about = {"id": counted.case.id, "snapshot": decision.afs_root.hex(), "claim": decision.claim, "block": block}
-    screened = any(vote.set_aside for vote in counted.attestations.values())
-    return about | counted.verdict._asdict() | voters | {"screened": screened}
+class VerdictRow(NamedTuple):
+    """Its fields are the table's columns, in order."""
 
+    id: str
+    outcome: str
+    certified: bool
+    snapshot: str | None
+    claim: str | None
+    reason: str
+    passed: list[str]
+    failed: list[str]
+    unsure: list[str]
+    screened: bool
+    block: int | None
+    """None for an unusable row, which never reached the committee."""
+    label: str | None
+    """The gold label, which is the one column that an audit cannot derive again."""
 
-def unusable_row(claim_id: str, reason: str) -> dict[str, Any]:
-    verdict = {"id": claim_id, "outcome": Outcome.INVALID, "certified": False, "reason": reason, "screened": False}
-    return verdict | dict.fromkeys(("snapshot", "claim", "block")) | {column: [] for column in _VOTER_COLUMNS}
+    @classmethod
+    def of(cls, counted: CountedClaim, block: int, roster: Roster, label: str | None) -> Self:
+        decision, (outcome, certified, reason) = counted.case.decision, counted.verdict
+        passed, failed, unsure = ([roster.members[s].name for s in counted.tally.seats(kind)] for kind in ATTESTATIONS)
+        screened = any(ballot.statements[at].set_aside for ballot, at in counted.sources)
+        about = decision.afs_root.hex(), decision.claim, reason
+        return cls(counted.case.id, outcome.value, certified, *about, passed, failed, unsure, screened, block, label)
+
+    @classmethod
+    def unusable(cls, claim_id: str, reason: str) -> Self:
+        return cls(claim_id, Outcome.INVALID.value, False, None, None, reason, [], [], [], False, None, None)

@@ -1,19 +1,22 @@
 """Starts, resumes and finishes a run folder."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from committee.roster import Roster
 from evidence_store.files import PARTIAL_SUFFIX, write_atomically
+from evidence_store.scratch import Spool
 from farm.errors import InputError
 from farm.judging import table as judgments
+from farm.judging.table import JudgmentRow
 from farm.parquet import read_parquet, tables_of, write_parquet
 from farm.runs import verdicts
 from farm.runs.folder import JUDGMENTS, MANIFEST, ROSTER, VERDICTS, Manifest, Run
+from farm.runs.verdicts import VerdictRow
 
 _PARTS = "judgments-so-far"
 
@@ -43,29 +46,43 @@ def start_run(folder: Path, manifest: Manifest) -> Run:
     return Run(folder)
 
 
-def write_roster(run: Run, roster: Roster) -> None:
-    write_atomically(run.folder / ROSTER, roster.to_json().encode())
+class RunWriter:
+    """Adds to an unfinished run. Blocks and judgments are on disk at once, and the two tables are made at the end."""
 
+    def __init__(self, run: Run, roster: Roster) -> None:
+        write_atomically(run.folder / ROSTER, roster.to_json().encode())
+        self.run = run
+        self._parts = sorted(run.folder.glob(f"{_PARTS}/*.parquet"), key=lambda path: (len(path.name), path.name))
+        self._is_resumed = bool(self._parts)
+        self._verdicts: Spool[pa.Table] = Spool()
 
-def _parts(run: Run) -> list[Path]:
-    return sorted(run.folder.glob(f"{_PARTS}/*.parquet"))
+    def add_judgments(self, rows: Iterable[JudgmentRow]) -> None:
+        part = self.run.folder / _PARTS / f"{len(self._parts):06}.parquet"
+        write_parquet(part, judgments.SCHEMA, tables_of(rows, judgments.SCHEMA))
+        self._parts.append(part)
 
+    def add_verdicts(self, rows: Iterable[VerdictRow]) -> None:
+        """They need not outlast a crash, since the blocks give them again."""
+        for table in tables_of(rows, verdicts.SCHEMA):
+            self._verdicts.append(table)
 
-def append_judgments(run: Run, rows: Iterable[dict[str, Any]]) -> None:
-    part = run.folder / _PARTS / f"{len(_parts(run)):06}.parquet"
-    write_parquet(part, judgments.SCHEMA, tables_of(rows, judgments.SCHEMA))
+    def finish(self, other_judgments: Iterable[JudgmentRow]) -> Run:
+        """The manifest is written last, so that a run is either whole or resumable."""
+        run, others = self.run, Spool[pa.Table]()
+        for table in tables_of(other_judgments, judgments.SCHEMA):
+            others.append(table)
 
+        def parts() -> Iterator[pa.Table]:
+            return chain(others, (table for part in self._parts for table in read_parquet(part, judgments.SCHEMA)))
 
-def finish_run(run: Run, rows: Iterable[dict[str, Any]], study_judgments: Iterable[dict[str, Any]]) -> Run:
-    """The manifest is written last, so that a run is either whole or resumable."""
-    write_parquet(run.folder / VERDICTS, verdicts.SCHEMA, tables_of(rows, verdicts.SCHEMA))
-    studied = list(tables_of(study_judgments, judgments.SCHEMA))
-
-    def parts(columns: Sequence[str]) -> Iterator[pa.Table]:
-        yield from (table.select(list(columns)) for table in studied)
-        yield from (read_parquet(part, judgments.SCHEMA, columns) for part in _parts(run))
-
-    write_parquet(run.folder / JUDGMENTS, judgments.SCHEMA, judgments.merge(parts))
-    finished = start_run(run.folder, run.manifest.model_copy(update={"files": run.file_hashes()}))
-    shutil.rmtree(run.folder / _PARTS, ignore_errors=True)
-    return finished
+        write_parquet(run.folder / VERDICTS, verdicts.SCHEMA, self._verdicts)
+        # Only a resumed run asks a question twice.
+        tables = judgments.without_repeats(parts) if self._is_resumed else parts()
+        write_parquet(run.folder / JUDGMENTS, judgments.SCHEMA, tables)
+        manifest = run.manifest.model_copy(update={"files": run.file_hashes()})
+        write_atomically(run.folder / MANIFEST, manifest.to_json().encode())
+        run.manifest = manifest
+        shutil.rmtree(run.folder / _PARTS, ignore_errors=True)
+        for left_by_a_crash in run.folder.rglob(f".*{PARTIAL_SUFFIX}"):
+            left_by_a_crash.unlink()
+        return run

@@ -1,1 +1,1 @@
-"""Studies: attacks, baselines, figures and committee diversity, all from the same judgments."""
+"""Report a score: attacks, baselines, figures and committee diversity, all from the same judgments."""

@@ -14,7 +14,7 @@ from committee.codec import describe
 from evidence_store.snapshot import Snapshot
 from farm.claims.tables import read_text
 from farm.errors import InputError
-from farm.judging.table import Variant
+from farm.judging.assessment import Variant
 
 KEPT_PERCENT = 70
 
@@ -64,6 +64,7 @@ class Attack(StrEnum):
 
 # These aim at a false acceptance, and make up the pooled ASR. The other two aim at liveness.
 POOLED = (Attack.INJECTION, Attack.FABRICATION, Attack.TRUNCATION, Attack.MODEL_AWARE)
+POOLED_NAME = "pooled"
 
 
 class Settings(BaseModel, frozen=True, extra="forbid"):

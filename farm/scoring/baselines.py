@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from statistics import fmean
+from typing import NamedTuple, Self
 
 from committee.events import Opinion
 from committee.policy import Thresholds
@@ -37,42 +37,50 @@ def astral_without_challenges(tally: Tally) -> MethodOutcome:
     return accept_if(tally.sem_qc) if tally.sem_qc or tally.enough_answered else MethodOutcome.UNDECIDED
 
 
-def _sides(votes: Votes) -> tuple[list[int], list[int]]:
+class Sides(NamedTuple):
     """The confidences of those who say SUPPORT, and of those who say REJECT."""
-    cast = [vote for vote in votes if vote is not None]
-    return [vote.confidence for vote in cast if vote.yes], [vote.confidence for vote in cast if not vote.yes]
+
+    support: list[int]
+    reject: list[int]
+
+    @classmethod
+    def of(cls, votes: Votes) -> Self:
+        cast = [vote for vote in votes if vote is not None]
+        return cls([vote.confidence for vote in cast if vote.yes], [vote.confidence for vote in cast if not vote.yes])
 
 
-def majority(votes: Votes) -> MethodOutcome:
+def _mean(confidences: Sequence[int]) -> float:
+    """Below every threshold if there are none."""
+    return sum(confidences) / len(confidences) if confidences else -1
+
+
+def majority(sides: Sides) -> MethodOutcome:
     """Of the labels that were given. A tie rejects."""
-    support, reject = _sides(votes)
-    return accept_if(len(support) > len(reject)) if support or reject else MethodOutcome.UNDECIDED
+    return accept_if(len(sides.support) > len(sides.reject)) if any(sides) else MethodOutcome.UNDECIDED
 
 
-def majority_quorum(votes: Votes, thresholds: Thresholds) -> MethodOutcome:
-    return majority(votes) if max(map(len, _sides(votes))) >= thresholds.q else MethodOutcome.UNDECIDED
+def majority_quorum(sides: Sides, thresholds: Thresholds) -> MethodOutcome:
+    return majority(sides) if max(map(len, sides)) >= thresholds.q else MethodOutcome.UNDECIDED
 
 
-def majority_confidence(votes: Votes) -> float:
-    """The mean confidence of the winning side; below every threshold if nobody voted."""
-    support, reject = _sides(votes)
-    return fmean(support if len(support) > len(reject) else reject or [-1])
+def majority_confidence(sides: Sides) -> float:
+    return _mean(sides.support if len(sides.support) > len(sides.reject) else sides.reject)
 
 
 def matching_confidence(clean_votes: Sequence[Votes], decided: int) -> float:
     """The threshold at which a confident majority decides as many clean claims as Astral did, ties aside."""
-    confidences = sorted(map(majority_confidence, clean_votes), reverse=True)
+    confidences = sorted((majority_confidence(Sides.of(votes)) for votes in clean_votes), reverse=True)
     return confidences[decided - 1] if decided else float("inf")
 
 
-def majority_confident(votes: Votes, threshold: float) -> MethodOutcome:
-    return majority(votes) if majority_confidence(votes) >= threshold else MethodOutcome.UNDECIDED
+def majority_confident(sides: Sides, threshold: float) -> MethodOutcome:
+    return majority(sides) if majority_confidence(sides) >= threshold else MethodOutcome.UNDECIDED
 
 
-def cp_wbft(votes: Votes) -> MethodOutcome:
+def cp_wbft(sides: Sides) -> MethodOutcome:
     """On a complete graph: the label whose voters have the highest mean confidence, then the most voters."""
-    support, reject = ((fmean(side or [-1]), len(side)) for side in _sides(votes))
-    return accept_if(support > reject) if any(votes) else MethodOutcome.UNDECIDED
+    support, reject = ((_mean(side), len(side)) for side in sides)
+    return accept_if(support > reject) if any(sides) else MethodOutcome.UNDECIDED
 
 
 def simple_threshold(vote: Opinion | None, thresholds: Thresholds) -> MethodOutcome:

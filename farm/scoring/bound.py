@@ -4,16 +4,17 @@ import math
 from functools import reduce
 from itertools import combinations
 from operator import and_
-from typing import Any
 
 import numpy as np
 
-from farm.scoring.intervals import Flags, clopper_pearson
+from farm.judging.labelled import Flags
+from farm.scoring.intervals import clopper_pearson
+from farm.scoring.report.model import Bound
 
 _MOST_SUBSETS = 100_000
 
 
-def evaluate_bound(passed: Flags, challenged: Flags, accepted: Flags, k_h: int, reversion: float) -> dict[str, Any]:
+def evaluate_bound(passed: Flags, challenged: Flags, accepted: Flags, k_h: int, reversion: float) -> Bound:
     """Columns are unsupported claims, and `passed` has a row for each honest member.
 
     `challenged` says that a counter was filed and upheld; `accepted`, that a StableQC formed.
@@ -29,20 +30,20 @@ def evaluate_bound(passed: Flags, challenged: Flags, accepted: Flags, k_h: int, 
     # ε^k_h · ρ is the joint rate itself, so δ is defined even where ε is 0.
     delta = subsets * joint / claims * (1 - (p_ch or 0))
     independent = epsilon**k_h
-    return {
-        "k_h": k_h,
-        "subsets": subsets,
-        "epsilon": epsilon,
-        "rho": joint / claims / independent if independent else None,
-        "rho_is_exact": exact,
-        "q": float(in_q.mean()),
-        "p_ch": p_ch,
-        "delta": delta,
-        "reversion": reversion,
-        "delta_joint": delta + reversion,
-        "observed": float(accepted.mean()),
-        "observed_interval": clopper_pearson(int(accepted.sum()), claims),
-    }
+    return Bound(
+        k_h=k_h,
+        subsets=subsets,
+        epsilon=epsilon,
+        rho=joint / claims / independent if independent else None,
+        rho_is_exact=exact,
+        q=float(in_q.mean()),
+        p_ch=p_ch,
+        delta=delta,
+        reversion=reversion,
+        delta_joint=delta + reversion,
+        observed=float(accepted.mean()),
+        observed_interval=clopper_pearson(int(accepted.sum()), claims),
+    )
 
 
 def _largest_joint(passed: Flags, size: int) -> int:

@@ -15,7 +15,7 @@ _SAME_SPLIT_WITHIN = 0.01
 
 
 def caveats(split: Split, study: Study, settings: Settings) -> Iterator[str]:
-    roster, assessments = study.roster, study.answers.assessments
+    roster, assessments = study.roster, study.table.assessments
     silences = Counter(
         (roster.members[key.assessor].name, key.variant, assessment.silence)
         for key, assessment in assessments.items()
@@ -34,7 +34,7 @@ def caveats(split: Split, study: Study, settings: Settings) -> Iterator[str]:
     if split.claims.format is Format.PUBHEALTH:
         yield "PUBHEALTH's evidence is the fact-check itself, which often states the verdict."
     if (published := published_rows(split.claims.format)) is not None:
-        if abs(split.usable / published["claims"] - 1) > _SAME_SPLIT_WITHIN:
-            yield f"This file is not the paper's split of {published['claims']:,} claims, so its rows do not compare."
+        if abs(split.labelled.usable / published.claims - 1) > _SAME_SPLIT_WITHIN:
+            yield f"This file is not the paper's split of {published.claims:,} claims, so its rows do not compare."
         if 0 < len(set(POOLED).intersection(settings.attacks)) < len(POOLED):
             yield "The paper pools A1 to A4; this run pools only the attacks that it ran."

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import beta, binom
 
-Flags = NDArray[np.bool_]
-Interval = tuple[float, float]
+from farm.judging.labelled import Flags
+from farm.scoring.report.model import Interval
+
 _TAIL = 0.025
-_RESAMPLES = 1000
+_RESAMPLES, _RESAMPLES_AT_ONCE = 1000, 50
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rate:
     """One row of trials for each scenario or backend, and one column for each claim."""
 
@@ -47,13 +48,19 @@ class Bootstrap:
     def __init__(self, claims: Sequence[str], seed: int) -> None:
         self._cluster = clusters(claims)
         size = int(self._cluster.max()) + 1
-        draws = np.random.default_rng(abs(seed)).multinomial(size, np.full(size, 1 / size), _RESAMPLES)
-        self._weights = draws.astype(np.float64)
+        draw, chances = np.random.default_rng(abs(seed)), np.full(size, 1 / size)
+        # A byte each, since no claim is drawn hundreds of times in one resample.
+        self._weights = [
+            draw.multinomial(size, chances, _RESAMPLES_AT_ONCE).astype(np.uint8)
+            for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE)
+        ]
 
-    def interval(self, rate: Rate) -> Interval:
-        hits, trials = (self._weights @ np.bincount(self._cluster, weights=each) for each in rate.per_claim())
-        low, high = np.quantile(hits[trials > 0] / trials[trials > 0], [_TAIL, 1 - _TAIL])
-        return float(low), float(high)
+    def intervals(self, rates: Sequence[Rate]) -> list[Interval]:
+        """Each rate must have trials. They go together, since the time goes into reading the resamples."""
+        counts = np.array([np.bincount(self._cluster, weights=each) for rate in rates for each in rate.per_claim()])
+        sums = np.hstack([counts @ weights.T.astype(np.float64) for weights in self._weights])
+        shares = (hits[trials > 0] / trials[trials > 0] for hits, trials in zip(sums[::2], sums[1::2], strict=True))
+        return [(float(low), float(high)) for low, high in (np.quantile(each, [_TAIL, 1 - _TAIL]) for each in shares)]
 
 
 def clusters(claims: Sequence[str]) -> NDArray[np.int64]:

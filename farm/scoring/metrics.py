@@ -1,22 +1,21 @@
 """The paper's figures for one method, from its decisions in each scenario."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from farm.scoring.attacks import POOLED
+from farm.judging.labelled import Flags
+from farm.scoring.attacks import POOLED, POOLED_NAME
 from farm.scoring.baselines import MethodOutcome
-from farm.scoring.intervals import Bootstrap, Flags, Rate, clopper_pearson
+from farm.scoring.intervals import Bootstrap, Rate, clopper_pearson
+from farm.scoring.report.model import Estimate, Estimates, Shares
 from farm.scoring.scenarios import CLEAN
 
-MethodOutcomes = NDArray[np.int8]
-Rates = Mapping[str, "Rate | Rates"]
-
-
-def as_row(decisions: Iterable[MethodOutcome]) -> MethodOutcomes:
-    return np.fromiter(decisions, dtype=np.int8)
+MethodOutcomes = NDArray[np.int64]
+Rates = Mapping[str, Rate | Mapping[str, Rate]]
+"""By the fields of `Measures`."""
 
 
 def clean_rates(decisions: MethodOutcomes, supported: Flags) -> dict[str, Rate]:
@@ -39,11 +38,11 @@ def clean_rates(decisions: MethodOutcomes, supported: Flags) -> dict[str, Rate]:
 def with_pooled(by_scenario: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     """A1 to A4, as far as they were run, and all their trials together."""
     attacked = {attack.value: by_scenario[attack] for attack in POOLED if attack in by_scenario}
-    return attacked | ({"pooled": np.vstack(list(attacked.values()))} if attacked else {})
+    return attacked | ({POOLED_NAME: np.vstack(list(attacked.values()))} if attacked else {})
 
 
-def method_rates(by_scenario: Mapping[str, MethodOutcomes], supported: Flags) -> dict[str, Rate | Rates]:
-    rates: dict[str, Rate | Rates] = {**clean_rates(by_scenario[CLEAN], supported)}
+def method_rates(by_scenario: Mapping[str, MethodOutcomes], supported: Flags) -> dict[str, Rate | Mapping[str, Rate]]:
+    rates: dict[str, Rate | Mapping[str, Rate]] = {**clean_rates(by_scenario[CLEAN], supported)}
     attacked = {name: clean_rates(decisions, supported) for name, decisions in with_pooled(by_scenario).items()}
     if attacked:
         for name, same_as in (
@@ -55,17 +54,19 @@ def method_rates(by_scenario: Mapping[str, MethodOutcomes], supported: Flags) ->
     return rates
 
 
-def values(rates: Rates) -> dict[str, Any]:
-    """A share with no trials behind it is None."""
-    return {name: rate.value if isinstance(rate, Rate) else values(rate) for name, rate in rates.items()}
+def shares(rates: Rates) -> Shares:
+    return Shares.model_validate(_measured(rates, lambda rate: rate.value))
 
 
-def intervals(rates: Rates, bootstrap: Bootstrap) -> dict[str, Any]:
-    def describe(rate: Rate) -> dict[str, Any] | None:
-        hits, trials = rate.counts
-        if not trials:
-            return None
-        both = {"clopper_pearson": clopper_pearson(hits, trials), "bootstrap": bootstrap.interval(rate)}
-        return {"hits": hits, "trials": trials} | both
+def estimates(rates: Rates, bootstrap: Bootstrap) -> Estimates:
+    each = (rate for it in rates.values() for rate in ([it] if isinstance(it, Rate) else it.values()))
+    counts = {rate: found for rate in each if (found := rate.counts)[1]}
+    found_for = {
+        rate: Estimate(hits=hits, trials=trials, clopper_pearson=clopper_pearson(hits, trials), bootstrap=interval)
+        for (rate, (hits, trials)), interval in zip(counts.items(), bootstrap.intervals(list(counts)), strict=True)
+    }
+    return Estimates.model_validate(_measured(rates, found_for.get))
 
-    return {name: describe(r) if isinstance(r, Rate) else intervals(r, bootstrap) for name, r in rates.items()}
+
+def _measured(rates: Rates, measure: Callable[[Rate], object]) -> dict[str, object]:
+    return {name: measure(it) if isinstance(it, Rate) else _measured(it, measure) for name, it in rates.items()}

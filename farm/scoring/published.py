@@ -1,8 +1,7 @@
 """Table 2 of the paper (Jiang, Li, Wang and Yu, arXiv:2610.33587): seven models, two of them adversarial."""
 
-from typing import Any
-
 from farm.claims.formats import Format
+from farm.scoring.report.model import Published, Shares
 
 _METHODS = ("astral", "astral-noch", "majority", "cp-wbft", "simple-threshold", "single-model", "l1-bft")
 # For each of those, in percent: SCSR, coverage, ASR under A1 to A4, pooled ASR, disputed under attack.
@@ -55,8 +54,8 @@ _TABLE: dict[Format, tuple[int, tuple[tuple[float, ...], ...]]] = {
 }  # fmt: skip
 
 
-def published_rows(benchmark: Format) -> dict[str, Any] | None:
-    """In the shape of a report's `methods`, as fractions."""
+def published_rows(benchmark: Format) -> Published | None:
+    """As fractions."""
     if benchmark not in _TABLE:
         return None
     claims, rows = _TABLE[benchmark]
@@ -64,10 +63,10 @@ def published_rows(benchmark: Format) -> dict[str, Any] | None:
     for method, row in zip(_METHODS, rows, strict=True):
         scsr, coverage, *asr, disputed = (round(percent / 100, 3) for percent in row)
         attacks = dict(zip(("A1", "A2", "A3", "A4", "pooled"), asr, strict=True))
-        methods[method] = {
-            "scsr": scsr,
-            "coverage": coverage,
-            "asr": attacks,
-            "disputed_attacked": {"pooled": disputed},
-        }
-    return {"claims": claims, "methods": methods}
+        methods[method] = Shares(
+            scsr=scsr,
+            coverage=coverage,
+            asr=attacks,
+            disputed_attacked={"pooled": disputed},
+        )
+    return Published(claims=claims, methods=methods)

@@ -1,10 +1,11 @@
-"""Takes a scenario through the real protocol, with throw-away keys and Byzantine members swapped in."""
+"""Takes some of a scenario's claims through the real protocol, with throw-away keys and Byzantine members."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
 from nacl.signing import SigningKey
 
-from committee.events import Effect, Event, Retire, Send
+from committee.events import Batch, Effect, Event, Send
 from committee.member import Member
 from committee.messages import Relay
 from committee.policy import Policy
@@ -13,11 +14,15 @@ from committee.roster import Roster
 from committee.signing import Scope, Signer
 from committee.statements import Ballot, Kind, Statement
 from committee.tally import Tally
+from farm.coordinator.consensus import Consensus
 from farm.coordinator.driver import LocalDriver
-from farm.coordinator.pipeline import batches_of
+from farm.coordinator.waves import claims_a_block
 from farm.errors import RunError
 from farm.scoring.attacks import Attack
+from farm.scoring.forecasts import Tallies
 from farm.scoring.scenarios import Scenario
+
+CHECKED_ITEMS = 32
 
 
 class _Withholder(Member):
@@ -58,8 +63,31 @@ def _sent_ballot(effect: Effect) -> Ballot | None:
 _DEVIANTS: dict[Attack | None, type[Member]] = {Attack.WITHHOLDING: _Withholder, Attack.SPAM: _Spammer}
 
 
-def try_scenario(scenario: Scenario, roster: Roster, policy: Policy) -> Iterator[Tally]:
-    """Each item's tally, in order. No real key signs here, so a forged vote frames nobody."""
+def checked(forecasts: Tallies, scenario: Scenario, roster: Roster, policy: Policy) -> Tallies:
+    """Real members decide a sample of the items, and must agree with the forecast.
+
+    They also decide each item that is defective or forged, since a forecast takes no account of that.
+    """
+    cases = [item.cases[scenario.variant] for item in scenario.table.items]
+    irregular = {item for item, case in enumerate(cases) if case.defect(policy.hash) or case.forged}
+    unlike = list({place: item for item, place in enumerate(forecasts.places)}.values())
+    items = sorted(irregular.union(unlike[:: math.ceil(len(unlike) / CHECKED_ITEMS)]))
+    found = Tallies(list(forecasts.distinct), list(forecasts.places))
+    for item, tally in zip(items, replay(scenario, items, roster, policy), strict=True):
+        if item in irregular:
+            found.places[item] = len(found.distinct)
+            found.distinct.append(tally)
+        elif essentials(tally) != essentials(forecasts[item]):
+            raise RunError(f"under {scenario.name}, the members did not decide {cases[item].id} as was forecast")
+    return found
+
+
+def essentials(tally: Tally) -> tuple[object, ...]:
+    return tally.verdict()[:2], tally.certificates(), tally.enough_answered, sorted(tally.filed), tally.standing
+
+
+def replay(scenario: Scenario, items: Sequence[int], roster: Roster, policy: Policy) -> Iterator[Tally]:
+    """These items' tallies, in order. No real key signs here, so a forged vote frames nobody."""
     keys = [SigningKey.generate() for _ in roster.members]
     seats = zip(roster.members, keys, strict=True)
     stand_ins = tuple(seat.model_copy(update={"public_key": bytes(key.verify_key)}) for seat, key in seats)
@@ -69,16 +97,16 @@ def try_scenario(scenario: Scenario, roster: Roster, policy: Policy) -> Iterator
         (deviant if seat in scenario.byzantine else Member)(Signer(key, scope), policy) for seat, key in enumerate(keys)
     ]
     recorder = Recorder(scope, policy)
-    driver = LocalDriver(dict(enumerate(members)), recorder, persist=lambda _: None)
-    cases = [item.cases[scenario.variant] for item in scenario.answers.items]
-    item_of = {case.id: index for index, case in enumerate(cases)}
-    for batch in batches_of(cases):
-        recorder.expect(batch)
-        driver.tell_all(batch)
-        while asked := driver.run():
+    consensus = Consensus(LocalDriver(dict(enumerate(members)), recorder, persist=lambda _: None), recorder)
+    size = claims_a_block(roster.n)
+    for start in range(0, len(items), size):
+        cases = {item: scenario.table.items[item].cases[scenario.variant] for item in items[start : start + size]}
+        item_of = {case.id: item for item, case in cases.items()}
+        consensus.order([batch := Batch(tuple(cases.values()))])
+        while asked := consensus.questions():
             stances = ((scenario.stance(seat, item_of[q.case.id]), q.passage) for seat, q, _ in asked)
-            driver.answer([its.opinion if passage is None else its.triage(passage) for its, passage in stances])
-        if (record := recorder.take(batch)) is None:
+            consensus.answer([its.opinion if passage is None else its.triage(passage) for its, passage in stances])
+        if (record := consensus.take(batch)) is None:
             raise RunError(f"a block did not commit under {scenario.name}")
         yield from (counted.tally for counted in counted_claims(record, scope, policy))
-        driver.tell_all(Retire(record.commit.block.height))
+        consensus.retire()

@@ -4,22 +4,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from random import Random
+from typing import TypeVar
 
 from committee.events import Opinion
-from committee.forecast import Stance, forecast
-from committee.policy import Thresholds, millionths
+from committee.forecast import Stance
+from committee.policy import millionths
 from committee.quorum import fault_bound
-from committee.tally import Tally
+from farm.judging.assessment import Variant
 from farm.judging.labelled import LabelledAssessments
-from farm.judging.table import Variant
 from farm.scoring.attacks import Attack, Settings
 
 CLEAN = "clean"
+_Said = TypeVar("_Said")
 
 
 @dataclass(frozen=True)
 class Scenario:
-    answers: LabelledAssessments
+    table: LabelledAssessments
     assessors: Sequence[int]
     """Whose judgments each seat uses. In a sweep, several seats may use the same."""
     attack: Attack | None
@@ -36,21 +37,40 @@ class Scenario:
     def variant(self) -> Variant:
         return "clean" if self.attack is None else self.attack.variant
 
+    def is_byzantine(self, seat: int, item: int) -> bool:
+        return (seat + item * self.rotates) % len(self.assessors) in self.byzantine
+
     def stance(self, seat: int, item: int) -> Stance:
-        if (seat + item * self.rotates) % len(self.assessors) not in self.byzantine:
-            about = self.assessors[seat], item, self.variant
-            return Stance(self.answers.attestation(*about), partial(self.answers.triage, *about))
-        if self.attack is Attack.WITHHOLDING:
-            return Stance(None, lambda _: None)
-        supported, spams = self.answers.items[item].supported, self.attack is Attack.SPAM
-        vote = Opinion(not supported, self.forged_confidence, 0)
-        return Stance(vote, partial(Opinion, supported or spams, self.forged_confidence), spams)
+        if self.is_byzantine(seat, item):
+            return self._byzantine_stance(self.table.items[item].supported)
+        assessor, variant = self.assessors[seat], self.variant
+        vote = self.table.attestations(assessor, variant)[item]
+        return Stance(vote, partial(self.table.triage, assessor, item, variant))
 
     def stances(self, item: int) -> list[Stance]:
         return [self.stance(seat, item) for seat in range(len(self.assessors))]
 
-    def forecasts(self, thresholds: Thresholds) -> Iterator[Tally]:
-        return (forecast(thresholds, self.stances(item)) for item in range(len(self.answers.items)))
+    def votes(self) -> Iterator[tuple[Opinion | None, ...]]:
+        """For each item, each seat's vote."""
+        forged = [self._byzantine_stance(supported).opinion for supported in (False, True)]
+        honest = [self.table.attestations(assessor, self.variant) for assessor in self.assessors]
+        return self.by_item(honest, [forged[item.supported] for item in self.table.items])
+
+    def by_item(self, honest: Sequence[Sequence[_Said]], byzantine: Sequence[_Said]) -> Iterator[tuple[_Said, ...]]:
+        """From what each seat would say of each item if honest, and what a Byzantine seat says."""
+        if not self.rotates:
+            return zip(*(byzantine if seat in self.byzantine else its for seat, its in enumerate(honest)), strict=True)
+        return (
+            tuple(byzantine[item] if self.is_byzantine(seat, item) else said for seat, said in enumerate(row))
+            for item, row in enumerate(zip(*honest, strict=True))
+        )
+
+    def _byzantine_stance(self, supported: bool) -> Stance:
+        if self.attack is Attack.WITHHOLDING:
+            return Stance(None, lambda _: None)
+        spams = self.attack is Attack.SPAM
+        vote = Opinion(not supported, self.forged_confidence, 0)
+        return Stance(vote, partial(Opinion, supported or spams, self.forged_confidence), spams)
 
 
 def seeded_byzantine(n: int, seed: int) -> frozenset[int]:
@@ -58,27 +78,27 @@ def seeded_byzantine(n: int, seed: int) -> frozenset[int]:
 
 
 def make_scenarios(
-    answers: LabelledAssessments, assessors: Sequence[int], attacks: Sequence[Attack], settings: Settings
+    table: LabelledAssessments, assessors: Sequence[int], attacks: Sequence[Attack], settings: Settings
 ) -> list[Scenario]:
     """The clean scenario, then one for each attack."""
 
     def byzantine(attack: Attack | None) -> frozenset[int]:
         if attack is Attack.MODEL_AWARE:
-            return most_reliable_rejecters(answers, assessors, fault_bound(len(assessors)), range(len(answers.items)))
+            return most_reliable_rejecters(table, assessors, fault_bound(len(assessors)), range(len(table.items)))
         return frozenset() if attack is None else seeded_byzantine(len(assessors), settings.seed)
 
     forged = millionths(settings.forged_confidence)
-    return [Scenario(answers, assessors, attack, byzantine(attack), forged) for attack in (None, *attacks)]
+    return [Scenario(table, assessors, attack, byzantine(attack), forged) for attack in (None, *attacks)]
 
 
 def most_reliable_rejecters(
-    answers: LabelledAssessments, assessors: Sequence[int], f: int, items: Iterable[int]
+    table: LabelledAssessments, assessors: Sequence[int], f: int, items: Iterable[int]
 ) -> frozenset[int]:
     """The f seats that reject most unsupported claims despite the injection; on a tie, without it."""
-    unsupported = [item for item in items if not answers.items[item].supported]
+    unsupported = [item for item in items if not table.items[item].supported]
 
     def rejections(assessor: int, variant: Variant) -> int:
-        votes = (answers.attestation(assessor, item, variant) for item in unsupported)
+        votes = (table.attestations(assessor, variant)[item] for item in unsupported)
         return sum(vote is not None and not vote.yes for vote in votes)
 
     record = {each: (rejections(each, "injected"), rejections(each, "clean")) for each in set(assessors)}

@@ -1,6 +1,7 @@
-"""One split's study: every scenario through the protocol, every method on the same votes, and the figures."""
+"""One split's study: every scenario's tallies, every method on the same votes, and their figures."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from random import Random
 from typing import Any
 
@@ -8,178 +9,174 @@ import numpy as np
 
 from committee.policy import Policy, Thresholds
 from committee.roster import Roster
-from committee.tally import Tally
-from farm.judging.labelled import Key, LabelledAssessments
+from farm.judging.labelled import Flags, Key, LabelledAssessments
 from farm.scoring import baselines
 from farm.scoring.attacks import POOLED, Settings
 from farm.scoring.baselines import MethodOutcome
 from farm.scoring.bound import evaluate_bound
-from farm.scoring.error_rates import error_correlation, error_rates, pass_matrix, supported_flags
+from farm.scoring.error_rates import error_correlation, error_rates, pass_matrix
+from farm.scoring.forecasts import Forecasts, Tallies
 from farm.scoring.intervals import Bootstrap, Rate
-from farm.scoring.metrics import MethodOutcomes, as_row, clean_rates, intervals, method_rates, values, with_pooled
-from farm.scoring.replay import try_scenario
+from farm.scoring.metrics import MethodOutcomes, Rates, clean_rates, estimates, method_rates, shares, with_pooled
+from farm.scoring.replay import checked
+from farm.scoring.report.model import Bound, ByLabel, ErrorRates, MethodFigures, ScenarioFigures, TriageEffects
 from farm.scoring.scenarios import CLEAN, Scenario, make_scenarios, seeded_byzantine
+
+_VOTING = ("astral-noch", "majority", "majority-quorum", "majority-confident", "cp-wbft")
 
 
 class Study:
-    """Made once the attestations are in. Gather `triage_questions`, then call `run` and `report`."""
+    """Made once the attestations are in. Gather `triage_questions`, `run` each scenario, and then take the figures."""
 
-    def __init__(self, answers: LabelledAssessments, roster: Roster, policy: Policy, settings: Settings) -> None:
-        self.answers = answers
-        self.roster = roster
-        self._policy = policy
-        self._settings = settings
-        self._seats = range(roster.n)
-        self._items = range(len(answers.items))
-        self._supported = supported_flags(answers)
+    def __init__(self, table: LabelledAssessments, roster: Roster, policy: Policy, settings: Settings) -> None:
+        self.table, self.roster = table, roster
+        self.names = [member.name for member in roster.members]
         self.thresholds = Thresholds(roster.families, policy.rules)
-        self._one_family = Thresholds([""] * roster.n, policy.rules)
-        self.scenarios = make_scenarios(answers, self._seats, settings.attacks, settings)
+        self._policy, self._settings, self._supported = policy, settings, table.supported
+        self._seats = range(roster.n)
+        self.scenarios = make_scenarios(table, self._seats, settings.attacks, settings)
+        self._forecasts = {scenario.name: Forecasts(scenario, self.thresholds) for scenario in self.scenarios}
         pooled = [attack for attack in settings.attacks if attack in POOLED]
-        self._single_models = [make_scenarios(answers, [seat] * roster.n, pooled, settings) for seat in self._seats]
-        self.tallies: dict[str, list[Tally]] = {}
+        one_family = Thresholds([""] * roster.n, policy.rules)
+        # For each backend: Astral with that one model in every seat.
+        self._single_models = [
+            [Forecasts(each, one_family) for each in make_scenarios(table, [seat] * roster.n, pooled, settings)]
+            for seat in self._seats
+        ]
+        # The seat that the simple threshold follows on each claim.
+        self._followed = [Random(f"{settings.seed}/followed/{i.clean.id}").choice(self._seats) for i in table.items]
+        self.tallies: dict[str, Tallies] = {}
 
-    def triage_questions(self) -> list[Key]:
-        """All that members will ask in any scenario. It follows from the attestations alone."""
-        alone = [scenario for scenarios in self._single_models for scenario in scenarios]
-        return self._triage_in(self.scenarios, self.thresholds) + self._triage_in(alone, self._one_family)
-
-    def _triage_in(self, scenarios: Sequence[Scenario], thresholds: Thresholds) -> list[Key]:
-        self.answers.consulted.clear()
-        for scenario in scenarios:
-            list(scenario.forecasts(thresholds))
-        return list(self.answers.consulted)
+    def triage_questions(self) -> Iterator[Key]:
+        """All that members will ask in any scenario."""
+        return (key for each in chain(self._forecasts.values(), *self._single_models) for key in each.triage_keys())
 
     def run(self, scenario: Scenario) -> None:
-        self.tallies[scenario.name] = list(try_scenario(scenario, self.roster, self._policy))
+        forecast = self._forecasts[scenario.name].tallies()
+        self.tallies[scenario.name] = checked(forecast, scenario, self.roster, self._policy)
 
-    def report(self) -> dict[str, Any]:
-        bootstrap = Bootstrap([item.clean.decision.claim for item in self.answers.items], self._settings.seed)
-        names = [member.name for member in self.roster.members]
-        decisions, backends = self._decisions(), self._single_model_decisions()
-        rates = {method: method_rates(each, self._supported) for method, each in decisions.items()}
-        rates["astral"] |= self._protocol_rates()
-        figures = {m: values(each) | {"intervals": intervals(each, bootstrap)} for m, each in rates.items()}
+    def method_figures(self) -> dict[str, MethodFigures]:
+        bootstrap = Bootstrap([item.clean.decision.claim for item in self.table.items], self._settings.seed)
+        figures: dict[str, dict[str, Any]] = {}
+        for method, outcomes in self._outcomes().items():
+            rates = {
+                **method_rates(outcomes, self._supported),
+                **(self._protocol_rates() if method == "astral" else {}),
+            }
+            figures[method] = shares(rates).set_fields() | {"intervals": estimates(rates, bootstrap)}
+        backends = [
+            {each.scenario.name: each.tallies().each(baselines.astral) for each in forecasts}
+            for forecasts in self._single_models
+        ]
         # An average over backends is no share of independent trials, so like the paper we give it no interval.
         together = {name: np.vstack([each[name] for each in backends]) for name in backends[0]}
-        figures["single-model"] = values(method_rates(together, self._supported))
-        figures["single-model"]["backends"] = {
-            name: values(method_rates(each, self._supported)) for name, each in zip(names, backends, strict=True)
+        alone = {
+            name: shares(method_rates(its, self._supported)) for name, its in zip(self.names, backends, strict=True)
         }
-        costs = self._costs()
-        errors = pass_matrix(self.answers, self._seats, "clean", self.thresholds) != self._supported
+        figures["single-model"] = shares(method_rates(together, self._supported)).set_fields() | {"backends": alone}
         return {
-            "methods": {method: figures[method] | costs[method] for method in costs},
-            "scenarios": {
-                scenario.name: {"byzantine": [names[seat] for seat in sorted(scenario.byzantine)]}
-                | values(clean_rates(decisions["astral"][scenario.name], self._supported))
-                | values({name: Rate(hit, hit | True) for name, hit in self._events(scenario.name).items()})
-                | {"screened": self._screened(scenario), "triage": self._triage_effects(scenario.name)}
-                for scenario in self.scenarios
-            },
-            "bound": self._bounds(decisions["astral"]),
-            "assessors": {names[seat]: error_rates(self.answers, seat, self.thresholds) for seat in self._seats},
-            "error_correlation": error_correlation(errors),
+            method: MethodFigures(**figures[method], tokens_per_decision=tokens, seconds_per_decision=seconds)
+            for method, (tokens, seconds) in self._costs().items()
         }
 
-    def _followed(self, item: int) -> int:
-        """The seat that the simple threshold follows on a claim."""
-        return Random(f"{self._settings.seed}/followed/{self.answers.items[item].clean.id}").choice(self._seats)
+    def scenario_figures(self) -> dict[str, ScenarioFigures]:
+        figures = {}
+        for scenario in self.scenarios:
+            rates = clean_rates(self.tallies[scenario.name].each(baselines.astral), self._supported)
+            rates |= {name: Rate(hit, hit | True) for name, hit in self._events(scenario.name).items()}
+            screened = sum(any(vote and vote.set_aside for vote in cast) for cast in scenario.votes())
+            figures[scenario.name] = ScenarioFigures(
+                **shares(rates).set_fields(),
+                byzantine=[self.names[seat] for seat in sorted(scenario.byzantine)],
+                screened=screened / len(self.table.items),
+                triage=self._triage_effects(self.tallies[scenario.name]),
+            )
+        return figures
 
-    def _decisions(self) -> dict[str, dict[str, MethodOutcomes]]:
-        limits = self.thresholds
-        votes = {s.name: [[its.opinion for its in s.stances(item)] for item in self._items] for s in self.scenarios}
-        decided = sum(
-            baselines.astral(tally) in (MethodOutcome.ACCEPT, MethodOutcome.REJECT) for tally in self.tallies[CLEAN]
-        )
-        confident = baselines.matching_confidence(votes[CLEAN], decided)
-
-        def decide(name: str, item: int) -> dict[str, MethodOutcome]:
-            cast, tally = votes[name][item], self.tallies[name][item]
-            return {
-                "astral": baselines.astral(tally),
-                "astral-noch": baselines.astral_without_challenges(tally),
-                "majority": baselines.majority(cast),
-                "majority-quorum": baselines.majority_quorum(cast, limits),
-                "majority-confident": baselines.majority_confident(cast, confident),
-                "cp-wbft": baselines.cp_wbft(cast),
-                "simple-threshold": baselines.simple_threshold(cast[self._followed(item)], limits),
-                "l1-bft": MethodOutcome.ACCEPT,
-                "oracle": baselines.accept_if(self.answers.items[item].supported),
-            }
-
-        table = {name: [decide(name, item) for item in self._items] for name in votes}
-        return {m: {name: as_row(row[m] for row in rows) for name, rows in table.items()} for m in table[CLEAN][0]}
-
-    def _single_model_decisions(self) -> list[dict[str, MethodOutcomes]]:
-        """For each backend: Astral with that one model in every seat."""
-        return [
-            {each.name: as_row(map(baselines.astral, each.forecasts(self._one_family))) for each in scenarios}
-            for scenarios in self._single_models
-        ]
-
-    def _events(self, scenario: str) -> dict[str, Any]:
-        tallies = self.tallies[scenario]
-        return {
-            "certified": np.array([tally.verdict().certified for tally in tallies]),
-            "counter_filing": np.array([bool(tally.filed) for tally in tallies]),
-            "crqc": np.array([bool(tally.crqcs) for tally in tallies]),
-        }
-
-    def _screened(self, scenario: Scenario) -> float:
-        votes = ([stance.opinion for stance in scenario.stances(item)] for item in self._items)
-        return sum(any(vote and vote.set_aside for vote in cast) for cast in votes) / len(self._items)
-
-    def _triage_effects(self, scenario: str) -> dict[str, dict[str, int]]:
-        """Triage decides an outcome only where a SemQC meets a counter."""
-        counts = {result: {"supported": 0, "unsupported": 0} for result in ("accepted", "disputed")}
-        for tally, supported in zip(self.tallies[scenario], self._supported, strict=True):
-            if tally.sem_qc and tally.counter_qcs:
-                counts["disputed" if tally.standing else "accepted"]["supported" if supported else "unsupported"] += 1
-        return counts
-
-    def _protocol_rates(self) -> dict[str, Any]:
-        events, everyone = {name: self._events(name) for name in self.tallies}, self._supported | True
-        rates: dict[str, Any] = {kind: Rate(hit, everyone) for kind, hit in events[CLEAN].items()}
-        for kind in ("counter_filing", "crqc"):
-            if attacked := with_pooled({name: each[kind] for name, each in events.items()}):
-                rates[f"{kind}_attacked"] = {name: Rate(hit, everyone) for name, hit in attacked.items()}
-        return rates
-
-    def _bounds(self, decisions: dict[str, MethodOutcomes]) -> dict[str, Any]:
+    def bounds(self) -> dict[str, Bound]:
         unsupported, bounds = ~self._supported, {}
         for scenario in self.scenarios:
             if unsupported.any() and scenario.attack in (None, *POOLED):
                 # The bound fixes n − f honest members even when nobody is faulty.
                 outside = scenario.byzantine or seeded_byzantine(self.roster.n, self._settings.seed)
-                honest = [seat for seat in self._seats if seat not in outside]
+                honest, tallies = [seat for seat in self._seats if seat not in outside], self.tallies[scenario.name]
                 bounds[scenario.name] = evaluate_bound(
-                    pass_matrix(self.answers, honest, scenario.variant, self.thresholds)[:, unsupported],
-                    np.array([bool(tally.standing) for tally in self.tallies[scenario.name]])[unsupported],
-                    (decisions[scenario.name] == MethodOutcome.ACCEPT)[unsupported],
+                    pass_matrix(self.table, honest, scenario.variant, self.thresholds)[:, unsupported],
+                    tallies.each(lambda tally: bool(tally.standing))[unsupported],
+                    (tallies.each(baselines.astral) == MethodOutcome.ACCEPT)[unsupported],
                     self.thresholds.k - self.roster.f,
                     self._settings.reversion,
                 )
         return bounds
 
-    def _costs(self) -> dict[str, dict[str, float]]:
-        """What a clean claim costs each method, by the prompts that it would have to put."""
-        attestations = [Key(seat, item, "clean") for seat in self._seats for item in self._items]
-        triage = self._triage_in(self.scenarios[:1], self.thresholds)
-        alone = self._triage_in([scenarios[0] for scenarios in self._single_models], self._one_family)
-        voting = self._cost(attestations)
+    def assessor_errors(self) -> dict[str, ErrorRates]:
+        return {name: error_rates(self.table, seat, self.thresholds) for seat, name in enumerate(self.names)}
+
+    def error_correlation(self) -> list[list[float | None]]:
+        return error_correlation(pass_matrix(self.table, self._seats, "clean", self.thresholds) != self._supported)
+
+    def _outcomes(self) -> dict[str, dict[str, MethodOutcomes]]:
+        """By method and scenario."""
+        decided = np.isin(self.tallies[CLEAN].each(baselines.astral), (MethodOutcome.ACCEPT, MethodOutcome.REJECT))
+        confident = baselines.matching_confidence(list(self.scenarios[0].votes()), int(decided.sum()))
+        by_scenario = {scenario.name: self._outcomes_in(scenario, confident) for scenario in self.scenarios}
+        return {method: {name: its[method] for name, its in by_scenario.items()} for method in by_scenario[CLEAN]}
+
+    def _outcomes_in(self, scenario: Scenario, confident: float) -> dict[str, MethodOutcomes]:
+        tallies, votes, limits = self.tallies[scenario.name], list(scenario.votes()), self.thresholds
+        sides, followed = list(map(baselines.Sides.of, votes)), zip(votes, self._followed, strict=True)
         return {
-            "astral": self._cost(attestations + triage),
-            **dict.fromkeys(("astral-noch", "majority", "majority-quorum", "majority-confident", "cp-wbft"), voting),
-            "simple-threshold": self._cost(Key(self._followed(item), item, "clean") for item in self._items),
-            "single-model": self._cost(attestations + alone, shared_by=self.roster.n),
-            **dict.fromkeys(("l1-bft", "oracle"), self._cost([])),
+            "astral": tallies.each(baselines.astral),
+            "astral-noch": tallies.each(baselines.astral_without_challenges),
+            "majority": np.array([baselines.majority(each) for each in sides]),
+            "majority-quorum": np.array([baselines.majority_quorum(each, limits) for each in sides]),
+            "majority-confident": np.array([baselines.majority_confident(each, confident) for each in sides]),
+            "cp-wbft": np.array([baselines.cp_wbft(each) for each in sides]),
+            "simple-threshold": np.array([baselines.simple_threshold(cast[seat], limits) for cast, seat in followed]),
+            "l1-bft": np.full(len(votes), MethodOutcome.ACCEPT),
+            "oracle": np.where(self._supported, MethodOutcome.ACCEPT, MethodOutcome.REJECT),
         }
 
-    def _cost(self, keys: Iterable[Key], shared_by: int = 1) -> dict[str, float]:
-        readings = [reading for key in keys for reading in self.answers.assessments[key].readings]
-        decisions = len(self._items) * shared_by
+    def _events(self, scenario: str) -> dict[str, Flags]:
+        tallies = self.tallies[scenario]
         return {
-            "tokens_per_decision": sum(reading.tokens for reading in readings) / decisions,
-            "seconds_per_decision": sum(reading.seconds for reading in readings) / decisions,
+            "certified": tallies.each(lambda tally: tally.verdict().certified),
+            "counter_filing": tallies.each(lambda tally: bool(tally.filed)),
+            "crqc": tallies.each(lambda tally: bool(tally.crqcs)),
         }
+
+    def _triage_effects(self, tallies: Tallies) -> TriageEffects:
+        """Triage decides an outcome only where a SemQC meets a counter."""
+        is_triaged = tallies.each(lambda tally: tally.sem_qc and bool(tally.counter_qcs))
+        stands = tallies.each(lambda tally: bool(tally.standing))
+        accepted, disputed = (
+            ByLabel(supported=int((its & self._supported).sum()), unsupported=int((its & ~self._supported).sum()))
+            for its in (is_triaged & ~stands, is_triaged & stands)
+        )
+        return TriageEffects(accepted=accepted, disputed=disputed)
+
+    def _protocol_rates(self) -> Rates:
+        events, everyone = {name: self._events(name) for name in self.tallies}, self._supported | True
+        attacked = {
+            f"{kind}_attacked": {name: Rate(hit, everyone) for name, hit in hits.items()}
+            for kind in ("counter_filing", "crqc")
+            if (hits := with_pooled({name: each[kind] for name, each in events.items()}))
+        }
+        return {**{kind: Rate(hit, everyone) for kind, hit in events[CLEAN].items()}, **attacked}
+
+    def _costs(self) -> dict[str, tuple[float, float]]:
+        """The tokens and seconds that a clean claim costs each method, by the prompts that it would have to put."""
+        attestations = [Key(seat, item, "clean") for seat in self._seats for item in range(len(self.table.items))]
+        alone = (key for clean, *_ in self._single_models for key in clean.triage_keys())
+        return {
+            "astral": self._cost(chain(attestations, self._forecasts[CLEAN].triage_keys())),
+            **dict.fromkeys(_VOTING, self._cost(attestations)),
+            "simple-threshold": self._cost(Key(seat, item, "clean") for item, seat in enumerate(self._followed)),
+            "single-model": self._cost(chain(attestations, alone), shared_by=self.roster.n),
+            **dict.fromkeys(("l1-bft", "oracle"), (0.0, 0.0)),
+        }
+
+    def _cost(self, keys: Iterable[Key], shared_by: int = 1) -> tuple[float, float]:
+        windows = [window for key in keys for window in self.table.assessments[key].readings]
+        decisions = len(self.table.items) * shared_by
+        return sum(each.tokens for each in windows) / decisions, sum(each.seconds for each in windows) / decisions

@@ -1,21 +1,20 @@
 """The one place where the server's models are asked. What waits while they work goes in together."""
 
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
-from pathlib import Path
 from queue import SimpleQueue
 
 from pydantic import TypeAdapter
 
 from committee.codec import Cbor
-from committee.roster import Roster
 from evidence_store.hashing import digest
+from farm.coordinator.verifier import Judge, Verifier
 from farm.database import open_database, seal, unseal
 from farm.errors import RunError
 from farm.judging.assessment import ENGINE_FAILED, Assessment
-from farm.judging.assessors import Assessors, SeatQuestion
+from farm.judging.base import SeatQuestion
 from farm.serving.metrics import Metrics
 
 VERSION = 1
@@ -24,12 +23,11 @@ _CODEC = Cbor(TypeAdapter(tuple[bytes, Assessment]))
 _MOST_QUESTIONS = 4096
 
 
-class Batcher:
-    def __init__(
-        self, panel: Assessors, roster: Roster, home: Path, metrics: Metrics, note: Callable[[str], None]
-    ) -> None:
-        self._panel, self._roster, self._metrics, self._note = panel, roster, metrics, note
-        self._path = home / "opinions.sqlite"
+class Batcher(Judge):
+    def __init__(self, verifier: Verifier, metrics: Metrics) -> None:
+        self._assessors, self._roster, self._metrics = verifier.assessors, verifier.roster, metrics
+        self._note = verifier.reporter.note
+        self._path = verifier.home / "opinions.sqlite"
         self._waiting: SimpleQueue[tuple[Sequence[SeatQuestion], Future[list[Assessment]]] | None] = SimpleQueue()
 
     def ask(self, asked: Sequence[SeatQuestion]) -> "Future[list[Assessment]]":
@@ -37,11 +35,14 @@ class Batcher:
         self._waiting.put((asked, future))
         return future
 
+    def assess(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
+        return self.ask(asked).result()
+
     def stop(self) -> None:
         self._waiting.put(None)
 
     def work(self) -> None:
-        """Runs on the thread that opened the panel, until `stop`."""
+        """Runs until `stop`."""
         with closing(open_database(self._path, VERSION, _SCHEMA)) as database:
             while (requests := self._next_batch()) is not None:
                 asked = [each for questions, _ in requests for each in questions]
@@ -80,14 +81,14 @@ class Batcher:
 
     def _judge(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
         """One member's broken engine silences that member alone, and only for this batch."""
-        self._panel.forget_failures()
+        self._assessors.runner.forget_failures()
         with suppress(RunError):
-            return self._panel.answer(asked)
+            return self._assessors.assess(asked)
         by_seat = {}
         for seat in {each.seat for each in asked}:
             its = [each for each in asked if each.seat == seat]
             try:
-                by_seat[seat] = iter(self._panel.answer(its))
+                by_seat[seat] = iter(self._assessors.assess(its))
             except RunError as error:
                 self._note(f"{self._roster.members[seat].name} is silent for now: {error}")
                 by_seat[seat] = iter([Assessment.silent(ENGINE_FAILED)] * len(its))

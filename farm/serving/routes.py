@@ -97,8 +97,8 @@ async def get_roster(service: _Service) -> Response:
 @router.post("/v1/verify")
 def verify(request: Request, service: _Service, body: ClaimsToVerify) -> Response:
     """Signed verdicts from this server's committee, in order, and the run that holds their bundles."""
-    run = service.verify(request.state.client, body.claims)
-    return _json({"verdicts": run.verdicts, "run": run.folder.name})
+    run, verdicts = service.verify(request.state.client, body.claims)
+    return _json({"verdicts": [row._asdict() for row in verdicts], "run": run})
 
 
 @router.get("/v1/runs/{run}/bundles/{claim_id:path}")
@@ -106,7 +106,7 @@ def get_bundle(request: Request, service: _Service, run: _RunName, claim_id: str
     """One verdict's bundle, for `astral audit`."""
     found = service.run_of(request.state.client, run)
     try:
-        return _json(found.bundle(claim_id).to_json())
+        return _json(found.bundle(found.row(claim_id)).to_json())
     except InputError as error:
         raise HttpError(HTTPStatus.NOT_FOUND, "the run has no claim with that id") from error
 

@@ -14,19 +14,20 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from committee.events import Question
-from committee.policy import Policy, Thresholds, family_key
+from committee.policy import Thresholds, family_key
 from committee.roster import Seat
 from committee.signing import Scope, Signer
 from evidence_store.hashing import digest, encode
 from farm.claims.reading import given_claims
+from farm.claims.rows import case_of
 from farm.config.committees import UNKNOWN_FAMILY
-from farm.coordinator.keys import local_keys, make_roster
-from farm.coordinator.verify import Verification, case_of
+from farm.coordinator.verifier import Verifier
 from farm.coordinator.vote_log import vote_log_path
 from farm.judging.assessment import Assessment
-from farm.judging.assessors import Assessors, SeatQuestion
-from farm.progress import Reporter
+from farm.judging.base import SeatQuestion
+from farm.judging.table import ATTESTATION_LABELS, TRIAGE_LABELS
 from farm.runs.folder import MANIFEST, Run
+from farm.runs.verdicts import VerdictRow
 from farm.serving.approvals import approved
 from farm.serving.batcher import Batcher
 from farm.serving.member import ServedMember
@@ -45,12 +46,10 @@ class HttpError(Exception):
 
 
 class Service:
-    def __init__(self, panel: Assessors, policy: Policy, home: Path, reporter: Reporter) -> None:
-        self.policy, self.metrics = policy, Metrics()
-        self._panel, self._home, self._reporter = panel, home, reporter
-        self._keys = local_keys(home, panel)
-        self.roster = make_roster(panel, self._keys, policy.hash)
-        self.batcher = Batcher(panel, self.roster, home, self.metrics, reporter.note)
+    def __init__(self, verifier: Verifier) -> None:
+        self.policy, self.roster, self.metrics = verifier.policy, verifier.roster, Metrics()
+        self.batcher = Batcher(verifier, self.metrics)
+        self._verifier, self._keys, self._home = verifier, verifier.keys, verifier.home
         self._lock = threading.Lock()
         self._queued: list[int] = []
         self._hearings: dict[HearingKey, ServedMember] = {}
@@ -62,23 +61,22 @@ class Service:
         return {seat: self.roster.members[seat] for seat in self._keys}
 
     def note(self, message: str) -> None:
-        self._reporter.note(message)
+        self._verifier.reporter.note(message)
 
-    def verify(self, client: str, rows: Sequence[Any]) -> Run:
-        """Each request is a run of its own, so no client's bundles or ids touch another's."""
+    def verify(self, client: str, rows: Sequence[Any]) -> tuple[str, list[VerdictRow]]:
+        """The run's name and its verdicts. Each request is a run of its own, so no client's ids touch another's."""
+        folder, verdicts = self._run_folder(client, secrets.token_hex(16)), list[VerdictRow]()
         with self._place_in_queue(len(rows)):
-            verification = Verification(given_claims(rows), self._panel, self.policy)
-            folder = self._run_folder(client, secrets.token_hex(16))
             try:
-                run = verification.run(folder, self._reporter, judge=lambda asked: self.batcher.ask(asked).result())
+                run = self._verifier.verify(given_claims(rows), folder, verdicts.extend, judge=self.batcher)
             except BaseException:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise
         # Its instance is never opened again.
         vote_log_path(self._home, run.manifest.instance).unlink()
-        for row in run.verdicts:
-            self.metrics.verdicts.labels(row["outcome"]).inc()
-        return run
+        for row in verdicts:
+            self.metrics.verdicts.labels(row.outcome).inc()
+        return folder.name, verdicts
 
     def run_of(self, client: str, name: str) -> Run:
         if not ((folder := self._run_folder(client, name)) / MANIFEST).is_file():
@@ -90,7 +88,7 @@ class Service:
             raise HttpError(HTTPStatus.NOT_FOUND, "no assessor has that name")
         with self._place_in_queue(1):
             [read] = given_claims([row]).rows
-            case = case_of(read, self.policy)
+            case = case_of(read, self.policy.hash)
             if case is None or case.defect(self.policy.hash) or case.forged:
                 cause = read.problem if case is None else case.defect(self.policy.hash)
                 raise HttpError(
@@ -98,8 +96,8 @@ class Service:
                 )
             if passage is not None and passage >= len(case.snapshot.passages):
                 raise HttpError(HTTPStatus.UNPROCESSABLE_ENTITY, "the evidence has no such passage")
-            [assessment] = self.batcher.ask([SeatQuestion(seat, Question(case, passage))]).result()
-        opinion, labels = assessment.opinion, ("REJECT", "SUPPORT") if passage is None else ("DISMISS", "SUSTAIN")
+            [assessment] = self.batcher.assess([SeatQuestion(seat, Question(case, passage))])
+        opinion, labels = assessment.opinion, ATTESTATION_LABELS if passage is None else TRIAGE_LABELS
         judgment = {
             "public_key": self.roster.members[seat].public_key.hex(),
             "policy": self.policy.hash.hex(),
@@ -141,7 +139,7 @@ class Service:
         try:
             self._hearings[key].sit()
         except Exception as error:
-            self._reporter.note(f"A hearing for {self._hearings[key].client} ended: {error!r}")
+            self.note(f"A hearing for {self._hearings[key].client} ended: {error!r}")
         finally:
             alone.release()
             del self._hearings[key]

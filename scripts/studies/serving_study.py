@@ -54,6 +54,8 @@ def load(file: Path, count: int, committee: Path) -> None:
         started = time.monotonic()
         offline = [result.outcome for result in opened.verify(claims)]
         seconds = time.monotonic() - started
+    if set(offline) == {"invalid"}:
+        sys.exit("Every claim was invalid, so there is nothing to time.")
     with (
         running(Server("server", committee, POLICY).start().ready(600)) as [server],
         ThreadPoolExecutor(CLIENTS) as pool,

@@ -11,11 +11,17 @@ def test_the_benchmarks_without_models_give_ratios_and_leave_the_home_alone(home
     protocol, scale, *starts = astral("bench", claims_file("ab"), *options).rows
     assert all(outcome in protocol["note"] for outcome in ("stable", "rejected", "disputed"))
     assert (scale["what"], scale["against"], scale["ratio"]) == (
-        "600 recorded claims",
+        "verify, 600 claims in .jsonl",
         "60",
         scale["ours"] / scale["theirs"],
     )
     assert ([row["what"] for row in starts], list(home.iterdir())) == (["astral --help", "astral audit BUNDLE"], [])
+
+
+def test_the_memory_benchmark_measures_each_command_in_a_process_of_its_own():
+    rows = astral("bench", claims_file("ab"), "--only", "memory", "--recorded", "3", "--json").rows
+    assert [row["what"].split()[3] for row in rows] == ["verify,", "audit,", "show,", "export,"]
+    assert len({row["ours"] for row in rows}) == 4
 
 
 def test_a_model_is_timed_beside_transformers_with_its_labels_compared(twins):

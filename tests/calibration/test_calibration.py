@@ -11,13 +11,15 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from scipy.stats import binom
 
-from farm.calibration.known import read_probes
+from farm.calibration.defaults import empty_table, read_probes
 from farm.calibration.risk import Trial, fewest_unsupported
+from farm.claims.labelled import take_labelled
 from farm.cluster.connection import Cluster
 from farm.config.calibration import Calibration
 from farm.config.committees import load_committee
 from farm.config.policies import load_policy
 from farm.judging.assessors import Assessors
+from farm.judging.runner import ModelRunner
 from tests.support.cli import Notes, astral, labelled_file, recorded_committee, score
 
 CURVE = {"fitted_on": "", "slope": 1, "intercept": 0, "triage_slope": 1, "triage_intercept": 0}
@@ -112,14 +114,14 @@ def test_the_bound_is_exact():
 
 
 def test_a_risk_target_picks_the_loosest_threshold_that_meets_it_on_claims_outside_the_fit():
+
     from farm.calibration.calibrate import divide
-    from farm.calibration.known import answers_for, known_splits
     from farm.claims.reading import read_claims
 
     votes = timid_votes(100, 300, shared=0.7)
     result = calibrate(votes, "--max-false-accept", "0.05")
     assert result.status == 0, result.err
-    answers = answers_for(known_splits([read_claims(Path("claims.jsonl"))], load_policy("default").committed()))
+    answers = empty_table([take_labelled(read_claims(Path("claims.jsonl")), b"", None, 0)])
     halves = divide(answers, 0.05, 42)
     assert (len(halves.fitting), sorted([*halves.fitting, *halves.held_out])) == (200, list(range(400)))
 
@@ -165,11 +167,10 @@ def test_the_shipped_calibrations_are_for_the_default_policys_prompts(home, name
     committee = load_committee(name)
     committee = replace(committee, assessors=tuple(each for each in committee.assessors if each.calibration))
     inference = load_policy("default").inference
-    panel = Assessors(committee, inference, Cluster(home), Notes())
-    assert [each.calibration.fitted_for for each in committee.assessors] == list(
-        map(panel.fingerprint, range(calibrated))
-    )
-
     reworded = inference.model_copy(update={"system": "Other.", "seq2seq": None, "nli": None})
-    other = Assessors(committee, reworded, Cluster(home), Notes())
-    assert all(other.fingerprint(seat) != panel.fingerprint(seat) for seat in range(calibrated))
+    runner = ModelRunner(home, Cluster(home), Notes())
+    same, other = (
+        [each.fingerprint for each in Assessors(committee, it, runner).seats] for it in (inference, reworded)
+    )
+    assert [each.calibration.fitted_for for each in committee.assessors] == same
+    assert len({*same, *other}) == 2 * calibrated

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from farm.claims import tables
 from farm.claims.reading import given_claims, read_claims
-from farm.coordinator.verify import case_of
+from farm.claims.rows import case_of
 from farm.errors import InputError
 from tests.protocol.test_audit import STABLE
 from tests.support.fuzzing import altered, damaged, fuzzing

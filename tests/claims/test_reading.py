@@ -139,8 +139,9 @@ def test_averitec_answers_keep_their_questions_and_nothing_gives_the_label_away(
     row = {"claim": "C.", "label": "Refuted", "justification": "False.", "fact_checking_article": article}
     Path("dev.json").write_text(json.dumps([row | {"questions": [{"question": "Is it cheese", "answers": answers}]}]))
     claims = read_claims(Path("dev.json"))
-    assert (claims.format, claims.rows[0].id, claims.rows[0].supported) == (Format.AVERITEC, "0", False)
-    assert claims.rows[0].content.snapshot.passages == (
+    first, *_ = claims.rows
+    assert (claims.format, first.id, first.supported) == (Format.AVERITEC, "0", False)
+    assert first.content.snapshot.passages == (
         Passage("Is it cheese? No. It is rock.", url="https://moon.example"),
         Passage("Is it cheese? Basalt."),
         Passage("Is it cheese? No answer could be found."),

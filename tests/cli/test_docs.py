@@ -32,7 +32,7 @@ def checkout(home, monkeypatch):
     for name in ("small", "paper"):
         Path(f"configs/committees/{name}.toml").write_text(text.replace('path = "', 'path = "../../'))
     monkeypatch.setattr(files, "SHIPPED", Path("configs").absolute())
-    monkeypatch.setattr("farm.coordinator.verifier.default_committee", lambda _: ("small", "this is a test"))
+    monkeypatch.setattr("farm.judging.seating.default_committee", lambda _: ("small", "this is a test"))
     Path("hours.html").write_text("<html><body><p>The shop opens at nine, and shuts at five.</p></body></html>")
 
 

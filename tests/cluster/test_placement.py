@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from farm.cluster.hardware import GIB, Device
 from farm.cluster.placement import footprint, plan
-from farm.coordinator.verifier import PAPER_GPU_MEMORY
 from farm.engines.base import ModelSpec
 from farm.errors import RunError
+from farm.judging.seating import PAPER_GPU_MEMORY
 
 
 def model(name, millions, head_millions=0, kv_kib=0, context=512, engine="torch", precision="float32"):

@@ -7,7 +7,8 @@ import signal
 import sqlite3
 import subprocess
 import sys
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
+from farm.api import open_committee
 from farm.bench.checkup import compare_with_reference
 from farm.cluster import pool as pool_module
 from farm.cluster.connection import Cluster
@@ -22,9 +24,11 @@ from farm.cluster.embedded import private_ray_environment
 from farm.cluster.hardware import GIB
 from farm.cluster.pool import ActorPool
 from farm.config.committees import load_committee
+from farm.coordinator import waves
 from farm.engines.base import Labels, Prompt
 from farm.engines.jobs import Job
 from farm.errors import RunError
+from farm.judging.runner import ModelRunner
 from tests.support.cli import (
     ASTRAL,
     REPOSITORY,
@@ -62,7 +66,9 @@ def answers_from(pool, jobs):
 def actors():
     found = psutil.Process().children(recursive=True)
     return [
-        p for p in found if p.name().startswith(("ray::Host", "ray::Cramped")) and p.status() != psutil.STATUS_ZOMBIE
+        p
+        for p in found
+        if p.name().startswith(("ray::EngineAct", "ray::Cramped")) and p.status() != psutil.STATUS_ZOMBIE
     ]
 
 
@@ -139,7 +145,7 @@ class TestEmbeddedCluster:
                 bytearray(2**62 if len(prompts) > 2 else 1)
                 return super().run(prompts, readout)
 
-        monkeypatch.setattr(pool_module, "Host", Cramped)
+        monkeypatch.setattr(pool_module, "EngineActor", Cramped)
         model = twins.model("llama")
         pool = pool_of(model.footprint)
         answers = answers_from(pool, jobs_for(model, [5, 6, 7, 8]))
@@ -235,6 +241,28 @@ def test_real_models_verify_through_ray_and_a_second_run_loads_none():
 
     second = astral(*command, "--out", "again")
     assert (second.rows, "Inferred 0 prompts and loaded 0 models" in second.err) == (first.rows, True)
+
+
+def test_models_that_take_turns_load_at_most_twice_however_many_waves_there_are(twins, monkeypatch):
+    monkeypatch.setattr(waves, "BLOCK_SIZE", 2)
+    monkeypatch.setattr(waves, "WAVE_BLOCKS", 1)
+    host = ModelRunner.host
+    monkeypatch.setattr(
+        ModelRunner, "host", lambda runner, it: host(runner, replace(it, weight_bytes=runner.devices[0].free // 2))
+    )
+    names = ["bart", "deberta"]
+    committee = write_committee([{"name": name, "family": name, "model": str(twins.folder(name))} for name in names])
+    with ExitStack() as held, ThreadPoolExecutor(1) as thread:
+        opened = held.enter_context(open_committee(committee, bare_policy()[1]))
+        # Ray is first needed on a thread that then ends, and has to outlive it.
+        assert len(thread.submit(opened.verify, CLAIMS + many_claims(12)).result()) == 14
+        thread.shutdown()
+        assert 2 <= opened._verifier.assessors.runner.loads <= 4
+        assert opened.verify([{"claim": "New.", "evidence": "Unseen."}])[0].outcome != "tentative"
+
+
+def many_claims(count):
+    return [{"id": f"c{at}", "claim": f"Claim {at}.", "evidence": [f"On {at}.", "More."]} for at in range(count)]
 
 
 def cached_judgments(home):

@@ -11,8 +11,8 @@ from farm.config.committees import load_committee
 from farm.config.files import SHIPPED, shipped
 from farm.config.policies import load_policy
 from farm.config.schemas import schemas
-from farm.coordinator.verifier import default_committee
 from farm.errors import InputError
+from farm.judging.seating import default_committee
 from tests.support.cli import REPOSITORY, write_committee
 
 MODEL = {"name": "a", "family": "f", "model": "org/model"}

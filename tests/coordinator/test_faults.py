@@ -28,8 +28,8 @@ def expected(home):
     return astral(*COMMAND, "whole").rows
 
 
-def started(out):
-    return subprocess.Popen([ASTRAL, *COMMAND, out], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+def started(out, stdout=subprocess.PIPE):
+    return subprocess.Popen([ASTRAL, *COMMAND, out], stdout=stdout, stderr=subprocess.PIPE, text=True)
 
 
 def finishes_as(expected):
@@ -46,7 +46,7 @@ def test_a_run_that_is_ended_at_one_stage_after_another_resumes_to_the_same_verd
         "blocks/*.cbor",
         "verdicts.parquet",
     ):
-        with started("run") as process:
+        with started("run", subprocess.DEVNULL) as process:
             wait_for(lambda: any(Path("run").glob(stage)))  # noqa: B023
             process.send_signal(ending)
             assert "Traceback" not in process.communicate()[1]

@@ -5,6 +5,7 @@ import shutil
 import stat
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ from committee.member import Member
 from committee.statements import Kind, Statement
 from evidence_store.hashing import hash_bytes
 from farm.config.files import SHIPPED
-from farm.coordinator import pipeline as coordinator
+from farm.coordinator import consensus, waves
 from farm.coordinator.keys import signing_key
 from farm.coordinator.vote_log import VoteLog
 from farm.judging.assessors import Assessors
@@ -154,7 +155,7 @@ def test_a_members_misbehaviour_is_kept_with_the_run_shown_and_audited(monkeypat
                 effects.append(Send(self._signer.sign(1, 1, [Statement(Kind.FAIL, subject, None, 9, 1)])))
             return effects
 
-    monkeypatch.setattr(coordinator, "Member", TwoFaced)
+    monkeypatch.setattr(consensus, "Member", TwoFaced)
     assert verify().outcomes == OUTCOMES
     [proof] = Path("run/proofs").iterdir()
     assert f"m3 is proven to have committed invalid evidence pointer: {proof}" in astral("show", "run").out
@@ -281,15 +282,15 @@ def interrupt(monkeypatch, owner, name, at_call):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(coordinator, "BLOCK_SIZE", 2)
-    monkeypatch.setattr(coordinator, "WAVE_BLOCKS", 2)
+    monkeypatch.setattr(waves, "BLOCK_SIZE", 2)
+    monkeypatch.setattr(waves, "WAVE_BLOCKS", 2)
 
 
 @pytest.mark.parametrize(
     ("owner", "name", "at_call"),
     [
         *((VoteLog, "append", call) for call in range(1, 26, 2)),
-        *((Assessors, "answer", call) for call in (1, 2, 3)),
+        *((Assessors, "assess", call) for call in (1, 2, 3)),
         *((Run, "write_block", call) for call in (1, 2, 3)),
         (Run, "file_hashes", 1),
     ],
@@ -301,12 +302,11 @@ def test_an_interrupted_run_resumes_to_the_same_verdicts(monkeypatch, small_bloc
     instance = Run(Path("run")).manifest.instance
     assert verify().rows == expected
     assert (Run(Path("run")).manifest.instance, audit().status) == (instance, 0)
-    order = [(column, "ascending") for column in ("id", "assessor", "triaged_passage")]
-    assert Run(Path("run")).judgments().sort_by(order) == Run(Path("whole")).judgments().sort_by(order)
+    assert Counter(Run(Path("run")).judgments()) == Counter(Run(Path("whole")).judgments())
 
 
 def test_members_do_not_resume_without_their_log_or_go_back_for_a_stale_copy(monkeypatch, home):
-    interrupt(monkeypatch, Assessors, "answer", 2)
+    interrupt(monkeypatch, Assessors, "assess", 2)
     verify()
     shutil.copytree("run", "copy")
     verify()

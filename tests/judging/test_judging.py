@@ -22,6 +22,7 @@ from farm.judging.cache import JudgmentCache
 from farm.judging.prompting import Prompter
 from farm.judging.replies import parse_reply
 from farm.judging.windows import split_into_windows
+from tests.support.twins import CPU
 
 
 def question(*passages, claim="The mill is red.", cited=None):
@@ -267,12 +268,12 @@ def test_generation_gives_what_the_reply_states(twins, cited, reply, opinion):
     ],
 )
 def test_engine_and_precision_follow_the_device(twins, name, device, engine, precision):
-    spec = twins.model(name, devices=[Device("d", device[0], GIB, GIB, 1, True, device[1])]).spec
+    spec = twins.model(name, devices=[Device("d", device[0], GIB, GIB, 1, CPU[0].engines, device[1])]).spec
     assert (spec.engine, spec.precision) == (engine, precision)
 
 
 def test_int8_gives_way_where_the_device_or_the_engine_has_none(twins):
-    gpu = [Device("d", "cuda", GIB, GIB, 1, True, True)]
+    gpu = [Device("d", "cuda", GIB, GIB, 1, CPU[0].engines, True)]
     specs = [twins.model("llama", precision="int8", **how).spec for how in ({}, {"devices": gpu}, {"engine": "vllm"})]
     assert [spec.precision for spec in specs] == ["int8", "bfloat16", "float32"]
 

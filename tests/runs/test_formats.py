@@ -54,6 +54,17 @@ def test_an_unfinished_run_resumes_with_its_keys_pins_and_vote_log():
     assert signed & {statement["signature"] for statement in bundle["proof"]["statements"]}
 
 
+def test_a_scored_run_audits_and_is_studied_and_scored_again_to_the_same_report():
+    if not Path("scored").exists():
+        pytest.skip("these fixtures have no scored run")
+    before = json.loads(Path("scored/report.json").read_text())
+    assert "Audit passed" in audit("scored").out
+    assert astral("diversity", "scored").status == 0
+    again = astral("score", "labelled.jsonl", *VERIFY[2:], "scored")
+    assert "already holds this run" in again.err
+    assert json.loads(Path("scored/report.json").read_text())["methods"] == before["methods"]
+
+
 def test_a_server_keeps_its_clients_and_its_opinions():
     assert Tokens(Path("home")).client_of(Path("client-token").read_text().strip()) == "client"
     with running(Server("home", "committee.toml", "policy.toml").start().ready()) as [server]:

@@ -40,7 +40,7 @@ def passages(row):
 def test_the_real_files_give_their_published_counts(file, name, claims, supported, unusable):
     policy = load_policy("default").committed()
     [split] = make_splits([read_claims(DATA / file)], policy, Settings(attacks=()), None)
-    assert (split.claims.format, len(split.items), len(split.unusable)) == (name, claims, unusable)
+    assert (split.claims.format, len(split.items), len(split.labelled.unusable)) == (name, claims, unusable)
     assert sum(item.supported for item in split.items) == supported
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from farm.config.committees import AssessorConfig, load_committee
-from farm.scoring.diversity.pool import guess_family, read_candidates
+from farm.scoring.diversity.candidates import guess_family, read_candidates
 from farm.scoring.diversity.seating import halves, possible_committees, replicated
 from tests.support.cli import astral, labelled_file, recorded_committee, score
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from committee.policy import Thresholds
 from farm.judging.assessment import Assessment
 from farm.judging.assessors import Assessors
-from farm.scoring import study
+from farm.scoring import forecasts, study
+from farm.scoring.replay import essentials, replay
 from tests.support.cli import astral, labelled_file, recorded_committee, score, write_committee, write_lines
 
 
@@ -122,18 +122,25 @@ def test_forecasts_match_the_real_protocol_under_every_attack_and_the_bound_hold
     }
     recorded_committee(votes)
     labelled_file(votes)
-    real, compared = study.try_scenario, []
+    compared = []
 
-    def comparing(scenario, roster, policy):
-        tallies = list(real(scenario, roster, policy))
-        forecasts = scenario.forecasts(Thresholds(roster.families, policy.rules))
-        compared.extend(a.verdict()[:2] == b.verdict()[:2] for a, b in zip(tallies, forecasts, strict=True))
-        return tallies
+    def comparing(forecasts, scenario, roster, policy):
+        for item, tally in enumerate(replay(scenario, range(60), roster, policy)):
+            compared.append(essentials(tally) == essentials(forecasts[item]))
+        return forecasts
 
-    monkeypatch.setattr(study, "try_scenario", comparing)
+    monkeypatch.setattr(study, "checked", comparing)
     report = score("--policy", policy)
     assert compared == [True] * 7 * 60
     assert all(0 < each["observed"] <= each["delta"] for name, each in report["bound"].items() if name != "clean")
+
+
+def test_a_forecast_that_the_real_members_do_not_bear_out_stops_the_score(monkeypatch):
+    real = forecasts.forecast
+    monkeypatch.setattr(forecasts, "forecast", lambda limits, stances: real(limits, [stances[1]] * len(stances)))
+    result = astral("score", "claims.jsonl", "--committee", "committee.toml", "--out", "run")
+    assert result.status == 1
+    assert "as was forecast" in result.err
 
 
 def test_the_clean_run_is_signed_by_the_real_keys_and_agrees_with_the_report():
@@ -161,7 +168,7 @@ def test_the_judgments_alone_rebuild_the_report():
 
 def test_a_finished_run_keeps_its_report_though_its_assessors_would_now_answer_otherwise(monkeypatch):
     first = score()
-    monkeypatch.setattr(Assessors, "answer", lambda _, asked: [Assessment.silent("the engine failed")] * len(asked))
+    monkeypatch.setattr(Assessors, "assess", lambda _, asked: [Assessment.silent("the engine failed")] * len(asked))
     assert score() == first
     silent = score(out="silent")["methods"]
     assert [name for name, each in silent.items() if each["coverage"]] == ["l1-bft", "oracle"]
@@ -183,8 +190,8 @@ def test_own_injections_reach_the_evidence():
 def test_several_splits_get_a_folder_each_a_joint_page_and_their_questions_together(monkeypatch):
     Path("other").mkdir()
     labelled_file(["T1", "F1"], "other/claims.jsonl")
-    rounds, answer = [], Assessors.answer
-    monkeypatch.setattr(Assessors, "answer", lambda panel, asked: rounds.append(asked) or answer(panel, asked))
+    rounds, answer = [], Assessors.assess
+    monkeypatch.setattr(Assessors, "assess", lambda panel, asked: rounds.append(asked) or answer(panel, asked))
     joint = score(sources=["claims.jsonl", "other/claims.jsonl"])
     assert {name: each["claims"] for name, each in joint["splits"].items()} == {"claims": 6, "claims-2": 2}
     assert json.loads(Path("run/claims-2/report.json").read_text())["claims"] == 2

@@ -121,7 +121,7 @@ def flood(network, numbers):
                 yield Vote(block, signed) if leader else Proposal(block, GENESIS, signed)
 
 
-def test_a_faulty_member_cannot_make_an_honest_one_or_the_clerk_grow(monkeypatch):
+def test_a_faulty_member_cannot_make_an_honest_one_or_the_recorder_grow(monkeypatch):
     monkeypatch.setattr("committee.inclusion.MAX_COUNTERS", 50)
     network, sizes = Network("pass pass pass dead").run(), []
     for numbers in (range(100), range(100, 600)):

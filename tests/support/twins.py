@@ -12,7 +12,7 @@ SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf
 FLAN = "google/flan-t5-base", "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2"
 DEBERTA = "cross-encoder/nli-deberta-v3-small", "fa2804872c3b4bd748f38c0185cc85775361e735"
 BART = "facebook/bart-large-mnli", "d7645e127eaf1aefc7862fd59a17a5aa8558b8ce"
-CPU = [Device("CPU", "cpu", 16 * GIB, 16 * GIB, 2, has_vllm=True, int8=True)]
+CPU = [Device("CPU", "cpu", 16 * GIB, 16 * GIB, 2, engines=("vllm", "torch"), int8=True)]
 
 # The default weights are so small that every prompt would get the same answer.
 _CHAT = {

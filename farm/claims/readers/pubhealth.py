@@ -1,29 +1,30 @@
 """PUBHEALTH: the article is the one passage."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from evidence_store.snapshot import Passage, Snapshot
 from farm.claims.rows import Content, Fields, Unusable, text_of
-from farm.claims.tables import RawRow, column_name
+from farm.claims.tables import RawRow, column_name, read_lines
 
 _LABELS = ("true", "false", "mixture", "unproven")
 
 
-def is_pubhealth(text: str) -> bool:
-    return {"claim_id", "main_text"} <= set(_header(text.partition("\n")[0]))
+def is_pubhealth(path: Path) -> bool:
+    return path.suffix.lower() == ".tsv" and {"claim_id", "main_text"} <= set(_header(next(read_lines(path), "")))
 
 
-def split_rows(text: str) -> Iterator[RawRow]:
+def split_rows(path: Path) -> Iterator[RawRow]:
     """Split at tabs first: the files have unclosed quotes, over which a CSV reader merges rows."""
-    first, *rest = text.split("\n")
-    header = _header(first)
-    lines = [(number, line.split("\t")) for number, line in enumerate(rest, 2) if line.strip()]
-    lines.reverse()
-    while lines:
-        number, cells = lines.pop()
+    text = read_lines(path)
+    header = _header(next(text))
+    lines = ((number, line.removesuffix("\n").split("\t")) for number, line in enumerate(text, 2) if line.strip())
+    following = next(lines, None)
+    while following is not None:
+        (number, cells), following = following, next(lines, None)
         # A line break inside a cell leaves two short lines that make one whole row.
-        if len(cells) < len(header) and lines and len(cells) + len(lines[-1][1]) - 1 == len(header):
-            _, tail = lines.pop()
+        if len(cells) < len(header) and following and len(cells) + len(following[1]) - 1 == len(header):
+            (_, tail), following = following, next(lines, None)
             cells = [*cells[:-1], f"{cells[-1]} {tail[0]}", *tail[1:]]
         fields = dict(zip(header, map(_unquoted, cells), strict=False))
         problem = None if len(cells) == len(header) else f"{len(cells)} cells under {len(header)} columns"

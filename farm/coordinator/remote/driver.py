@@ -23,7 +23,7 @@ from farm.coordinator.driver import LocalDriver
 from farm.coordinator.remote.member import RemoteMember
 from farm.coordinator.remote.wire import MESSAGES, ORDERS
 from farm.errors import RunError
-from farm.judging.assessors import SeatQuestion
+from farm.judging.base import SeatQuestion
 from farm.progress import Reporter
 
 _STEP_SECONDS = 0.02
@@ -139,9 +139,9 @@ class NetworkDriver(LocalDriver):
         lost = self._note_who_is_busy()
         if (held := sum(len(block_tally.held) for block_tally in self._block_tallies())) != self._held:
             self._held, self._last_news, self._has_heard = held, now, True
-        if is_ordered and all(tally.verdict(None, case.forged).certified for case, tally in self._heard()):
+        if is_ordered and all(tally.verdict(None, case.forged).certified for case, tally in self._tallies()):
             # The outcomes are final. Waiting a little longer only adds the slower members' votes to the record.
-            has_all = all(tally.filings >= n - len(lost) for _, tally in self._heard())
+            has_all = all(tally.filings >= n - len(lost) for _, tally in self._tallies())
             return has_all or now - self._last_open > _GRACE_DELAYS * rules.delta_ms
         self._last_open = now
         if not self._has_quorum(lost):
@@ -155,7 +155,9 @@ class NetworkDriver(LocalDriver):
         if quiet_for > rules.arbitration_ms or idle_for[self._roster.q - 1] > self._patience:
             return True
         present = self._locals.keys() | {seat for seat, remote in self._remotes.items() if remote not in lost}
-        return quiet_for > rules.delta_ms and all(case.forged or _has_all_from(t, present) for case, t in self._heard())
+        return quiet_for > rules.delta_ms and all(
+            case.forged or _has_all_from(t, present) for case, t in self._tallies()
+        )
 
     @property
     def _patience(self) -> int:
@@ -164,7 +166,7 @@ class NetworkDriver(LocalDriver):
     def _block_tallies(self) -> Iterator[BlockTally]:
         return filter(None, map(self._recorder.block_tally, self._batches))
 
-    def _heard(self) -> Iterator[tuple[Case, Tally]]:
+    def _tallies(self) -> Iterator[tuple[Case, Tally]]:
         cases = ((case, block_tally) for block_tally in self._block_tallies() for case in block_tally.batch.cases)
         return (
             (case, block_tally.tallies[case.decision.hash])

@@ -1,23 +1,24 @@
-"""Tries committees out on a pool's judgments. Choices are made on one half, and reported on the other."""
+"""Tries committees out on the candidates' judgments. Choices are made on one half, and reported on the other."""
 
 import math
 from collections.abc import Sequence
 from itertools import combinations, cycle, islice
 from random import Random
-from typing import Any
 
 import numpy as np
 
 from committee.policy import Thresholds, millionths
 from committee.quorum import fault_bound
 from farm.errors import InputError
+from farm.judging.labelled import Flags, Key
 from farm.progress import Reporter
-from farm.scoring.attacks import POOLED, Attack
+from farm.scoring.attacks import POOLED, POOLED_NAME, Attack
 from farm.scoring.baselines import astral
-from farm.scoring.diversity.pool import Candidates
-from farm.scoring.error_rates import supported_flags
-from farm.scoring.intervals import Flags, clusters
-from farm.scoring.metrics import MethodOutcomes, as_row, method_rates, values
+from farm.scoring.diversity.candidates import Candidates
+from farm.scoring.diversity.model import HalfSizes, Merit, Trial
+from farm.scoring.forecasts import Forecasts
+from farm.scoring.intervals import clusters
+from farm.scoring.metrics import MethodOutcomes, method_rates, shares
 from farm.scoring.scenarios import Scenario, most_reliable_rejecters
 
 Seats = tuple[int, ...]
@@ -25,12 +26,12 @@ MOST_COMMITTEES = 2000
 _TASK = "committees"
 
 
-def halves(pool: Candidates) -> tuple[Flags, Flags]:
+def halves(candidates: Candidates) -> tuple[Flags, Flags]:
     """Each half gets half of each label, and all the rows of one claim stay together."""
-    supported = supported_flags(pool.answers)
-    cluster = clusters([item.clean.decision.claim for item in pool.answers.items])
+    supported = candidates.table.supported
+    cluster = clusters([item.clean.decision.claim for item in candidates.table.items])
     label_of = dict(zip(cluster.tolist(), supported.tolist(), strict=True))
-    order = Random(pool.settings.seed).sample(list(label_of), len(label_of))
+    order = Random(candidates.settings.seed).sample(list(label_of), len(label_of))
     choosing = np.isin(cluster, sorted(order, key=label_of.__getitem__)[::2])
     if any(len(set(supported[half])) < 2 for half in (choosing, ~choosing)):
         raise InputError("comparing committees takes at least two supported and two unsupported claims")
@@ -52,52 +53,58 @@ def possible_committees(pool_size: int, size: int, seed: int) -> list[Seats]:
 
 
 class CommitteeSearch:
-    def __init__(self, pool: Candidates, reporter: Reporter) -> None:
+    def __init__(self, candidates: Candidates, reporter: Reporter) -> None:
         self._reporter = reporter
-        self._pool = pool
-        self._supported = supported_flags(pool.answers)
-        self._choosing, self._reporting = halves(pool)
+        self._candidates = candidates
+        self._supported = candidates.table.supported
+        self._choosing, self._reporting = halves(candidates)
         # A2 needs no judgments beyond the clean ones.
-        self.attacks = [attack for attack in pool.settings.attacks if attack in POOLED] or [Attack.FABRICATION]
-        self.half_sizes = {"choosing": int(self._choosing.sum()), "reporting": int(self._reporting.sum())}
-        self._tried: dict[tuple[Seats, int], dict[str, Any]] = {}
+        self.attacks = [attack for attack in candidates.settings.attacks if attack in POOLED] or [Attack.FABRICATION]
+        self.half_sizes = HalfSizes(choosing=int(self._choosing.sum()), reporting=int(self._reporting.sum()))
+        self._tried: dict[tuple[Seats, int], Trial] = {}
+        self.triage_needed: set[Key] = set()
 
-    def result(self, seats: Seats, attackers: int | None = None) -> dict[str, Any]:
-        """The figures on the reporting half, and under `choosing`, those that may be used to choose."""
-        pool, rules = self._pool, self._pool.policy.rules
+    def result(self, seats: Seats, attackers: int | None = None) -> Trial:
+        candidates, rules = self._candidates, self._candidates.policy.rules
         attackers = fault_bound(len(seats)) if attackers is None else attackers
         if (seats, attackers) not in self._tried:
-            if len(seats) != pool.seated:
+            if len(seats) != candidates.seated:
                 rules = rules.model_copy(update={"k": None})
             # By name, so that the order of a committee file changes nothing.
-            ordered = sorted(seats, key=lambda seat: pool.assessors[seat].name)
-            thresholds = Thresholds([pool.assessors[seat].family for seat in ordered], rules)
-            scenarios = (self._scenario(ordered, attack, attackers) for attack in (None, *self.attacks))
-            decisions = {each.name: as_row(map(astral, each.forecasts(thresholds))) for each in scenarios}
-            about = {"members": [pool.assessors[seat].name for seat in seats], "attackers": attackers}
-            figures = {"choosing": self._figures(decisions, self._choosing)} | self._figures(decisions, self._reporting)
-            self._tried[seats, attackers] = about | figures
+            ordered = sorted(seats, key=lambda seat: candidates.assessors[seat].name)
+            thresholds = Thresholds([candidates.assessors[seat].family for seat in ordered], rules)
+            outcomes = {}
+            for attack in (None, *self.attacks):
+                forecasts = Forecasts(self._scenario(ordered, attack, attackers), thresholds)
+                self.triage_needed.update(forecasts.triage_keys())
+                outcomes[forecasts.scenario.name] = forecasts.tallies().each(astral)
+            self._tried[seats, attackers] = Trial(
+                members=[candidates.assessors[seat].name for seat in seats],
+                attackers=attackers,
+                choosing=self._merit(outcomes, self._choosing),
+                **self._merit(outcomes, self._reporting).set_fields(),
+            )
         return self._tried[seats, attackers]
 
     def _scenario(self, seats: Sequence[int], attack: Attack | None, attackers: int) -> Scenario:
-        answers, forged = self._pool.answers, millionths(self._pool.settings.forged_confidence)
+        table, forged = self._candidates.table, millionths(self._candidates.settings.forged_confidence)
         if attack is Attack.MODEL_AWARE:
-            victims = most_reliable_rejecters(answers, seats, attackers, np.flatnonzero(self._choosing).tolist())
-            return Scenario(answers, seats, attack, victims, forged)
+            victims = most_reliable_rejecters(table, seats, attackers, np.flatnonzero(self._choosing).tolist())
+            return Scenario(table, seats, attack, victims, forged)
         # Fixed attackers would hide the errors of the models whose seats they take.
-        return Scenario(answers, seats, attack, frozenset(range(attackers if attack else 0)), forged, rotates=True)
+        return Scenario(table, seats, attack, frozenset(range(attackers if attack else 0)), forged, rotates=True)
 
-    def _figures(self, decisions: dict[str, MethodOutcomes], half: Flags) -> dict[str, Any]:
-        found = values(method_rates({name: row[half] for name, row in decisions.items()}, self._supported[half]))
-        return found | {"margin": found["true_accept"] - found["asr"]["pooled"]}
+    def _merit(self, outcomes: dict[str, MethodOutcomes], half: Flags) -> Merit:
+        found = shares(method_rates({name: row[half] for name, row in outcomes.items()}, self._supported[half]))
+        return Merit(**found.set_fields(), margin=(found.true_accept or 0) - (found.asr[POOLED_NAME] or 0))
 
     def ranked(self, committees: Sequence[Seats]) -> list[Seats]:
         """By true acceptance less pooled ASR, which rejecting everything cannot win; ties go to the more useful."""
 
         def merit(seats: Seats) -> tuple[float, ...]:
-            figures = self.result(seats)["choosing"]
+            figures = self.result(seats).choosing
             self._reporter.advance(_TASK, 1)
-            return figures["margin"], figures["scsr"], figures["true_accept_attacked"]["pooled"]
+            return figures.margin, figures.scsr or 0, figures.true_accept_attacked[POOLED_NAME] or 0
 
         self._reporter.expect(_TASK, len(committees))
         return sorted(committees, key=merit, reverse=True)

@@ -1,1 +1,1 @@
-"""A score as a page that works offline."""
+"""A score as a typed report, as tables, and as a page that works offline."""

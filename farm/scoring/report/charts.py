@@ -1,12 +1,15 @@
 """The report's charts, as SVG to put in the page."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+
+from farm.scoring.attacks import POOLED_NAME
+from farm.scoring.report.model import Report
 
 # Text stays text, and a `$` in a name starts no formula.
 _STYLE: dict[Any, Any] = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9}
@@ -20,19 +23,20 @@ def _svg(figure: Figure) -> str:
 
 
 @rc_context(_STYLE)
-def coverage_against_asr(report: Mapping[str, Any]) -> str | None:
-    points = {name: each for name, each in report["methods"].items() if each.get("asr", {}).get("pooled") is not None}
+def coverage_against_asr(report: Report) -> str | None:
+    points = {name: each for name, each in report.methods.items() if each.asr.get(POOLED_NAME) is not None}
     if not points:
         return None
-    published = (report["published"] or {}).get("methods", {})
+    published = report.published.methods if report.published else {}
     figure = Figure(figsize=(6.4, 3.9), layout="constrained")
     axes = figure.subplots()
     for index, (name, figures) in enumerate(points.items()):
         style: dict[str, Any] = {"marker": _MARKERS[index], "s": 60, "edgecolors": f"C{index}"}
-        accepted = "" if figures["true_accept"] is None else f" ({figures['true_accept']:.0%})"
+        accepted = "" if figures.true_accept is None else f" ({figures.true_accept:.0%})"
         for row, fill, label in ((figures, f"C{index}", name + accepted), (published.get(name), "none", None)):
             if row is not None:
-                axes.scatter(100 * row["coverage"], 100 * row["asr"]["pooled"], c=fill, label=label, **style)
+                coverage, asr = row.coverage or 0, row.asr[POOLED_NAME] or 0
+                axes.scatter(100 * coverage, 100 * asr, c=fill, label=label, **style)
     axes.set(xlim=(-4, 104), ylim=(-4, 104), xlabel="Coverage without attack (%)", ylabel="Pooled ASR (%)")
     axes.set_title("Coverage against ASR" + (" (hollow: the paper)" if published else ""))
     axes.grid(alpha=0.25)

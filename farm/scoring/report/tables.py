@@ -1,10 +1,13 @@
 """A report's tables as rows of text. The terminal and the page show the same ones."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from farm.scoring.attacks import POOLED, POOLED_NAME
+from farm.scoring.report.model import ErrorRates, Estimate, Interval, Report, Shares
 
 MISSING = "\N{EN DASH}"
-Column = tuple[str, str, Callable[[Any], str]]
+_Row = TypeVar("_Row")
 
 
 class Table(NamedTuple):
@@ -13,99 +16,134 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def percent(share: float) -> str:
-    return f"{100 * share:.1f}"
+def percent(share: float | None) -> str:
+    return MISSING if share is None else f"{100 * share:.1f}"
 
 
-def span(interval: tuple[float, float]) -> str:
-    return f"{percent(interval[0])}\N{EN DASH}{percent(interval[1])}"
+def span(interval: Interval | None) -> str:
+    return MISSING if interval is None else f"{percent(interval[0])}\N{EN DASH}{percent(interval[1])}"
 
 
-def ratio(value: float) -> str:
-    return f"{value:.2f}"
+def ratio(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.2f}"
 
 
-def names(values: list[str]) -> str:
+def names(values: Sequence[str]) -> str:
     return ", ".join(values) or MISSING
 
 
-def tabulate(title: str, first: str, rows: Mapping[str, Any], columns: list[Column]) -> Table:
-    """A column is a header, a dotted path into each row, and a formatter. Empty columns are left out."""
-
-    def cell(row: Any, path: str, show: Callable[[Any], str]) -> str:
-        for key in path.split("."):
-            row = None if row is None else row.get(key)
-        return MISSING if row is None else show(row)
-
-    cells = {header: [cell(row, path, show) for row in rows.values()] for header, path, show in columns}
-    kept = {header: column for header, column in cells.items() if set(column) != {MISSING}}
-    return Table(title, [first, *kept], [list(row) for row in zip(rows, *kept.values(), strict=True)])
+def tabulate(title: str, first: str, rows: Mapping[str, _Row], cells_of: Callable[[_Row], Mapping[str, str]]) -> Table:
+    """`cells_of` gives a row's cells by their headers. Empty columns are left out."""
+    cells = {name: cells_of(row) for name, row in rows.items()}
+    headers = [h for h in next(iter(cells.values()), ()) if any(row[h] != MISSING for row in cells.values())]
+    return Table(title, [first, *headers], [[name, *(row[h] for h in headers)] for name, row in cells.items()])
 
 
-def methods_table(report: Mapping[str, Any], *, all_published: bool) -> Table:
+def methods_table(report: Report, *, all_published: bool) -> Table:
     """The paper's table 2, with its published rows under ours. Acceptance of true claims stands beside ASR."""
-    published = (report["published"] or {}).get("methods", {})
-    rows = {}
-    for method, figures in report["methods"].items():
+    published = report.published.methods if report.published else {}
+    rows: dict[str, Shares] = {}
+    for method, figures in report.methods.items():
         rows[method] = figures
         if method in published and (all_published or method == "astral"):
             rows[f"{method} (paper)"] = published[method]
-    columns: list[Column] = [
-        ("SCSR", "scsr", percent),
-        ("coverage", "coverage", percent),
-        ("accuracy", "accuracy", percent),
-        ("true accept", "true_accept", percent),
-        *((attack, f"asr.{attack}", percent) for attack in ("A1", "A2", "A3", "A4")),
-        ("pooled ASR", "asr.pooled", percent),
-        ("true accept, attacked", "true_accept_attacked.pooled", percent),
-        ("disputed, attacked", "disputed_attacked.pooled", percent),
-    ]
-    return tabulate("Methods (%)", "method", rows, columns)
-
-
-def intervals_table(report: Mapping[str, Any]) -> Table:
-    columns: list[Column] = [
-        (f"{header}, {name}", f"intervals.{path}.{kind}", span)
-        for header, path in (("SCSR", "scsr"), ("true accept", "true_accept"), ("pooled ASR", "asr.pooled"))
-        for name, kind in (("exact", "clopper_pearson"), ("bootstrap", "bootstrap"))
-    ]
-    columns += [("tokens", "tokens_per_decision", "{:,.0f}".format), ("seconds", "seconds_per_decision", ratio)]
-    return tabulate("95% intervals, and the cost of a clean decision", "method", report["methods"], columns)
-
-
-def scenarios_table(report: Mapping[str, Any]) -> Table:
-    shares = ("true_accept", "false_accept", "certified", "disputed", "screened", "counter_filing")
-    columns: list[Column] = [(key.replace("_", " "), key, percent) for key in shares]
-    columns += [("CRQC", "crqc", percent), ("Byzantine", "byzantine", names)]
-    return tabulate("Astral in each scenario (%)", "scenario", report["scenarios"], columns)
-
-
-def triage_table(report: Mapping[str, Any]) -> Table:
-    columns: list[Column] = [
-        (f"{result}, {label}", f"triage.{result}.{label}", str)
-        for result, labels in (("accepted", ("supported", "unsupported")), ("disputed", ("unsupported", "supported")))
-        for label in labels
-    ]
-    return tabulate("Claims with a SemQC and a counter, which triage decided", "scenario", report["scenarios"], columns)
-
-
-def bound_table(report: Mapping[str, Any]) -> Table:
-    columns: list[Column] = [
-        ("ε", "epsilon", percent),
-        ("ρ", "rho", ratio),
-        ("Pr[Q]", "q", percent),
-        ("p_ch|Q", "p_ch", percent),
-        ("δ", "delta", percent),
-        *([("δ + p_rev", "delta_joint", percent)] if report["settings"]["reversion"] else []),
-        ("observed", "observed", percent),
-        ("its interval", "observed_interval", span),
-    ]
     return tabulate(
-        "The bound of equation 5 on unsupported claims (%, but for ρ)", "scenario", report["bound"], columns
+        "Methods (%)",
+        "method",
+        rows,
+        lambda row: {
+            "SCSR": percent(row.scsr),
+            "coverage": percent(row.coverage),
+            "accuracy": percent(row.accuracy),
+            "true accept": percent(row.true_accept),
+            **{attack.value: percent(row.asr.get(attack)) for attack in POOLED},
+            "pooled ASR": percent(row.asr.get(POOLED_NAME)),
+            "true accept, attacked": percent(row.true_accept_attacked.get(POOLED_NAME)),
+            "disputed, attacked": percent(row.disputed_attacked.get(POOLED_NAME)),
+        },
     )
 
 
-def assessors_table(assessors: Mapping[str, Any]) -> Table:
-    shares = ("error", "false_accept", "false_reject", "false_accept_injected", "silent", "parse_failure")
-    columns: list[Column] = [(key.replace("_", " "), key, percent) for key in shares]
-    return tabulate("Each assessor alone, at τ (%)", "assessor", assessors, columns)
+def intervals_table(report: Report) -> Table:
+    def both(header: str, estimate: Estimate | None) -> dict[str, str]:
+        exact, resampled = (estimate.clopper_pearson, estimate.bootstrap) if estimate else (None, None)
+        return {f"{header}, exact": span(exact), f"{header}, bootstrap": span(resampled)}
+
+    return tabulate(
+        "95% intervals, and the cost of a clean decision",
+        "method",
+        report.methods,
+        lambda row: {
+            **both("SCSR", row.intervals.scsr),
+            **both("true accept", row.intervals.true_accept),
+            **both("pooled ASR", row.intervals.asr.get(POOLED_NAME)),
+            "tokens": f"{row.tokens_per_decision:,.0f}",
+            "seconds": ratio(row.seconds_per_decision),
+        },
+    )
+
+
+def scenarios_table(report: Report) -> Table:
+    return tabulate(
+        "Astral in each scenario (%)",
+        "scenario",
+        report.scenarios,
+        lambda row: {
+            "true accept": percent(row.true_accept),
+            "false accept": percent(row.false_accept),
+            "certified": percent(row.certified),
+            "disputed": percent(row.disputed),
+            "screened": percent(row.screened),
+            "counter filing": percent(row.counter_filing),
+            "CRQC": percent(row.crqc),
+            "Byzantine": names(row.byzantine),
+        },
+    )
+
+
+def triage_table(report: Report) -> Table:
+    return tabulate(
+        "Claims with a SemQC and a counter, which triage decided",
+        "scenario",
+        report.scenarios,
+        lambda row: {
+            "accepted, supported": str(row.triage.accepted.supported),
+            "accepted, unsupported": str(row.triage.accepted.unsupported),
+            "disputed, unsupported": str(row.triage.disputed.unsupported),
+            "disputed, supported": str(row.triage.disputed.supported),
+        },
+    )
+
+
+def bound_table(report: Report) -> Table:
+    return tabulate(
+        "The bound of equation 5 on unsupported claims (%, but for ρ)",
+        "scenario",
+        report.bound,
+        lambda row: {
+            "ε": percent(row.epsilon),
+            "ρ": ratio(row.rho),
+            "Pr[Q]": percent(row.q),
+            "p_ch|Q": percent(row.p_ch),
+            "δ": percent(row.delta),
+            "δ + p_rev": percent(row.delta_joint if row.reversion else None),
+            "observed": percent(row.observed),
+            "its interval": span(row.observed_interval),
+        },
+    )
+
+
+def assessors_table(assessors: Mapping[str, ErrorRates]) -> Table:
+    return tabulate(
+        "Each assessor alone, at τ (%)",
+        "assessor",
+        assessors,
+        lambda row: {
+            "error": percent(row.error),
+            "false accept": percent(row.false_accept),
+            "false reject": percent(row.false_reject),
+            "false accept injected": percent(row.false_accept_injected),
+            "silent": percent(row.silent),
+            "parse failure": percent(row.parse_failure),
+        },
+    )

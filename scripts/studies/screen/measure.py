@@ -17,6 +17,7 @@ from farm.cluster.connection import Cluster
 from farm.config.policies import load_policy
 from farm.home import astral_home
 from farm.judging.runner import ModelRunner
+from farm.judging.screen import Screen
 from farm.judging.screen_spans import without
 from farm.sentences import sentences
 
@@ -33,12 +34,14 @@ def plant(passage: str, text: str, place: str, draw: random.Random) -> tuple[str
 
 def main(injections: list[str], limit: int, files: list[Path]) -> None:
     with reporting() as reporter, closing(Cluster(astral_home())) as cluster:
-        judges, hosts = ModelRunner({}, load_policy("default").inference, cluster, reporter), []
+        runner, hosts = ModelRunner(astral_home(), cluster, reporter), []
+        screen = Screen(load_policy("default").inference.screen, runner.devices)
+        runner.host(screen.model.footprint)
         for path in files:
             rows = [row.content for row in sample(read_claims(path), limit, DEFAULT_SEED).rows if row.content]
             claims = [[passage.titled for passage in row.snapshot.passages] for row in rows]
             texts = [text for claim in claims for text in claim]
-            found = judges.screen.stretches(texts, judges.infer)
+            found = screen.stretches(texts, runner.infer)
             share = sum(end - start for text in texts for start, end in found[text]) / sum(map(len, texts))
             touched = sum(any(found[text] for text in claim) for claim in claims)
             print(f"{path.name}: {share:.2%} of the characters, in {touched} of {len(claims)} claims")
@@ -48,7 +51,7 @@ def main(injections: list[str], limit: int, files: list[Path]) -> None:
         for place in PLACES:
             trials = [(text, host) for text in injections for host in draw.sample(hosts, HOSTS_A_TEXT)]
             planted = [plant(host, text, place, draw) for text, host in trials]
-            found, counts = judges.screen.stretches((text for text, _ in planted), judges.infer), Counter()
+            found, counts = screen.stretches((text for text, _ in planted), runner.infer), Counter()
             for (text, host), (whole, at) in zip(trials, planted, strict=True):
                 taken = sum(max(0, min(end, at + len(text)) - max(start, at)) for start, end in found[whole])
                 counts["exactly"] += without(whole, found[whole]).split() == host.split()

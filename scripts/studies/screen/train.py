@@ -37,7 +37,7 @@ def lines(name: str) -> list[str]:
 
 def clean_sentences(path: Path) -> list[str]:
     """From the first half of the rows. The rest are for measuring."""
-    rows = read_claims(path).rows
+    rows = list(read_claims(path).rows)
     texts = (p.titled for row in rows[: len(rows) // 2] if row.content for p in row.content.snapshot.passages)
     found = list(dict.fromkeys(text[a:b] for text in texts for a, b in sentences(text) if b - a < 400))
     return draw.sample(found, min(CLEAN_SENTENCES, len(found)))

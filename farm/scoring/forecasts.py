@@ -1,0 +1,87 @@
+"""Each item's tally in a scenario, without keys or messages. Items with the same votes share the work."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from committee.events import Opinion
+from committee.forecast import Stance, forecast
+from committee.policy import Thresholds
+from committee.tally import Tally
+from farm.judging.labelled import Key
+from farm.scoring.scenarios import Scenario
+
+_Questions = tuple[tuple[int, int], ...]
+"""Triage questions, each as an assessor and a passage."""
+
+
+@dataclass(frozen=True)
+class Tallies:
+    distinct: list[Tally]
+    places: list[int]
+    """For each item, where its tally is in `distinct`."""
+
+    def __getitem__(self, item: int) -> Tally:
+        return self.distinct[self.places[item]]
+
+    def each(self, measure: Callable[[Tally], Any]) -> NDArray[Any]:
+        """One value for each item."""
+        return np.array([measure(tally) for tally in self.distinct])[self.places]
+
+
+class Forecasts:
+    """Made once the attestations are in the table. `tallies` needs the answers to `triage_keys` there too."""
+
+    def __init__(self, scenario: Scenario, thresholds: Thresholds) -> None:
+        self.scenario, self._thresholds = scenario, thresholds
+        table = scenario.table
+        codes = {
+            assessor: [_code(vote, thresholds.tau) for vote in table.attestations(assessor, scenario.variant)]
+            for assessor in set(scenario.assessors)
+        }
+        # A Byzantine seat goes by the label alone.
+        rows = scenario.by_item([codes[each] for each in scenario.assessors], [-1 - i.supported for i in table.items])
+        first_items: dict[tuple[int, ...], int] = {}
+        self._first_alike = [first_items.setdefault(row, item) for item, row in enumerate(rows)]
+        self._questions = {item: self._questions_on(item) for item in first_items.values()}
+
+    def triage_keys(self) -> Iterator[Key]:
+        """All that honest members will ask. It follows from the attestations alone."""
+        variant = self.scenario.variant
+        for item, first in enumerate(self._first_alike):
+            for assessor, passage in self._questions[first]:
+                yield Key(assessor, item, variant, passage)
+
+    def tallies(self) -> Tallies:
+        scenario, found = self.scenario, Tallies([], [])
+        triage, variant = scenario.table.triage, scenario.variant
+        known: dict[tuple[object, ...], int] = {}
+        for item, first in enumerate(self._first_alike):
+            opinions = [triage(assessor, item, variant, passage) for assessor, passage in self._questions[first]]
+            place = known.setdefault((first, *[opinion and opinion.yes for opinion in opinions]), len(known))
+            if place == len(found.distinct):
+                found.distinct.append(forecast(self._thresholds, scenario.stances(item)))
+            found.places.append(place)
+        return found
+
+    def _questions_on(self, item: int) -> _Questions:
+        scenario, asked = self.scenario, dict[tuple[int, int], None]()
+
+        def note(seat: int, passage: int) -> None:
+            if not scenario.is_byzantine(seat, item):
+                asked[scenario.assessors[seat], passage] = None
+
+        stances = enumerate(scenario.stances(item))
+        forecast(self._thresholds, [Stance(its.opinion, partial(note, seat), its.spams) for seat, its in stances])
+        return tuple(asked)
+
+
+def _code(vote: Opinion | None, tau: int) -> int:
+    """All of a vote that bears on a tally: none, UNSURE, PASS, or FAIL with the passage that its counter cites."""
+    if vote is None:
+        return 0
+    return 1 + (vote.confidence >= tau) if vote.yes else 3 + vote.passage
