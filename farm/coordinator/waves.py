@@ -12,7 +12,7 @@ BLOCK_SIZE = 256
 BLOCK_CHARACTERS = 4_000_000
 WAVE_BLOCKS = 4
 # Every member keeps every other's word on every counter, so a claim's memory goes with the square of the seats.
-WAVE_SEAT_PAIRS = 2**19
+WAVE_SEAT_PAIRS = 2**18
 _MOST_UNUSABLE_ROWS = 16_384
 
 
