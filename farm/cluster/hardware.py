@@ -2,7 +2,6 @@
 
 import json
 import os
-import platform
 import subprocess
 import sys
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from typing import Any
 import psutil
 
 from farm.engines.base import DeviceKind
+from farm.engines.cpu_features import cpu_features
 from farm.engines.registry import REFERENCE, installed_engines
 
 GIB = 2**30
@@ -47,7 +47,8 @@ def survey() -> list[Device]:
     if torch.backends.mps.is_available():
         # macOS compresses and swaps on demand, so its "available" figure is far too low.
         return [replace(host, name="Apple GPU", kind="mps", free=torch.mps.recommended_max_memory())]
-    return [replace(host, int8=platform.machine() == "x86_64" and torch.backends.mkldnn.is_available())]
+    features = cpu_features()
+    return [replace(host, bfloat16=features.bfloat16, int8=features.int8)]
 
 
 def _container_limit(name: str) -> list[str]:

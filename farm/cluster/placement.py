@@ -33,7 +33,10 @@ class Footprint:
 
 
 def footprint(spec: ModelSpec, parameters: int, head_parameters: int, kv_values_per_token: int) -> Footprint:
-    # An int8 model is loaded in float32, and rounded afterwards.
+    if spec.precision == "int8" and spec.kind == "chat":
+        # Nearly all of it is rounded, a layer at a time, from the 16 bits in which chat models are stored.
+        return Footprint(spec, 2 * parameters + 4 * head_parameters, 4 * kv_values_per_token)
+    # Other int8 models may be stored in float32, and keep much of it.
     if spec.precision in ("float32", "int8"):
         return Footprint(spec, 4 * parameters, 4 * kv_values_per_token)
     # Beside 16-bit weights, the output layer is kept in float32.

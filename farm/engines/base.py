@@ -4,9 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-ModelKind = Literal["chat", "seq2seq", "nli"]
+ModelKind = Literal["chat", "seq2seq", "nli", "embedding"]
 Precision = Literal["float32", "bfloat16", "float16", "int8"]
 DeviceKind = Literal["cpu", "cuda", "mps"]
+
+
+@dataclass(frozen=True, slots=True)
+class Adapter:
+    """A linear layer that reads a model after its first `layers`, in place of the rest. `weights` is its file."""
+
+    hash: bytes
+    layers: int
+    weights: bytes = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +28,7 @@ class ModelSpec:
     engine: str
     precision: Precision | None
     context: int
+    adapter: Adapter | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +73,12 @@ class Choice:
     max_new_tokens: int
 
 
-Readout = Labels | Generation | Tagging | Choice
+@dataclass(frozen=True, slots=True)
+class Embedding:
+    """The mean of an encoder's last hidden states, at unit length."""
+
+
+Readout = Labels | Generation | Tagging | Choice | Embedding
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +92,7 @@ class Prompt:
 class Judgment:
     """One model's raw answer on one prompt.
 
-    Under `Tagging`, `logprobs` holds each token's log-odds.
+    Under `Tagging`, `logprobs` holds each token's log-odds, and under `Embedding` the vector.
     A generated reply leaves out its stop token. From a seq2seq model, it comes with its first token's log-probability.
     """
 

@@ -1,7 +1,8 @@
-"""Settings that speed up float32 inference on a CPU and leave its results as they are."""
+"""Settings that speed up inference on a CPU and leave its results as they are."""
 
 import ctypes
 import platform
+from collections.abc import Collection, Iterator
 from functools import partial
 
 import torch
@@ -24,6 +25,18 @@ def fuse_activations(model: torch.nn.Module) -> None:
     for layer in model.modules():
         if type(layer) is NewGELUActivation:
             layer.forward = partial(torch.nn.functional.gelu, approximate="tanh")  # type: ignore[method-assign]
+
+
+def block_layers(
+    model: torch.nn.Module, but: Collection[torch.nn.Module] = ()
+) -> Iterator[tuple[torch.nn.Module, str, torch.nn.Linear]]:
+    """The linear layers of the repeated blocks, each with its parent and its name there, so that it can be replaced."""
+    for stack in [module for module in model.modules() if isinstance(module, torch.nn.ModuleList)]:
+        # The layers themselves are not listed, so that each is freed as it is replaced.
+        for parent in [module for module in stack.modules() if not isinstance(module, torch.nn.Linear)]:
+            for name, layer in parent.named_children():
+                if type(layer) is torch.nn.Linear and layer not in but:
+                    yield parent, name, layer
 
 
 def _onednn_linear(layer: torch.nn.Linear, hidden: torch.Tensor) -> torch.Tensor:

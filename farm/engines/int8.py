@@ -2,18 +2,29 @@
 
 import math
 import weakref
-from functools import reduce
+from functools import cache, reduce
 
 import torch
 
+from farm.engines.cpu_tuning import block_layers
+
 # Mixing this many channels spreads an outlier, which would otherwise set the scale of its whole token.
 MIXED_CHANNELS = 32
-# Without VNNI, the kernels add pairs of products in 16 bits, which 8-bit weights could overflow.
-_WEIGHT_LEVELS, _INPUT_LEVELS, _INPUT_ZERO = 63, 127, 128
+_INPUT_LEVELS, _INPUT_ZERO = 127, 128
 _USUAL_TOKENS = 512
 _TINY = torch.finfo(torch.float32).tiny
 # No bias, no scaling of the output, and no activation after it.
 _PLAIN_FLOAT_OUTPUT: tuple[object, ...] = None, 1.0, 0, torch.float32, "none", [], ""
+
+
+@cache
+def _weight_levels() -> int:
+    """Without VNNI, the kernels add pairs of products in 16 bits, which 8-bit weights overflow. This tries them."""
+    size, scales, zeros = 64, torch.ones(64), torch.zeros(64, dtype=torch.long)
+    packed = torch.ops.onednn.qlinear_prepack(torch.full((size, size), 127, dtype=torch.int8), [size, size])
+    operands = torch.full((size, size), 255, dtype=torch.uint8), 1.0, 0, packed, scales, zeros
+    exact = torch.ops.onednn.qlinear_pointwise(*operands, *_PLAIN_FLOAT_OUTPUT).eq(255 * 127 * size).all()
+    return 127 if exact else 63
 
 
 class _Rounder:
@@ -26,7 +37,10 @@ class _Rounder:
 
     def scaled(self, rows: torch.Tensor, levels: int) -> tuple[torch.Tensor, torch.Tensor]:
         """The rotation is orthogonal, so applying it to inputs and weights alike leaves their product as it is."""
-        mixed = (rows.reshape(-1, MIXED_CHANNELS) @ self._rotation).view(-1, rows.shape[-1])
+        groups = rows.reshape(-1, MIXED_CHANNELS)
+        mixed = torch.ops.mkldnn._linear_pointwise(groups, self._rotation, None, "none", [], "").view(
+            -1, rows.shape[-1]
+        )
         scale = torch.maximum(mixed.amax(-1, keepdim=True), -mixed.amin(-1, keepdim=True)).div_(levels).add_(_TINY)
         return mixed.div_(scale), scale
 
@@ -42,7 +56,7 @@ class _Int8Linear(torch.nn.Module):
     def __init__(self, layer: torch.nn.Linear, rounder: _Rounder) -> None:
         super().__init__()
         self._rounder = rounder
-        scaled, scale = rounder.scaled(layer.weight.detach().float(), _WEIGHT_LEVELS)
+        scaled, scale = rounder.scaled(layer.weight.detach().float(), _weight_levels())
         self._packed = torch.ops.onednn.qlinear_prepack(
             scaled.round_().to(torch.int8), [_USUAL_TOKENS, layer.in_features]
         )
@@ -62,8 +76,6 @@ class _Int8Linear(torch.nn.Module):
 def quantise(model: torch.nn.Module) -> None:
     """Replace the linear layers of the repeated blocks. Embeddings and heads stay in float32."""
     rounder = _Rounder()
-    for stack in [module for module in model.modules() if isinstance(module, torch.nn.ModuleList)]:
-        for parent in [module for module in stack.modules() if not isinstance(module, torch.nn.Linear)]:
-            for name, layer in parent.named_children():
-                if type(layer) is torch.nn.Linear and layer.in_features % MIXED_CHANNELS == 0:
-                    setattr(parent, name, _Int8Linear(layer, rounder))
+    for parent, name, layer in block_layers(model):
+        if layer.in_features % MIXED_CHANNELS == 0:
+            setattr(parent, name, _Int8Linear(layer, rounder))

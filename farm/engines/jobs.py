@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from evidence_store.hashing import digest
-from farm.engines.base import Choice, Generation, Judgment, Labels, ModelSpec, Prompt, Readout, Tagging
+from farm.engines.base import Choice, Embedding, Generation, Judgment, Labels, ModelSpec, Prompt, Readout, Tagging
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Job:
     @cached_property
     def key(self) -> bytes:
         spec, prompt = self.spec, self.prompt
-        model = (spec.model, spec.revision, spec.engine, spec.precision)
+        model = (spec.model, spec.revision, spec.engine, spec.precision, *([spec.adapter.hash] if spec.adapter else []))
         return digest("astral/judgment", (*model, prompt.token_ids, prompt.segment_ids, _named(self.readout)))
 
 
@@ -32,6 +32,8 @@ def _named(readout: Readout) -> tuple[object, ...]:
             return "tagging", head_hash
         case Choice(words, max_new_tokens):
             return "choice", words, max_new_tokens
+        case Embedding():
+            return ("embedding",)
 
 
 class TimedJudgment(NamedTuple):

@@ -13,6 +13,7 @@ AUTO_CLASSES: dict[ModelKind, Any] = {
     "chat": transformers.AutoModelForCausalLM,
     "seq2seq": transformers.AutoModelForSeq2SeqLM,
     "nli": transformers.AutoModelForSequenceClassification,
+    "embedding": transformers.AutoModel,
 }
 
 
@@ -28,10 +29,20 @@ class Profile:
     stop_ids: tuple[int, ...]
 
 
-def read_profile(folder: Path) -> Profile:
+def read_config(folder: Path, layers: int | None = None) -> Any:
+    """With `layers`, that of the model cut short. Of an encoder and a decoder, it is the decoder that is cut."""
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    if layers is not None:
+        setattr(config, "num_decoder_layers" if config.is_encoder_decoder else "num_hidden_layers", layers)
+    return config
+
+
+def read_profile(folder: Path, layers: int | None = None, *, embeds: bool = False) -> Profile:
+    config = read_config(folder, layers)
     kind: ModelKind = "seq2seq" if config.is_encoder_decoder else "chat"
-    if any(name.endswith("ForSequenceClassification") for name in config.architectures or ()):
+    if embeds:
+        kind = "embedding"
+    elif any(name.endswith("ForSequenceClassification") for name in config.architectures or ()):
         kind = "nli"
     with torch.device("meta"):
         skeleton = AUTO_CLASSES[kind].from_config(config, trust_remote_code=False)
@@ -52,6 +63,9 @@ def _positions(config: Any) -> int | None:
     # Past its original length, vLLM gives a longrope model the long factors for every prompt.
     if rope.get("rope_type") == "longrope":
         return int(rope["original_max_position_embeddings"])
+    # DeBERTa-v3 knows only the distances between tokens, and gives all long ones the same few values.
+    if not getattr(config, "position_biased_input", True):
+        return None
     return getattr(config, "max_position_embeddings", None)
 
 

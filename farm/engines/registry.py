@@ -35,12 +35,15 @@ class EngineEntry:
     automatic_on: tuple[DeviceKind, ...] = ()
     """The devices on which `auto` prefers it to the reference engine."""
     has_int8: bool = False
+    has_adapters: bool = False
 
 
 AUTO, REFERENCE, RECORDED, SERVED = "auto", "torch", "recorded", "served"
 ENGINES = {
     "vllm": EngineEntry(Source.LOCAL, "farm.engines.vllm_engine:VllmEngine", "vllm", ("chat",), ("cuda",)),
-    REFERENCE: EngineEntry(Source.LOCAL, "farm.engines.torch_engine:TorchEngine.load", "torch", has_int8=True),
+    REFERENCE: EngineEntry(
+        Source.LOCAL, "farm.engines.torch_engine:TorchEngine.load", "torch", has_int8=True, has_adapters=True
+    ),
     "openai": EngineEntry(Source.ENDPOINT, "farm.engines.openai_engine:OpenAIEngine"),
     RECORDED: EngineEntry(Source.RECORDING),
     SERVED: EngineEntry(Source.SERVER),

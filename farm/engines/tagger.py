@@ -1,7 +1,9 @@
 """The small network behind the `Tagging` read-out."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import safetensors.torch
@@ -38,6 +40,12 @@ class Tagger(torch.nn.Module):
                 hooks.enter_context(stack[layer - 1].register_forward_hook(keep))
             model(**inputs)
         return torch.cat(states, -1).float()
+
+    def chosen(self, states: Iterator[torch.Tensor]) -> torch.Tensor:
+        """The same features, from each layer's output in turn. No later layer is asked for."""
+        layers = self.layers.tolist()
+        outputs = enumerate(islice(states, max(layers)), 1)
+        return torch.cat([output for layer, output in outputs if layer in layers], -1).float()
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         scores: torch.Tensor = self.output(self.hidden(features).relu())

@@ -8,11 +8,14 @@ from typing import Any, Self
 import torch
 from transformers import DynamicCache, DynamicLayer, GenerationConfig
 
+from farm.engines.adapter_head import replace_head
 from farm.engines.base import (
     DeviceBudget,
+    Embedding,
     Generation,
     Judgment,
     Labels,
+    ModelKind,
     ModelSpec,
     Prompt,
     Readout,
@@ -20,14 +23,23 @@ from farm.engines.base import (
     reply_until_stop,
 )
 from farm.engines.batching import Family, batches_by_length, families
+from farm.engines.bfloat16 import prepack
+from farm.engines.cpu_features import cpu_features
 from farm.engines.cpu_tuning import fuse_activations, keep_freed_memory, multiply_with_onednn
 from farm.engines.int8 import quantise
-from farm.engines.profile import AUTO_CLASSES
+from farm.engines.packed import PACK_TILE, PackedModel, lengths_of, packs
+from farm.engines.packed_bart import PackedBart
+from farm.engines.packed_deberta import PackedDeberta
+from farm.engines.packed_t5 import STEP_TILE, PackedT5
+from farm.engines.profile import AUTO_CLASSES, read_config
 from farm.engines.tagger import load_tagger
 
 BATCH_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
 # Below this many tokens, the fixed cost of a forward pass is most of its time.
 _LEAST_SAVING = {"cpu": 48, "mps": 512, "cuda": 4096}
+_PACKED_MODELS: list[tuple[ModelKind, Any]] = [("nli", PackedDeberta), ("nli", PackedBart), ("seq2seq", PackedT5)]
+# T5 keeps this many encoded prompts in memory for its decoder's step.
+_PROMPTS_A_STEP = 64
 
 
 class _Float32Head(torch.nn.Module):
@@ -46,11 +58,46 @@ def dtype_of(spec: ModelSpec) -> Any:
     return torch.float32 if spec.precision == "int8" else getattr(torch, str(spec.precision))
 
 
+def _keep_head_in_float32(kind: ModelKind, model: Any) -> None:
+    if kind in ("chat", "seq2seq"):
+        model.set_output_embeddings(_Float32Head(model.get_output_embeddings()))
+        return
+    for part in model.children() if kind == "nli" else ():
+        if part is not model.base_model:
+            part.float().register_forward_pre_hook(lambda _, inputs: (inputs[0].float(), *inputs[1:]))
+
+
+def _tune_for_cpu(spec: ModelSpec, model: Any) -> PackedModel | None:
+    """Gives the model's packed form, if its architecture has one."""
+    packed = next((form for kind, form in _PACKED_MODELS if kind == spec.kind and form.suits(model.config)), None)
+    # T5's decoder takes one step, so in int8 it would lose labels and save little.
+    body = model.encoder if packed is PackedT5 else model
+    if spec.precision == "int8":
+        quantise(body)
+        model.float()
+    if spec.precision == "bfloat16" and cpu_features().bfloat16:
+        # Without packing, attention's sums depend on the batch anyway, so tiles would only cost time.
+        prepack(body, None if packed is None else PACK_TILE)
+        if packed is PackedT5:
+            prepack(model.decoder, STEP_TILE, but=PackedT5.folded_layers(model))
+    if dtype_of(spec) == torch.float32:
+        multiply_with_onednn(model)
+    fuse_activations(model)
+    keep_freed_memory()
+    if packed is PackedDeberta and spec.precision == "int8" and cpu_features().bfloat16:
+        # Its attention has three products for each pair of tokens, and in float32 would take most of the time.
+        return PackedDeberta(model, torch.bfloat16)
+    return None if packed is None else packed(model)
+
+
 class TorchEngine:
     @classmethod
     def load(cls, spec: ModelSpec, folder: Path, device_budget: DeviceBudget) -> Self:
-        options = {"dtype": dtype_of(spec), "use_safetensors": True, "trust_remote_code": False}
-        return cls(spec, AUTO_CLASSES[spec.kind].from_pretrained(folder, **options), device_budget)
+        # Weights that are rounded layer by layer need never all be in 32 bits.
+        dtype = "auto" if spec.precision == "int8" else dtype_of(spec)
+        options = {"dtype": dtype, "use_safetensors": True, "trust_remote_code": False}
+        config = read_config(folder, spec.adapter.layers if spec.adapter else None)
+        return cls(spec, AUTO_CLASSES[spec.kind].from_pretrained(folder, config=config, **options), device_budget)
 
     def __init__(self, spec: ModelSpec, model: Any, device_budget: DeviceBudget) -> None:
         torch.set_num_threads(device_budget.threads)
@@ -65,20 +112,21 @@ class TorchEngine:
         self._decoder_start_id = getattr(model.config, "decoder_start_token_id", None)
         # A model's own settings can hold a repetition penalty, which greedy decoding would apply.
         model.generation_config = GenerationConfig(decoder_start_token_id=self._decoder_start_id)
-        if spec.kind == "chat" and dtype != torch.float32:
-            model.set_output_embeddings(_Float32Head(model.get_output_embeddings()))
-        if spec.precision == "int8":
-            quantise(model)
-        if (self._device, dtype) == ("cpu", torch.float32):
-            multiply_with_onednn(model)
-            fuse_activations(model)
-            keep_freed_memory()
+        if spec.adapter is not None:
+            replace_head(model, spec.kind, spec.adapter)
+        if dtype != torch.float32:
+            _keep_head_in_float32(spec.kind, model)
+        self._packed = _tune_for_cpu(spec, model) if self._device == "cpu" else None
 
     @torch.inference_mode()
     def run(self, prompts: Sequence[Prompt], readout: Readout) -> list[Judgment]:
         if self._kind == "chat" and isinstance(readout, Labels):
             found = dict(self._next_tokens([prompt.token_ids for prompt in prompts], readout))
             return [found[index] for index in range(len(prompts))]
+        if self._packed is not None and isinstance(readout, Labels):
+            return list(_packed_labels(self._packed, prompts, readout))
+        if isinstance(self._packed, PackedDeberta) and isinstance(readout, Tagging):
+            return list(_packed_tags(self._packed, prompts, readout))
         room = readout.max_new_tokens if isinstance(readout, Generation) else 0
         lengths = [len(prompt.token_ids) + room for prompt in prompts]
         # Decoding is bound by reading the weights, so it takes as many replies as the cache holds.
@@ -93,6 +141,8 @@ class TorchEngine:
                     answers = self._generate(inputs, readout)
                 case Tagging():
                     answers = self._tag(inputs, readout)
+                case Embedding():
+                    answers = self._embed(inputs)
                 case _:
                     raise TypeError("that read-out is for an endpoint")
             judgments.update(zip(batch, answers, strict=True))
@@ -167,6 +217,10 @@ class TorchEngine:
         lengths = inputs["attention_mask"].sum(-1).tolist()
         return [Judgment(logprobs=tuple(row[:length])) for row, length in zip(scores, lengths, strict=True)]
 
+    def _embed(self, inputs: dict[str, torch.Tensor]) -> list[Judgment]:
+        sums = (self._model(**inputs).last_hidden_state.float() * inputs["attention_mask"][..., None]).sum(1)
+        return [Judgment(logprobs=tuple(row)) for row in torch.nn.functional.normalize(sums).tolist()]
+
     def _generate(self, inputs: dict[str, torch.Tensor], readout: Generation) -> list[Judgment]:
         output = self._model.generate(
             **inputs,
@@ -183,6 +237,19 @@ class TorchEngine:
             return replies
         firsts = output.logits[0].float().log_softmax(-1).amax(-1).tolist()
         return [Judgment((first,), reply.reply_ids) for first, reply in zip(firsts, replies, strict=True)]
+
+
+def _packed_labels(model: PackedModel, prompts: Sequence[Prompt], readout: Labels) -> Iterator[Judgment]:
+    for start in range(0, len(prompts), _PROMPTS_A_STEP):
+        logits = model.logits(prompts[start : start + _PROMPTS_A_STEP])
+        yield from (Judgment(tuple(row)) for row in _label_logprobs(logits[:, None], readout).tolist())
+
+
+def _packed_tags(model: PackedDeberta, prompts: Sequence[Prompt], readout: Tagging) -> Iterator[Judgment]:
+    tagger = load_tagger(readout, "cpu")
+    for pack in packs(prompts):
+        scores = tagger(tagger.chosen(model.states(pack)))
+        yield from (Judgment(tuple(row.tolist())) for row in scores.split(lengths_of(pack)))
 
 
 def _label_logprobs(logits: torch.Tensor, readout: Labels) -> torch.Tensor:

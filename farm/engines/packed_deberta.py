@@ -1,0 +1,93 @@
+"""DeBERTa-v3 on packed prompts."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
+
+from farm.engines.base import Prompt
+from farm.engines.packed import by_head, lengths_of, packs, starts_of
+
+
+class PackedDeberta:
+    @staticmethod
+    def suits(config: Any) -> bool:
+        return bool(
+            config.model_type == "deberta-v2"
+            and config.relative_attention
+            and getattr(config, "share_att_key", False)
+            and getattr(config, "position_buckets", 0) > 0
+            and set(config.pos_att_type or ()) == {"c2p", "p2c"}
+            and not getattr(config, "conv_kernel_size", 0)
+        )
+
+    @torch.inference_mode()
+    def __init__(self, model: Any, attention: torch.dtype | None = None) -> None:
+        self._model, self._encoder, self._dtype = model, model.deberta.encoder, attention or model.deberta.dtype
+        attentions = [layer.attention.self for layer in self._encoder.layer]
+        self._heads: int = attentions[0].num_attention_heads
+        self._scale: float = (3 * attentions[0].attention_head_size) ** -0.5
+        # No prompt changes these, though transformers projects them again for each.
+        positions = self._encoder.get_rel_embedding()
+        self._positions = [
+            [self._by_head(project(positions) * self._scale) for project in (each.key_proj, each.query_proj)]
+            for each in attentions
+        ]
+
+    def logits(self, prompts: Sequence[Prompt]) -> torch.Tensor:
+        firsts = []
+        for pack in packs(prompts):
+            *_, first = self.states(pack, ends_on_first_tokens=True)
+            firsts.append(first)
+        logits: torch.Tensor = self._model.classifier(self._model.pooler(torch.cat(firsts)[:, None]))
+        return logits
+
+    def states(self, pack: Sequence[Prompt], *, ends_on_first_tokens: bool = False) -> Iterator[torch.Tensor]:
+        """Each layer's output, computed when it is asked for."""
+        lengths = lengths_of(pack)
+        hidden = torch.cat([self._embedded(prompt) for prompt in pack])
+        buckets = self._buckets(max(lengths))
+        for layer, (keys, queries) in zip(self._encoder.layer, self._positions, strict=True):
+            attention, asking = layer.attention.self, hidden
+            if ends_on_first_tokens and layer is self._encoder.layer[-1]:
+                asking = hidden[starts_of(lengths)]
+            query = self._by_head(attention.query_proj(asking))
+            key, value = self._by_head(attention.key_proj(hidden)), self._by_head(attention.value_proj(hidden))
+            tables = keys.index_select(1, buckets.flip(0)), queries.index_select(1, buckets)
+            split = query.split(lengths if asking is hidden else 1, 1), key.split(lengths, 1), value.split(lengths, 1)
+            mixed = torch.cat([self._attend(*tables, *prompt) for prompt in zip(*split, strict=True)])
+            hidden = layer.attention.output(mixed.flatten(1).to(hidden.dtype), asking)
+            hidden = layer.output(layer.intermediate(hidden), hidden)
+            yield hidden
+
+    def _by_head(self, rows: torch.Tensor) -> torch.Tensor:
+        return by_head(rows.to(self._dtype), self._heads)
+
+    def _attend(
+        self, keys: torch.Tensor, queries: torch.Tensor, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor
+    ) -> torch.Tensor:
+        """`keys` and `queries` are those of the relative positions."""
+        scores = torch.bmm(query * self._scale, key.transpose(1, 2))
+        scores += _by_distance(query, keys, key.shape[1])
+        scores += _by_distance(key, queries, query.shape[1]).transpose(1, 2)
+        return torch.bmm(scores.softmax(-1), value).transpose(0, 1)
+
+    def _embedded(self, prompt: Prompt) -> torch.Tensor:
+        segments = torch.tensor([prompt.segment_ids]) if prompt.segment_ids else None
+        embedded: torch.Tensor = self._model.deberta.embeddings(torch.tensor([prompt.token_ids]), segments)
+        return embedded[0]
+
+    def _buckets(self, longest: int) -> torch.Tensor:
+        """For each distance from a key to its query, in rising order."""
+        span, distances = self._encoder.position_buckets, torch.arange(1 - longest, longest)
+        buckets: torch.Tensor = make_log_bucket_position(distances, span, self._encoder.max_relative_positions)
+        return buckets.long().add(span).clamp(0, 2 * span - 1)
+
+
+def _by_distance(tokens: torch.Tensor, table: torch.Tensor, columns: int) -> torch.Tensor:
+    """Token i times the table's row j - i from its middle. Shifting the product's rows saves a gather."""
+    heads, rows, middle = *tokens.shape[:2], table.shape[1] // 2
+    product = torch.bmm(tokens, table[:, middle - rows + 1 : middle + columns].transpose(1, 2))
+    width = product.shape[2]
+    return product.as_strided((heads, rows, columns), (rows * width, width - 1, 1), rows - 1)
