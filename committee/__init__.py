@@ -8,8 +8,8 @@ has to say about a block after one event. `q` is the quorum, and `k` is the numb
     state      the member                                          it ends with
     ordering   proposes and votes on blocks (`Orderer`)            a three-chain that commits the claim's block
     admitting  checks the evidence's hashes, and signs DA_ACK      q DA_ACKs; a defect makes the claim `invalid`
-    attesting  asks its model, and signs PASS, FAIL or UNSURE,     q filings; a forged tool output makes it `fraud`,
-               with a COUNTER after a FAIL and else NO_COUNTER     and a quorum of FAILs `rejected`
+    attesting  signs PASS, FAIL, UNSURE or ABSTAIN, and then a     q filings; a forged tool output makes it `fraud`,
+               COUNTER for a contradiction, or else NO_COUNTER     and a quorum of FAILs `rejected`
     window     witnesses each counter that arrives in time (CWIT)  every member's filing, or the window's timer
     triage     asks its model about each counter, and signs        q COUNTER_REJECTs for every counter; while one
                COUNTER_SUSTAIN or COUNTER_REJECT                   stands, the claim is `disputed`
@@ -27,7 +27,7 @@ A member only turns an event into effects. Whoever drives it must:
 2. Give each `Batch` to every member, and tell the recorder to expect it.
 3. Write each `Persist` to disk before any later `Send` leaves, or a restart could make the member equivocate.
 4. Deliver each `Send` to its seat, or with no seat given, to the other members and to the recorder.
-5. Answer each `Judge` with one `Judged`, which has None for any question that the model could not answer.
+5. Answer each `Judge` with one `Judged`, which has an `Answer` for each of its questions.
 6. Hand back the deadline of each `SetTimer` once its time has passed.
 7. Store the recorder's record of a block, and only then give `Retire`, after which members forget its claims.
 

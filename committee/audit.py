@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from pydantic import ValidationError
 
+from committee.basis import with_basis
 from committee.bundle import Bundle, Proof
 from committee.codec import FormatError, describe
 from committee.misbehaviour import MisbehaviourProof
@@ -72,9 +73,11 @@ def audit(bundle: Bundle, roster: Roster) -> Verdict:
         if case.substitution is not None:
             raise AuditFailure(Check.EVIDENCE, case.substitution)
         _check_ordering(proof, scope)
-        tally = _count_statements(proof, scope, thresholds)
+        tally, statements = _count_statements(proof, scope, thresholds)
         # This replays every recorded tool call, whatever outcome is stated.
         verdict, certificates = tally.verdict(case.defect(policy.hash), case.forged), tally.certificates(case.forged)
+        if bundle.version > 1:
+            verdict = with_basis(verdict, statements, thresholds, proof.evidence)
     derived = {**verdict._asdict(), "certificates": certificates}
     for name, value in derived.items():
         if (stated := getattr(bundle, name)) != value:
@@ -113,7 +116,7 @@ def _check_ordering(proof: Proof, scope: Scope) -> None:
         raise AuditFailure(Check.ORDERING, "the path does not lead from the decision to the committed block")
 
 
-def _count_statements(proof: Proof, scope: Scope, thresholds: Thresholds) -> Tally:
+def _count_statements(proof: Proof, scope: Scope, thresholds: Thresholds) -> tuple[Tally, set[tuple[int, Statement]]]:
     """Every statement must hold, not just a quorum of them, so that none can be altered unnoticed."""
     block = proof.commit.block
     tally = Tally(thresholds, proof.evidence.lengths)
@@ -133,4 +136,4 @@ def _count_statements(proof: Proof, scope: Scope, thresholds: Thresholds) -> Tal
         if defect is not None:
             raise AuditFailure(Check.STATEMENT, f"{which} {defect}")
         seen.add((seat, statement))
-    return tally
+    return tally, seen

@@ -2,13 +2,25 @@
 
 from dataclasses import dataclass, field
 
-from committee.events import Moment, Opinion, Question
+from committee.events import Answer, Moment, Opinion, Question
 from committee.policy import Thresholds
-from committee.statements import Counter, Kind, Slot, Span, Statement, attestation_of, slot, spans_fit
+from committee.statements import (
+    ATTESTATIONS,
+    FINDINGS,
+    Counter,
+    Grounds,
+    Kind,
+    Slot,
+    Span,
+    Statement,
+    attestation_of,
+    slot,
+    spans_fit,
+)
 from committee.tally import Outcome, Tally, Verdict
 from evidence_store.decision import Case
 
-_ATTESTATION, _FILING, _CLOSING = slot(Kind.PASS), slot(Kind.COUNTER), slot(Kind.NO_CHALLENGE)
+_FILING, _CLOSING = slot(Kind.COUNTER), slot(Kind.NO_CHALLENGE)
 
 
 @dataclass
@@ -34,25 +46,32 @@ class ClaimState:
         self._said: set[Slot] = set()
         self._admitted: set[Counter] = set()
         self._is_open = False
+        self._has_voted = False
         self._is_timed = False
         # Both are keyed by the cited passage, and by None for attestation.
         self._asked: set[int | None] = set()
-        self._opinions: dict[int | None, Opinion | None] = {}
+        self._opinions: dict[int | None, Answer] = {}
 
     def remember(self, statement: Statement) -> None:
         """Take in what this member said before a restart."""
         self._said.add(statement.slot)
+        self._has_voted |= statement.kind in ATTESTATIONS
         if statement.kind in (Kind.COUNTER, Kind.CWIT) and statement.counter is not None:
             self._admitted.add(statement.counter)
         if statement.kind is Kind.NO_CHALLENGE:
             self.reach(Moment.WINDOW_END)
 
-    def answer(self, passage: int | None, opinion: Opinion | None) -> None:
-        lengths = self._case.snapshot.lengths
-        if opinion is not None and not (0 <= opinion.passage < len(lengths) and spans_fit(opinion.set_aside, lengths)):
-            opinion = None
+    def answer(self, passage: int | None, answer: Answer) -> None:
         if passage in self._asked:
-            self._opinions.setdefault(passage, opinion)
+            self._opinions.setdefault(passage, answer if self._can_be_signed(answer) else None)
+
+    def _can_be_signed(self, answer: Answer) -> bool:
+        if not isinstance(answer, Opinion):
+            return answer in FINDINGS[Kind.ABSTAIN]
+        lengths, grounds = self._case.snapshot.lengths, answer.grounds
+        findings = FINDINGS[Kind.PASS if answer.yes else Kind.FAIL]
+        has_sound_grounds = grounds is None or (grounds.finding in findings and grounds.fit(answer.passage, lengths))
+        return 0 <= answer.passage < len(lengths) and spans_fit(answer.set_aside, lengths) and has_sound_grounds
 
     def reach(self, moment: Moment) -> None:
         self.moment = max(self.moment, moment)
@@ -95,7 +114,7 @@ class ClaimState:
         if filings == self._thresholds.n:
             self.reach(Moment.WINDOW_END)
         # Triage waits for the window, since a FailQC may yet make it needless.
-        if self.moment >= Moment.WINDOW_END and _ATTESTATION in self._said:
+        if self.moment >= Moment.WINDOW_END and self._has_voted:
             self._triage(pending)
             # Lines 6 and 7. Only a CRQC takes a counter out of the unresolved set (Definition 3.1).
             if _CLOSING not in self._said and self._admitted.union(tally.counter_qcs).issubset(tally.crqcs):
@@ -107,15 +126,17 @@ class ClaimState:
             self._say(pending, Kind.FRAUD, None, forged[0])
             self._say(pending, Kind.NO_COUNTER)
         elif self._has_answer(pending, None):
-            opinion = self._opinions[None]
-            if opinion is not None:
-                vote = attestation_of(opinion.yes, opinion.confidence, self._thresholds.tau)
-                self._say(pending, vote, None, opinion.passage, opinion.confidence, opinion.set_aside)
-            if opinion is None or opinion.yes:
-                self._say(pending, Kind.NO_COUNTER)
+            answer = self._opinions[None]
+            if isinstance(answer, Opinion):
+                vote = attestation_of(answer.yes, answer.confidence, self._thresholds.tau)
+                self._say(pending, vote, None, answer.passage, answer.confidence, answer.set_aside, answer.grounds)
+            elif answer is not None:
+                self._say(pending, Kind.ABSTAIN, grounds=Grounds(answer))
+            if isinstance(answer, Opinion) and answer.objects:
+                self._say(pending, Kind.COUNTER, self._seat, answer.passage)
+                self._admitted.add(Counter(self._seat, answer.passage))
             else:
-                self._say(pending, Kind.COUNTER, self._seat, opinion.passage)
-                self._admitted.add(Counter(self._seat, opinion.passage))
+                self._say(pending, Kind.NO_COUNTER)
 
     def _witness(self, pending: Pending) -> None:
         """A CWIT admits a counter. Its slot is the filer's, which allows one counter a member."""
@@ -131,10 +152,10 @@ class ClaimState:
                 continue
             if counter.filer == self._seat:
                 self._say(pending, Kind.COUNTER_SUSTAIN, *counter)
-            elif (
-                self._has_answer(pending, counter.passage) and (opinion := self._opinions[counter.passage]) is not None
+            elif self._has_answer(pending, counter.passage) and isinstance(
+                it := self._opinions[counter.passage], Opinion
             ):
-                self._say(pending, Kind.COUNTER_SUSTAIN if opinion.yes else Kind.COUNTER_REJECT, *counter)
+                self._say(pending, Kind.COUNTER_SUSTAIN if it.yes else Kind.COUNTER_REJECT, *counter)
 
     def _has_answer(self, pending: Pending, passage: int | None) -> bool:
         if passage not in self._asked:
@@ -150,10 +171,12 @@ class ClaimState:
         passage: int | None = None,
         confidence: int | None = None,
         set_aside: tuple[Span, ...] = (),
+        grounds: Grounds | None = None,
     ) -> None:
         """The only way to a signature, so no slot is ever filled twice."""
         if (place := slot(kind, filer, passage)) not in self._said:
             self._said.add(place)
-            statement = Statement(kind, self._case.decision.hash, filer, passage, confidence, set_aside)
+            statement = Statement(kind, self._case.decision.hash, filer, passage, confidence, set_aside, grounds)
+            self._has_voted |= kind in ATTESTATIONS
             self.tally.assume(kind, 1 << self._seat, statement.counter)
             pending.statements.append(statement)

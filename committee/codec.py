@@ -7,12 +7,14 @@ from types import GenericAlias
 from typing import Any, Generic, Self, TypeVar, get_args
 
 import cbor2
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from committee.statements import Ballot
 from evidence_store.errors import FarmError
 
 T = TypeVar("T")
+VERSION = 2
+"""The newest format version. All earlier ones are read too."""
 MAX_DOCUMENT_BYTES = 256 * 2**20
 
 
@@ -98,6 +100,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
+UNLESS_NONE = Field(exclude_if=lambda value: value is None)
+"""Marks a key that is left out where it has no value, so that documents without it keep their bytes and hashes."""
+
+
 class Document(BaseModel):
     """A versioned JSON file in which every value has one spelling. Bytes are lower-case hex."""
 
@@ -109,7 +115,7 @@ class Document(BaseModel):
     @model_validator(mode="after")
     def _is_what_it_says(self) -> Self:
         """For one that is nested in another. The outermost gets a clearer message from `document_of`."""
-        if any(getattr(self, name) != type(self).model_fields[name].default for name in ("format", "version")):
+        if self.format != type(self).model_fields["format"].default or not 1 <= self.version <= VERSION:
             raise ValueError("it has another format or version")
         return self
 
@@ -137,8 +143,8 @@ def document_of(raw: Any, *kinds: type[Document]) -> Any:
     if not isinstance(raw, dict) or raw.get("format") not in names:
         raise FormatError(f'not an {names[0]}: it lacks "format": "{names[0]}"')
     kind = kinds[names.index(raw["format"])]
-    if raw.get("version") != (version := kind.model_fields["version"].default):
-        raise FormatError(f"{raw['format']} version {raw.get('version')}; this release reads version {version}")
+    if raw.get("version") not in range(1, VERSION + 1):
+        raise FormatError(f"{raw['format']} version {raw.get('version')}; this release reads versions up to {VERSION}")
     try:
         document = kind.model_validate_json(json.dumps(raw))
     except ValidationError as error:

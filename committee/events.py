@@ -6,7 +6,7 @@ from functools import cached_property
 
 from committee.chain import BlockQC
 from committee.messages import Message, Proposal
-from committee.statements import Ballot, Span
+from committee.statements import Ballot, Finding, Grounds, Span
 from evidence_store.decision import Case
 from evidence_store.merkle import MerkleTree
 
@@ -48,14 +48,24 @@ class Opinion:
     confidence: int
     passage: int
     set_aside: tuple[Span, ...] = ()
+    grounds: Grounds | None = None
+
+    @property
+    def objects(self) -> bool:
+        """Whether an attestation files a counter. A FAIL that gives no grounds is taken as a contradiction."""
+        return not self.yes and (self.grounds is None or self.grounds.finding is Finding.CONTRADICTED)
+
+
+Answer = Opinion | Finding | None
+"""A finding says why the member cannot read the claim. None stands for a model that gave no usable answer."""
 
 
 @dataclass(frozen=True)
 class Judged:
-    """Answers to a `Judge`. None stands for a model that gave no usable answer."""
+    """Answers to a `Judge`."""
 
     height: int
-    answers: tuple[tuple[Question, Opinion | None], ...]
+    answers: tuple[tuple[Question, Answer], ...]
 
 
 class Moment(IntEnum):

@@ -28,7 +28,7 @@ def forecast(thresholds: Thresholds, stances: Sequence[Stance]) -> Tally:
         if opinion is not None:
             answered.append(seat)
             tally.assume(attestation_of(opinion.yes, opinion.confidence, thresholds.tau), 1 << seat)
-            if spams or not opinion.yes:
+            if spams or opinion.objects:
                 filers.setdefault(opinion.passage, []).append(seat)
                 tally.assume(Kind.COUNTER, 1 << seat, Counter(seat, opinion.passage))
     if tally.fail_qc:

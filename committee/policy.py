@@ -63,10 +63,11 @@ class Thresholds:
 
     def __init__(self, families: Sequence[str], rules: Rules) -> None:
         self.n, self.q, allowed = len(families), quorum_size(len(families)), attestation_range(len(families))
+        self.f = fault_bound(self.n)
         self.k = self.q if rules.k is None else rules.k
         if self.k not in allowed:
             raise ValueError(f"k is {self.k}, but {self.n} members need k from {allowed[0]} to {allowed[-1]}")
         self.tau = millionths(rules.tau)
         self.fail_quorum = fail_quorum_size(self.n, self.k) if rules.fail_qc else None
         self.family_of = tuple(map(family_key, families))
-        self.families = min(fault_bound(self.n) + 1, len(set(self.family_of))) if rules.diversity else 1
+        self.families = min(self.f + 1, len(set(self.family_of))) if rules.diversity else 1

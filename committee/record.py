@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from committee.basis import with_basis
 from committee.block_tally import BlockTally
 from committee.bundle import Bundle, Proof, SignedStatement
 from committee.chain import BlockQC, Chain, CommitQC
+from committee.codec import VERSION
 from committee.events import Batch
 from committee.messages import RECORDER, CatchUp, Message, Proposal, Relay, Status, Timeout
 from committee.misbehaviour import Accusation, MisbehaviourLog
@@ -101,6 +103,8 @@ class CountedClaim:
     verdict: Verdict
     sources: Iterable[tuple[Signed, int]]
     """For each statement that counted: the ballot that carried it, and its place there."""
+    version: int
+    """The format version by whose rules it was counted."""
 
     @property
     def case(self) -> Case:
@@ -123,12 +127,13 @@ class CountedClaim:
         statements = tuple(_signed_statement(scope, ballot.excerpt(at)) for ballot, at in self.sources)
         inclusion = self.record.batch.tree.prove(self.index)
         proof = Proof(self.case.decision, self.case.snapshot, self.record.commit, inclusion, statements)
-        return _bundle(scope, policy, self.case.id, self.verdict, self.certificates, proof)
+        return _bundle(scope, policy, self.case.id, self.verdict, self.certificates, proof, self.version)
 
 
-def counted_claims(record: BlockRecord, scope: Scope, policy: Policy) -> Iterator[CountedClaim]:
+def counted_claims(record: BlockRecord, scope: Scope, policy: Policy, version: int = VERSION) -> Iterator[CountedClaim]:
     """Count each case of a block, in order. Malformed and repeated statements are left out."""
-    block_tally = BlockTally(record.commit.block, record.batch, Thresholds(scope.roster.families, policy.rules))
+    thresholds = Thresholds(scope.roster.families, policy.rules)
+    block_tally = BlockTally(record.commit.block, record.batch, thresholds)
     said: defaultdict[bytes, list[tuple[Signed, int]]] = defaultdict(list)
     for ballot in record.ballots:
         for kept in block_tally.add(ballot):
@@ -137,17 +142,21 @@ def counted_claims(record: BlockRecord, scope: Scope, policy: Policy) -> Iterato
     for index, case in enumerate(record.batch.cases):
         tally = block_tally.tallies[case.decision.hash]
         verdict = tally.verdict(case.defect(policy.hash), case.forged)
-        yield CountedClaim(record, index, tally, verdict, said[case.decision.hash])
+        sources = said[case.decision.hash]
+        if version > 1:
+            statements = ((ballot.signer, ballot.statements[at]) for ballot, at in sources)
+            verdict = with_basis(verdict, statements, thresholds, case.snapshot)
+        yield CountedClaim(record, index, tally, verdict, sources, version)
 
 
-def unusable_row_bundle(scope: Scope, policy: Policy, claim_id: str, reason: str) -> Bundle:
-    return _bundle(scope, policy, claim_id, Verdict(Outcome.INVALID, False, reason), (), None)
+def unusable_row_bundle(scope: Scope, policy: Policy, claim_id: str, reason: str, version: int = VERSION) -> Bundle:
+    return _bundle(scope, policy, claim_id, Verdict(Outcome.INVALID, False, reason), (), None, version)
 
 
 def _signed_statement(scope: Scope, excerpt: Excerpt) -> SignedStatement:
-    kind, _, filer, passage, confidence, set_aside = excerpt.statement
+    kind, _, filer, passage, confidence, set_aside, grounds = excerpt.statement
     key, path = scope.roster.members[excerpt.signer].public_key, (excerpt.inclusion, excerpt.root, excerpt.size)
-    return SignedStatement(key, kind, filer, passage, confidence, set_aside, *path, excerpt.signature)
+    return SignedStatement(key, kind, filer, passage, confidence, set_aside, *path, excerpt.signature, grounds)
 
 
 def _bundle(
@@ -157,8 +166,10 @@ def _bundle(
     verdict: Verdict,
     certificates: tuple[str, ...],
     proof: Proof | None,
+    version: int,
 ) -> Bundle:
     return Bundle(
+        version=version,
         id=claim_id,
         **verdict._asdict(),
         certificates=certificates,

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from committee.codec import Document
+from committee.codec import UNLESS_NONE, Document
 from committee.quorum import fault_bound, quorum_size
 from evidence_store.hashing import digest
 
@@ -27,6 +27,8 @@ class Seat(BaseModel):
     context: int | None = None
     calibration: bytes | None = None
     """The hash of the curve that turns this member's raw probabilities into confidences."""
+    adapter: Annotated[bytes | None, UNLESS_NONE] = None
+    """The hash of the file that reads its model's answer."""
     url: str | None = None
     """Where it is served, and where the other served members send to it."""
 
@@ -34,6 +36,7 @@ class Seat(BaseModel):
 class Roster(Document):
     format: str = "astral-roster"
     version: int = 1
+    """It is 2 only where a seat has an adapter, so that other rosters keep their hashes."""
     members: Annotated[tuple[Seat, ...], Field(min_length=1, max_length=MAX_SEATS)]
     policies: tuple[bytes, ...]
     """Hashes of the policies that these members may decide under."""

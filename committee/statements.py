@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import SerializerFunctionWrapHandler, WrapSerializer
 
 from evidence_store.hashing import encode, hash_bytes
 from evidence_store.merkle import Inclusion, MerkleTree
@@ -22,6 +24,7 @@ class Kind(StrEnum):
     PASS = "PASS"
     FAIL = "FAIL"
     UNSURE = "UNSURE"
+    ABSTAIN = "ABSTAIN"
     COUNTER = "COUNTER"
     NO_COUNTER = "NO_COUNTER"
     FRAUD = "FRAUD"
@@ -34,7 +37,8 @@ class Kind(StrEnum):
 ATTESTATIONS = (Kind.PASS, Kind.FAIL, Kind.UNSURE)
 FILINGS = (Kind.COUNTER, Kind.NO_COUNTER)
 TRIAGE_VOTES = (Kind.COUNTER_SUSTAIN, Kind.COUNTER_REJECT)
-_FIRST_ALTERNATIVE = {kind: group[0] for group in (ATTESTATIONS, FILINGS, TRIAGE_VOTES) for kind in group}
+_ALTERNATIVES = (*ATTESTATIONS, Kind.ABSTAIN), FILINGS, TRIAGE_VOTES
+_FIRST_ALTERNATIVE = {kind: group[0] for group in _ALTERNATIVES for kind in group}
 
 
 def attestation_of(supports: bool, confidence: int, tau: int) -> Kind:
@@ -51,7 +55,7 @@ class Counter(NamedTuple):
 
 
 class Span(NamedTuple):
-    """Characters of a passage's titled text, from `start` up to `end`, that a member set aside before judging."""
+    """Characters of a passage's titled text, from `start` up to `end`."""
 
     passage: int
     start: int
@@ -62,6 +66,40 @@ def spans_fit(spans: Sequence[Span], lengths: Sequence[int]) -> bool:
     """Inside passages of these lengths, in order and apart. So the evidence bounds how many there are."""
     inside = all(0 <= at < len(lengths) and 0 <= start < end <= lengths[at] for at, start, end in spans)
     return inside and all((a.passage, a.end) <= (b.passage, b.start) for a, b in pairwise(spans))
+
+
+class Finding(StrEnum):
+    """What a member found in the evidence, or why it could not read it."""
+
+    SUPPORTED = "supported"
+    MISMATCH = "mismatch"
+    """Its model found support, but the evidence has another number, sign, unit or comparison."""
+    CONTRADICTED = "contradicted"
+    SILENT = "silent"
+    LANGUAGE = "language"
+    CHARACTERS = "characters"
+
+
+FINDINGS = {
+    **dict.fromkeys((Kind.PASS, Kind.UNSURE), (Finding.SUPPORTED, Finding.MISMATCH)),
+    Kind.FAIL: (Finding.CONTRADICTED, Finding.SILENT),
+    Kind.ABSTAIN: (Finding.LANGUAGE, Finding.CHARACTERS),
+}
+
+
+class Grounds(NamedTuple):
+    """What a vote rests on: its finding, the span that shows it, and all that the member read."""
+
+    finding: Finding
+    quote: Span | None = None
+    read: tuple[Span, ...] = ()
+
+    def fit(self, passage: int | None, lengths: Sequence[int]) -> bool:
+        """The spans are in the evidence, and the quote is a part of the cited passage that was read."""
+        if (quote := self.quote) is None:
+            return spans_fit(self.read, lengths)
+        was_read = any(at == quote.passage and start <= quote.start < quote.end <= end for at, start, end in self.read)
+        return was_read and quote.passage == passage and spans_fit(self.read, lengths)
 
 
 Slot = tuple[Kind, int | Counter | None]
@@ -82,6 +120,7 @@ class Statement(NamedTuple):
     passage: int | None = None
     confidence: int | None = None
     set_aside: tuple[Span, ...] = ()
+    grounds: Grounds | None = None
 
     @property
     def slot(self) -> Slot:
@@ -93,7 +132,13 @@ class Statement(NamedTuple):
 
     @property
     def leaf(self) -> bytes:
-        return encode((str(self.kind), *self[1:]))
+        if (grounds := self.grounds) is None:
+            return encode((str(self.kind), *self[1:-1]))
+        return encode((str(self.kind), *self[1:-1], (str(grounds.finding), *grounds[1:])))
+
+
+def _as_in_its_leaf(statement: Statement, write: SerializerFunctionWrapHandler) -> Any:
+    return write(statement)[: -1 if statement.grounds is None else None]
 
 
 @dataclass(frozen=True)
@@ -103,7 +148,7 @@ class Excerpt:
     signer: int
     height: int
     view: int
-    statement: Statement
+    statement: Annotated[Statement, WrapSerializer(_as_in_its_leaf)]
     inclusion: Inclusion
     root: bytes
     size: int

@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from committee.policy import CERTAIN, Thresholds
-from committee.statements import ATTESTATIONS, TRIAGE_VOTES, Counter, Kind, Statement, spans_fit
+from committee.statements import ATTESTATIONS, FINDINGS, TRIAGE_VOTES, Counter, Finding, Kind, Statement, spans_fit
 
 
 class Outcome(StrEnum):
@@ -24,11 +24,15 @@ class Verdict(NamedTuple):
     outcome: Outcome
     certified: bool
     reason: str
+    score: float | None = None
+    """This and the rest come from `with_basis`."""
+    quote: str | None = None
+    finding: Finding | None = None
 
 
 # Whether each kind carries a filer, a passage and a confidence.
 _SHAPES = {
-    **dict.fromkeys((Kind.DA_ACK, Kind.NO_COUNTER, Kind.NO_CHALLENGE), (False, False, False)),
+    **dict.fromkeys((Kind.DA_ACK, Kind.ABSTAIN, Kind.NO_COUNTER, Kind.NO_CHALLENGE), (False, False, False)),
     **dict.fromkeys(ATTESTATIONS, (False, True, True)),
     Kind.FRAUD: (False, True, False),
     **dict.fromkeys((Kind.COUNTER, Kind.CWIT, *TRIAGE_VOTES), (True, True, False)),
@@ -58,13 +62,19 @@ class Tally:
 
     def defect(self, signer: int, statement: Statement) -> str | None:
         """VerifyCounterStruct, and its like for the other kinds."""
-        kind, _, filer, passage, confidence, set_aside = statement
+        kind, _, filer, passage, confidence, set_aside, grounds = statement
         if _SHAPES.get(kind) != (filer is not None, passage is not None, confidence is not None):
             return "has the wrong fields for its kind"
         if passage is not None and not 0 <= passage < len(self._lengths):
             return "cites a passage that is not in the snapshot"
         if set_aside and not (kind in ATTESTATIONS and spans_fit(set_aside, self._lengths)):
             return "sets aside spans that do not fit the snapshot"
+        if grounds is None and kind is Kind.ABSTAIN:
+            return "gives no cause"
+        if grounds is not None and not (
+            grounds.finding in FINDINGS.get(kind, ()) and grounds.fit(passage, self._lengths)
+        ):
+            return "has grounds that do not fit its kind or the snapshot"
         if confidence is not None:
             if not 0 <= confidence <= CERTAIN:
                 return "has a confidence outside 0 to 1"

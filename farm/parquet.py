@@ -1,6 +1,6 @@
 """Parquet files that carry a format version. They are written atomically, and read and written a piece at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -8,18 +8,19 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from committee.codec import FormatError
+from committee.codec import VERSION, FormatError
 from evidence_store.files import atomic_file
 
-VERSION = 1
 _ROWS_A_TABLE = 4096
 _ROW_GROUP_BYTES = 4 * 2**20
 _READ_BYTES = 2**18
 _VERSION_KEY = b"astral-version"
 
 
-def versioned_schema(**columns: pa.DataType) -> pa.Schema:
-    return pa.schema(columns, metadata={_VERSION_KEY: str(VERSION)})
+def versioned_schema(since_version_2: Mapping[str, pa.DataType], **columns: pa.DataType) -> pa.Schema:
+    """The later columns come last. In a file of version 1 they are read as null."""
+    later = [pa.field(name, kind, metadata={_VERSION_KEY: "2"}) for name, kind in since_version_2.items()]
+    return pa.schema([*pa.schema(columns), *later], metadata={_VERSION_KEY: str(VERSION)})
 
 
 def tables_of(rows: Iterable[tuple[Any, ...]], schema: pa.Schema) -> Iterator[pa.Table]:
@@ -57,10 +58,15 @@ def read_parquet(path: Path, schema: pa.Schema, only: Sequence[str] = ()) -> Ite
     wanted = schema.empty_table().select(columns).schema
     try:
         with open_parquet(path) as file:
-            version = (file.schema_arrow.metadata or {}).get(_VERSION_KEY, str(VERSION).encode()).decode()
-            if version != str(VERSION):
-                raise FormatError(f"{path} has format version {version}; this release reads version {VERSION}")
-            for batch in file.iter_batches(_ROWS_A_TABLE, columns=columns, use_threads=False):
-                yield pa.Table.from_batches([batch]).select(columns).cast(wanted)
+            version = (file.schema_arrow.metadata or {}).get(_VERSION_KEY, b"1").decode()
+            if version not in map(str, range(1, VERSION + 1)):
+                raise FormatError(f"{path} has format version {version}; this release reads versions up to {VERSION}")
+            absent = [field for field in wanted if field.metadata and version == "1"]
+            stored = [field.name for field in wanted if field not in absent]
+            for batch in file.iter_batches(_ROWS_A_TABLE, columns=stored, use_threads=False):
+                table = pa.Table.from_batches([batch]).select(stored)
+                for field in absent:
+                    table = table.append_column(field, pa.nulls(len(table), field.type))
+                yield table.select(columns).cast(wanted)
     except (OSError, KeyError, UnicodeDecodeError, pa.ArrowException) as error:
         raise FormatError(f"cannot read {path}: {error}") from error

@@ -37,7 +37,8 @@ class Discarded:
 
 class MergeRecord(Document):
     format: str = "astral-merge"
-    version: int = 1
+    version: int
+    """That of its bundles."""
     task: Task
     partials: tuple[Partial, ...]
     """The input that the task's branches signed, in the order of its hashes."""
@@ -159,6 +160,7 @@ def _decide(
         undecided += [] if verdict.certified else [partial]
     result = close(task, attested, undecided, partials, invariants)
     return MergeRecord(
+        version=max(bundle.version for bundle in bundles),
         task=task,
         partials=tuple(partials),
         foreign=tuple(foreign),

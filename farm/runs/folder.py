@@ -12,7 +12,7 @@ from pydantic import JsonValue, TypeAdapter
 
 from committee.bundle import Bundle
 from committee.chain import CommitQC
-from committee.codec import Cbor, Document, FormatError
+from committee.codec import VERSION, Cbor, Document, FormatError
 from committee.events import Batch
 from committee.misbehaviour import Accusation, MisbehaviourProof
 from committee.policy import Policy, Thresholds
@@ -36,7 +36,7 @@ EVIDENCE, BLOCKS, PROOFS = "evidence", "blocks", "proofs"
 
 class Manifest(Document):
     format: str = "astral-run"
-    version: int = 1
+    version: int = VERSION
     fingerprint: bytes
     """The hash of all that went in. Only a command with the same one may resume the run."""
     instance: bytes
@@ -176,7 +176,8 @@ class Run:
             raise FormatError(f"{path} is damaged: it lacks its commit, or names a seat that does not exist")
         snapshots = self.store.snapshots([decision.afs_root for _, decision in stored.decisions])
         cases = tuple(Case(*each, snapshot) for each, snapshot in zip(stored.decisions, snapshots, strict=True))
-        return counted_claims(BlockRecord(Batch(cases), stored.commit, stored.ballots), self.scope, self.policy)
+        record = BlockRecord(Batch(cases), stored.commit, stored.ballots)
+        return counted_claims(record, self.scope, self.policy, self.manifest.version)
 
     def row(self, claim_id: str) -> VerdictRow:
         # No id holds half of a surrogate pair, and Arrow refuses to look for one.
@@ -201,5 +202,5 @@ class Run:
 
     def bundle(self, row: VerdictRow) -> Bundle:
         if (counted := self.counted(row)) is None:
-            return unusable_row_bundle(self.scope, self.policy, row.id, row.reason)
+            return unusable_row_bundle(self.scope, self.policy, row.id, row.reason, self.manifest.version)
         return counted.bundle(self.scope, self.policy)

@@ -11,6 +11,7 @@ from committee.tally import Outcome
 from farm.parquet import versioned_schema
 
 SCHEMA = versioned_schema(
+    {"score": pa.float64(), "quote": pa.string(), "finding": pa.string()},
     id=pa.string(),
     outcome=pa.string(),
     certified=pa.bool_(),
@@ -43,14 +44,18 @@ class VerdictRow(NamedTuple):
     """None for an unusable row, which never reached the committee."""
     label: str | None
     """The gold label, which is the one column that an audit cannot derive again."""
+    score: float | None = None
+    quote: str | None = None
+    finding: str | None = None
 
     @classmethod
     def of(cls, counted: CountedClaim, block: int, roster: Roster, label: str | None) -> Self:
-        decision, (outcome, certified, reason) = counted.case.decision, counted.verdict
+        decision, (outcome, certified, reason, score, quote, finding) = counted.case.decision, counted.verdict
         passed, failed, unsure = ([roster.members[s].name for s in counted.tally.seats(kind)] for kind in ATTESTATIONS)
         screened = any(ballot.statements[at].set_aside for ballot, at in counted.sources)
         about = decision.afs_root.hex(), decision.claim, reason
-        return cls(counted.case.id, outcome.value, certified, *about, passed, failed, unsure, screened, block, label)
+        row = cls(counted.case.id, outcome.value, certified, *about, passed, failed, unsure, screened, block, label)
+        return row._replace(score=score, quote=quote, finding=None if finding is None else finding.value)
 
     @classmethod
     def unusable(cls, claim_id: str, reason: str) -> Self:

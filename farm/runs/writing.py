@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from committee.codec import VERSION
 from committee.roster import Roster
 from evidence_store.files import PARTIAL_SUFFIX, write_atomically
 from evidence_store.scratch import Spool
@@ -51,6 +52,8 @@ class RunWriter:
 
     def __init__(self, run: Run, roster: Roster) -> None:
         write_atomically(run.folder / ROSTER, roster.to_json().encode())
+        # What an earlier release began is finished in the present format.
+        run.manifest = run.manifest.model_copy(update={"version": VERSION})
         self.run = run
         self._parts = sorted(run.folder.glob(f"{_PARTS}/*.parquet"), key=lambda path: (len(path.name), path.name))
         self._is_resumed = bool(self._parts)

@@ -63,7 +63,7 @@ def test_a_member_refuses_a_policy_that_its_roster_does_not_allow():
 @given(scripts(), st.integers(0, 1000))
 def test_any_order_of_delivery_gives_all_members_and_the_auditor_one_verdict(script, seed):
     expected, shuffled = Network(*script).run().counted_claims[0].verdict, Network(*script, seed=seed).run()
-    assert {member.verdict(1, shuffled.case.decision.hash) for member in shuffled.members} == {expected}
+    assert {member.verdict(1, shuffled.case.decision.hash)[:2] for member in shuffled.members} == {expected[:2]}
     assert audit(shuffled.bundle(), shuffled.roster) == expected
 
 

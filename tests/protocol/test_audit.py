@@ -19,7 +19,7 @@ def cases(network):
     return [first, *(Case.of(f"{at}", "A neighbour's secret.", EVIDENCE, network.policy.hash) for at in range(4))]
 
 
-STABLE = Network("pass! pass pass fail@1", cases=cases).run()
+STABLE = Network("pass! supported supported:0.95 contradicted@1", cases=cases).run()
 REJECTED = Network("fail fail fail pass", cases=cases).run()
 
 
@@ -74,7 +74,7 @@ PASS_AT = next(at for at, said in enumerate(document()["proof"]["statements"]) i
 @pytest.mark.parametrize(
     ("path", "value", "check"),
     [
-        (("version",), 2, "format"),
+        (("version",), 3, "format"),
         (("proof", "evidence", "passages", 0, "note"), "unsigned text", "format"),
         (("proof", "decision", "claim"), "\ud800", "format"),
         (("roster",), "00" * 32, "roster"),
@@ -170,7 +170,7 @@ def test_a_repeated_key_fails_the_format_check():
 
 def test_an_unusable_row_is_consistent_but_can_never_be_certified():
     bundle = unusable_row_bundle(STABLE.scope, STABLE.policy, "3", "line 4: not JSON")
-    assert audit(bundle, STABLE.roster) == ("invalid", False, "line 4: not JSON")
+    assert audit(bundle, STABLE.roster)[:3] == ("invalid", False, "line 4: not JSON")
     assert failed_check(bundle.model_copy(update={"certified": True}).to_json()) == "outcome"
 
 

@@ -97,7 +97,8 @@ def outcome_of(bundle, roster):
 
     by, family = defaultdict(set), {seat["public_key"]: seat["family"].strip().casefold() for seat in members}
     for said in proof["statements"]:
-        leaf = dumps([said["kind"], subject, *values(said, "filer passage confidence set_aside")])
+        fields = "filer passage confidence set_aside" + " grounds" * ("grounds" in said)
+        leaf = dumps([said["kind"], subject, *values(said, fields)])
         top = climb(leaf, said["inclusion"]["index"], said["ballot_size"], said["inclusion"]["path"])
         verify(said["signer"], said["signature"], blocks[0], said["ballot_size"], top)
         by[said["kind"] if said["filer"] is None else (said["kind"], said["filer"], said["passage"])].add(
@@ -131,6 +132,8 @@ def outcome_of(bundle, roster):
         "pass pass fail fail",
         "pass pass pass:0.6 pass:0.6",
         "pass pass silent silent",
+        "supported supported supported contradicted@1",
+        "unsaid unsaid language characters",
     ],
 )
 def test_it_reaches_the_products_outcomes(script):

@@ -17,7 +17,7 @@ from committee.policy import Policy, millionths
 from committee.record import Recorder, counted_claims
 from committee.roster import Roster, Seat
 from committee.signing import Scope, Signer
-from committee.statements import Ballot, Span, Statement
+from committee.statements import Ballot, Finding, Grounds, Span, Statement
 from evidence_store.decision import Case
 from evidence_store.hashing import hash_bytes
 from evidence_store.snapshot import Page, Passage, Snapshot, ToolCall
@@ -55,20 +55,27 @@ def opinion_of(word):
     """A word is `silent`, or a label with an optional confidence and passage: `pass`, `pass:0.7`, `fail@1`.
 
     A closing `!` sets aside the first passage's "shop", and `!!` something past its end.
+    `supported`, `contradicted`, `unsaid` and `mismatch` are votes with grounds; `language` and `characters` abstain.
     """
-    if word == "silent":
-        return None
+    if word in ("silent", "language", "characters"):
+        return None if word == "silent" else Finding(word)
     spans = {0: (), 1: (Span(0, 11, 15),), 2: (Span(0, 11, 99),)}[word.count("!")]
     word = word.rstrip("!")
     word, _, passage = word.partition("@")
     label, _, confidence = word.partition(":")
-    return Opinion(label in ("pass", "sustain"), millionths(float(confidence or 0.9)), int(passage or 0), spans)
+    cited, grounds = int(passage or 0), None
+    if label in ("supported", "contradicted", "unsaid", "mismatch"):
+        grounds = Grounds(Finding(label.replace("unsaid", "silent")), Span(cited, 3, 11), (Span(cited, 0, 15),))
+    yes = label in ("pass", "sustain", "supported", "mismatch")
+    return Opinion(yes, millionths(float(confidence or 0.9)), cited, spans, grounds)
 
 
 @st.composite
 def scripts(draw):
     n = draw(st.integers(1, 8))
-    votes = st.sampled_from(["pass", "pass", "pass", "pass:0.6", "fail", "fail@1", "silent"])
+    votes = st.sampled_from(
+        ["pass", "pass", "pass", "pass:0.6", "fail", "fail@1", "silent", "unsaid", "contradicted@1"]
+    )
     triage = st.sampled_from(["dismiss", "dismiss", "dismiss", "sustain", "silent"])
     words = [" ".join(draw(st.lists(each, min_size=n, max_size=n))) for each in (votes, triage)]
     return *words, draw(st.sampled_from([DEFAULT, PAPER]))

@@ -1,0 +1,61 @@
+"""A verdict's score, quote and finding. They follow from the signed votes, so an audit derives them again."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from committee.policy import CERTAIN, Thresholds
+from committee.statements import ATTESTATIONS, FINDINGS, Finding, Kind, Statement
+from committee.tally import Outcome, Verdict
+from evidence_store.snapshot import Snapshot
+
+_OF_A_REJECTION = {
+    Finding.CONTRADICTED: "the evidence contradicts it",
+    Finding.SILENT: "the evidence is silent on it",
+}
+_OF_NO_CERTIFICATE = {
+    Finding.MISMATCH: "found another number, sign, unit or comparison in the evidence",
+    Finding.LANGUAGE: "cannot read its language",
+    Finding.CHARACTERS: "cannot read some of its signs or letters",
+}
+
+
+def score_of(vote: Statement) -> int:
+    """The member's probability that the claim is supported, in millionths."""
+    confidence = vote.confidence or 0
+    return CERTAIN - confidence if vote.kind is Kind.FAIL else confidence
+
+
+def with_basis(
+    verdict: Verdict, statements: Iterable[tuple[int, Statement]], thresholds: Thresholds, snapshot: Snapshot
+) -> Verdict:
+    """`statements` are those that were counted, each with its signer's seat."""
+    if verdict.outcome in (Outcome.INVALID, Outcome.FRAUD):
+        return verdict
+    said = [(seat, statement) for seat, statement in statements if statement.kind in FINDINGS]
+    found = Counter(finding for _, finding in {(seat, it.grounds.finding) for seat, it in said if it.grounds})
+    finding, notes = None, []
+    if verdict.outcome is Outcome.STABLE:
+        finding = Finding.SUPPORTED
+    elif verdict.certified:
+        # More than f, so that an honest member is among them.
+        finding = next((each for each in _OF_A_REJECTION if found[each] > thresholds.f), None)
+        notes = [_OF_A_REJECTION[finding]] if finding else []
+    else:
+        notes = [f"{found[each]} {note}" for each, note in _OF_NO_CERTIFICATE.items() if found[each]]
+    verdict = verdict._replace(reason="; ".join([verdict.reason, *notes]), finding=finding)
+    if (vote := _deciding_vote(said, thresholds.k)) is None:
+        return verdict
+    span = vote.grounds.quote if vote.grounds else None
+    quote = None if span is None else snapshot.passages[span.passage].titled[span.start : span.end]
+    return verdict._replace(score=score_of(vote) / CERTAIN, quote=quote)
+
+
+def _deciding_vote(said: Iterable[tuple[int, Statement]], k: int) -> Statement | None:
+    """The k-th highest. A member that signed two votes counts once, with the lower."""
+    by_seat: dict[int, Statement] = {}
+    for seat, vote in said:
+        other = by_seat.get(seat)
+        if vote.kind in ATTESTATIONS and (other is None or (score_of(vote), vote.leaf) < (score_of(other), other.leaf)):
+            by_seat[seat] = vote
+    ranked = sorted(by_seat, key=lambda seat: (-score_of(by_seat[seat]), seat))
+    return by_seat[ranked[k - 1]] if len(ranked) >= k else None
