@@ -55,6 +55,9 @@ class Result:
     certified: bool
     reason: str
     snapshot: str | None
+    score: float | None
+    quote: str | None
+    finding: str | None
     _run: "Run" = field(repr=False, compare=False)
     _row: "VerdictRow" = field(repr=False, compare=False)
 
@@ -92,7 +95,10 @@ class Committee:
                 given_claims(map(_fields_of, _listed("claims", claims)), pins), place, rows.extend
             )
             run.store.index_all()
-        return [Result(row.id, Outcome(row.outcome), row.certified, row.reason, row.snapshot, run, row) for row in rows]
+        return [
+            Result(r.id, Outcome(r.outcome), r.certified, r.reason, r.snapshot, r.score, r.quote, r.finding, run, r)
+            for r in rows
+        ]
 
     def merge(
         self,

@@ -4,17 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from committee.events import Question
-from evidence_store.decision import Case
-from evidence_store.snapshot import Passage, Snapshot
 from farm.cluster.pool import ActorPool
 from farm.config.policies import load_policy
-from farm.engines.base import DeviceBudget, Judgment, ModelSpec
+from farm.engines.base import DeviceBudget, Embedding, Judgment, ModelSpec
 from farm.engines.jobs import Job, Judgments
 from farm.engines.registry import REFERENCE, load_engine
 from farm.errors import RunError
+from farm.judging.asking import askings
 from farm.judging.models import LocalModel
-from farm.judging.prompting import Prompter
 from farm.progress import Reporter
 
 # Where a model is torn, rounding alone moves a probability by a few hundredths in 16 bits, and by up to 0.2 in 8.
@@ -38,7 +35,7 @@ _CLAIMS = (
 class Comparison:
     spec: ModelSpec
     gap: float
-    """The largest difference in any label's probability."""
+    """The largest difference in any label's probability, or distance between two embeddings."""
 
     @property
     def agrees(self) -> bool:
@@ -62,9 +59,13 @@ def compare_with_reference(
 
 
 def _jobs(model: LocalModel) -> list[Job]:
-    prompter = Prompter(model, load_policy("default").inference)
-    snapshot = Snapshot(tuple(map(Passage, _FERRY)))
-    return [job for claim in _CLAIMS for job in prompter.ask(Question(Case.of("", claim, snapshot, b""))).jobs]
+    if model.spec.kind == "embedding":
+        return [Job(model.spec, model.tokenizer.truncated(text, model.spec.context), Embedding()) for text in _CLAIMS]
+    asking, _ = askings(model, load_policy("default").inference)
+    prompts = (asking.prompt("\n".join(_FERRY), claim) for claim in _CLAIMS)
+    return [
+        Job(model.spec, prompt, asking.readout) for prompt in prompts if len(prompt.token_ids) <= asking.most_tokens
+    ]
 
 
 def _largest_gap(spec: ModelSpec, jobs: Sequence[Job], placed: Judgments, cores: int) -> float:
@@ -76,7 +77,8 @@ def _largest_gap(spec: ModelSpec, jobs: Sequence[Job], placed: Judgments, cores:
         if isinstance(answer := placed[job.key], str):
             raise RunError(f"{spec.model} failed on a test prompt: {answer}")
         [expected] = reference.run([job.prompt], job.readout)
-        gaps += (abs(a - b) for a, b in zip(_shares(answer.judgment), _shares(expected), strict=True))
+        pair = (each.logprobs if spec.kind == "embedding" else _shares(each) for each in (answer.judgment, expected))
+        gaps += [math.dist(*pair)] if spec.kind == "embedding" else (abs(a - b) for a, b in zip(*pair, strict=True))
     return math.inf if any(map(math.isnan, gaps)) else max(gaps)
 
 

@@ -12,6 +12,8 @@ from farm.errors import RunError
 
 class Usage(NamedTuple):
     seconds: float
+    """Of the processor's time, which other work on the machine hardly changes."""
+    elapsed: float
     peak_bytes: int
 
 
@@ -20,13 +22,13 @@ def measure_command(*arguments: str | Path) -> Usage:
     done = subprocess.run([sys.executable, "-m", __name__, *arguments], capture_output=True, check=False)
     if done.returncode:
         raise RunError(f"astral {arguments[0]} failed: {done.stderr.decode(errors='replace')[-500:]}")
-    seconds, peak = done.stdout.split()
-    return Usage(float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024))
+    seconds, elapsed, peak = done.stdout.split()
+    return Usage(float(seconds), float(elapsed), int(peak) * (1 if sys.platform == "darwin" else 1024))
 
 
 if __name__ == "__main__":
     started = time.perf_counter()
     with subprocess.Popen([sys.executable, "-m", "farm", *sys.argv[1:]], stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
-    print(time.perf_counter() - started, usage.ru_maxrss)
+    print(usage.ru_utime + usage.ru_stime, time.perf_counter() - started, usage.ru_maxrss)
     sys.exit(status != 0)

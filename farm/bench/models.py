@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from statistics import fmean
 
 from committee.events import Question
@@ -13,17 +14,21 @@ from farm.claims.rows import Content, Row, case_of
 from farm.cluster.connection import Cluster
 from farm.cluster.placement import plan
 from farm.config.committees import AssessorConfig, CommitteeConfig
-from farm.config.policies import PolicyFile, load_policy
+from farm.config.policies import load_policy
 from farm.coordinator.verifier import open_verifier
 from farm.engines.base import DeviceBudget, Judgment
 from farm.engines.jobs import Job, TimedJudgment
 from farm.engines.registry import REFERENCE
-from farm.judging.base import PromptSet
+from farm.judging.asking import askings
+from farm.judging.grounding import GroundedReader
+from farm.judging.languages import ANY
 from farm.judging.models import LocalModel, resolve_model
 from farm.judging.prompting import Prompter
+from farm.judging.segments import segments_of
 from farm.progress import Reporter
 
 _RATE, _VLLM = "claims a second", "vllm"
+_WINDOW_CHARACTERS = 2600
 _WARM_UP = Row("warm-up", "", Content("The kettle is hot.", Snapshot((Passage("The kettle has just boiled."),))))
 
 
@@ -35,20 +40,22 @@ class ModelBench:
     ) -> None:
         self._assessor, self._committee, self._claims, self._reporter = assessor, committee, claims, reporter
         self._default = load_policy("default")
+        self._cases = [case for row in claims.rows if (case := case_of(row, b""))]
         with cold_home() as home:
             self._devices = Cluster(home).devices[:1]
         self._model = self._resolved(assessor.engine)
 
     @property
     def generates(self) -> bool:
-        return self._model.spec.kind != "nli"
+        return self._model.spec.kind != "nli" and self._model.card is None
 
     @property
     def suits_vllm(self) -> bool:
-        return self._model.spec.kind == "chat" and _VLLM in self._devices[0].engines
+        return self._model.spec.kind == "chat" and self._model.card is None and _VLLM in self._devices[0].engines
 
     def against_generation(self) -> Iterator[Ratio]:
-        jobs = _jobs(self._prompt_sets(self._model, load_policy("paper")))
+        prompter = Prompter(self._model, load_policy("paper").inference)
+        jobs = [job for case in self._cases for job in prompter.ask(Question(case)).jobs]
         replies, seconds = alone(on_transformers, self._model.spec, self._budget(self._model), jobs)
         note = f"its replies average {fmean(len(reply.reply_ids) for reply in replies):.0f} tokens"
         ours, _ = self._farm_seconds(self._assessor, screens=True)
@@ -56,16 +63,16 @@ class ModelBench:
 
     def against_transformers(self) -> Iterator[Ratio]:
         model = self._resolved(REFERENCE)
-        prompt_sets, budget = self._prompt_sets(model, self._default), self._budget(model)
-        expected, theirs = alone(on_transformers, model.spec, budget, _jobs(prompt_sets))
-        found, ours = alone(on_engine, model.spec, budget, _jobs(prompt_sets))
-        labels = zip(*(self._labels(model, prompt_sets, judgments) for judgments in (expected, found)), strict=True)
-        note = f"{sum(one == other for one, other in labels)} of {len(prompt_sets)} labels kept"
+        jobs, budget = self._attestations(model), self._budget(model)
+        expected, theirs = alone(on_transformers, model.spec, budget, jobs)
+        found, ours = alone(on_engine, model.spec, budget, jobs)
+        labels = zip(*(self._labels(model, jobs, judgments) for judgments in (expected, found)), strict=True)
+        note = f"{sum(one == other for one, other in labels)} of {len(jobs)} labels kept"
         yield self._rates(f"torch engine, {model.spec.precision}", "plain transformers", ours, theirs, note)
 
     def against_vllm(self) -> Iterator[Ratio]:
         on_torch, on_vllm = self._resolved(REFERENCE), self._resolved(_VLLM)
-        jobs = _jobs(self._prompt_sets(on_vllm, self._default))
+        jobs = self._attestations(on_vllm)
         _, bare = alone(on_engine, on_vllm.spec, self._budget(on_vllm), jobs)
         _, ours = alone(on_engine, on_torch.spec, self._budget(on_torch), jobs)
         yield self._rates(f"torch engine, {on_torch.spec.precision}", f"vLLM, {on_vllm.spec.precision}", ours, bare)
@@ -87,21 +94,23 @@ class ModelBench:
     def _budget(self, model: LocalModel) -> DeviceBudget:
         return plan([model.footprint], self._devices)[0].slots[0].budget
 
-    def _prompt_sets(self, model: LocalModel, policy: PolicyFile) -> list[PromptSet]:
-        prompter, committed = Prompter(model, policy.inference), policy.committed()
-        return [prompter.ask(Question(case)) for row in self._claims.rows if (case := case_of(row, committed.hash))]
+    def _attestations(self, model: LocalModel) -> list[Job]:
+        """The prompts that the `default` policy puts first. Of long evidence, they have only the start."""
+        reader = GroundedReader(model, self._default.inference, [ANY])
+        jobs: list[Job] = []
+        for case in self._cases:
+            segments = segments_of(case.snapshot, ())
+            ends = accumulate(len(segment.text) for segment in segments)
+            window = tuple(segment for segment, end in zip(segments, ends, strict=True) if end <= _WINDOW_CHARACTERS)
+            jobs += reader.ask(Question(case), [window] if window else []).jobs
+        return jobs
 
-    def _labels(
-        self, model: LocalModel, prompt_sets: Sequence[PromptSet], judgments: Sequence[Judgment]
-    ) -> list[bool | None]:
-        prompter = Prompter(model, self._default.inference)
-        answers, labels = (TimedJudgment(judgment, 0) for judgment in judgments), list[bool | None]()
-        for prompt_set in prompt_sets:
-            assessment = prompter.conclude(prompt_set, [next(answers) for _ in prompt_set.jobs])
-            if (calibration := self._assessor.calibration) is not None:
-                assessment = assessment.calibrated(prompt_set.question, calibration)
-            labels.append(None if assessment.opinion is None else assessment.opinion.yes)
-        return labels
+    def _labels(self, model: LocalModel, jobs: Sequence[Job], judgments: Sequence[Judgment]) -> list[bool]:
+        """Whether each prompt's answer is for the claim: by the member's calibration, if it has one."""
+        asking, _ = askings(model, self._default.inference)
+        scores = (asking.read(job, TimedJudgment(each, 0))[0] for job, each in zip(jobs, judgments, strict=True))
+        place = float if self._assessor.calibration is None else self._assessor.calibration.support
+        return [place(score.probability or 0) > 0.5 for score in scores]
 
     def _farm_seconds(self, assessor: AssessorConfig, *, screens: bool) -> tuple[float, float]:
         """All of `astral verify` after its start, and the part of that which the assessor's engine took."""
@@ -112,7 +121,3 @@ class ModelBench:
             verifier.verify(replace(self._claims, rows=(_WARM_UP,)), home / "warm")
             run, seconds = timed(lambda: verifier.verify(self._claims, home / "run"))
             return seconds, sum(window.seconds for row in run.judgments() for window in row.windows)
-
-
-def _jobs(prompt_sets: Sequence[PromptSet]) -> list[Job]:
-    return [job for prompt_set in prompt_sets for job in prompt_set.jobs]

@@ -24,13 +24,19 @@ def on_transformers(spec: ModelSpec, budget: DeviceBudget, jobs: Sequence[Job]) 
     """Plain transformers, one prompt at a time: a forward pass for labels, and `generate` for a reply."""
     import torch
 
-    from farm.engines.profile import AUTO_CLASSES
+    from farm.engines.adapter_head import replace_head
+    from farm.engines.profile import AUTO_CLASSES, read_config
     from farm.engines.torch_engine import dtype_of
 
     torch.set_num_threads(budget.threads)
     dtype = torch.float32 if budget.device == "cpu" else dtype_of(spec)
     folder = fetch(spec.model, spec.revision, weights=True)
-    model = AUTO_CLASSES[spec.kind].from_pretrained(folder, dtype=dtype, use_safetensors=True, trust_remote_code=False)
+    options = {"dtype": dtype, "use_safetensors": True, "trust_remote_code": False}
+    # An adapter is part of the member, so its layers are cut here too, and are not counted as the engine's gain.
+    config = read_config(folder, spec.adapter.layers if spec.adapter else None)
+    model = AUTO_CLASSES[spec.kind].from_pretrained(folder, config=config, **options)
+    if spec.adapter is not None:
+        replace_head(model, spec.kind, spec.adapter)
     model.to(budget.device)
 
     @torch.inference_mode()

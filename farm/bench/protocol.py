@@ -54,5 +54,5 @@ def start_up(claims: Claims) -> Iterator[Ratio]:
             "audit BUNDLE": ["audit", bundle, "--roster", home / "run" / ROSTER],
         }
         for name, arguments in commands.items():
-            seconds = median(measure_command(*arguments).seconds for _ in range(_STARTS))
+            seconds = median(measure_command(*arguments).elapsed for _ in range(_STARTS))
             yield Ratio(f"astral {name}", "Python's own start", seconds, bare, "seconds")

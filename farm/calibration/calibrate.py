@@ -7,6 +7,7 @@ from random import Random
 from committee.policy import Rules, Thresholds
 from farm.calibration.diagnostics import flags
 from farm.calibration.fitting import FEWEST_OF_A_CLASS, Fit, fit, gather_known, has_both_classes
+from farm.calibration.quorum import Outcomes, fit_quorum
 from farm.calibration.risk import CONFIDENCE, Trial, fewest_unsupported, moved_to, walk
 from farm.errors import InputError, RunError
 from farm.judging.assessors import Assessors
@@ -25,6 +26,8 @@ class Calibrated:
     flags: list[str]
     trial: Trial | None
     """The chosen point on the held-out claims, if there was a target."""
+    outcomes: Outcomes | None = None
+    """If there was none: what the chosen points give on the claims that they were fitted on."""
 
 
 def divide(table: LabelledAssessments, target: float | None, seed: int) -> Halves:
@@ -59,11 +62,12 @@ def calibrate(
     seats = range(len(entries))
     gather_known(assessors, table, seats)
     fitted_on = f"{len(halves.fitting):,} claims of {name}"
-    fits = {seat: fit(table, seat, halves.fitting, fitted_on, assessors.seats[seat].fingerprint) for seat in seats}
+    fits = {seat: fit(table, seat, halves.fitting, fitted_on, assessors) for seat in seats}
     warnings = list(flags(table, entries, fits))
-    if target is None:
-        return Calibrated(fits, warnings, None)
     thresholds = Thresholds([entry.family for entry in entries], rules)
+    if target is None:
+        chosen, outcomes = fit_quorum(table, halves.fitting, {s: f.calibration for s, f in fits.items()}, thresholds)
+        return Calibrated({s: replace(f, calibration=chosen[s]) for s, f in fits.items()}, warnings, None, outcomes)
     met, missed = walk(table, halves.held_out, {s: f.calibration for s, f in fits.items()}, thresholds, target)
     # Accepting nothing meets any target, and is no operating point.
     if met is None or not met.true_accepted:

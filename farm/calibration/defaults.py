@@ -66,9 +66,7 @@ def _from_probes(
     reporter.note(f"Calibrating {', '.join(entries[seat].name for seat in seats)} on {PROBES}.")
     table = empty_table([take_labelled(read_probes(), policy.committed().hash, None, 0)])
     gather_known(assessors, table, list(assessors.specs))
-    fits = {
-        seat: fit(table, seat, range(len(table.items)), PROBES, assessors.seats[seat].fingerprint) for seat in seats
-    }
+    fits = {seat: fit(table, seat, range(len(table.items)), PROBES, assessors) for seat in seats}
     for flag in flags(table, entries, fits):
         reporter.note(f"Warning: {flag}")
     return {seat: found.calibration for seat, found in fits.items()}

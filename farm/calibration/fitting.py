@@ -1,4 +1,4 @@
-"""Fits each assessor's calibration on claims with known table."""
+"""Fits each assessor's calibration on labelled claims."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,8 +16,12 @@ from farm.judging.labelled import Key, LabelledAssessments, gather
 
 Numbers = NDArray[np.float64]
 FEWEST_OF_A_CLASS = 5
-# The operating point, chosen on the training samples. docs/calibration.md gives the reasons.
-FAIL_BELOW, PASS_FROM, DISMISS_FROM = 0.49, 0.49, 0.68
+# The operating point of a member that is fitted alone. docs/calibration.md gives the reasons.
+FAIL_BELOW, PASS_FROM = 0.49, 0.49
+DISMISS_FROM, REFUTE_BELOW = 0.25, 0.1
+# Without grounding, triage is a second attestation, and is of use only if it is the stricter.
+DISMISS_WITHOUT_GROUNDING = 0.68
+_BASELESS_COUNTERS_SUSTAINED = 0.01
 _SIGNIFICANCE = 0.05
 _DIGITS = 4
 
@@ -30,10 +34,11 @@ class Fit:
 
 
 def gather_known(assessors: Assessors, table: LabelledAssessments, seats: Sequence[int]) -> None:
-    """Every seat's attestation of each claim, and its triage of each passage that any seat would cite."""
+    """Every seat's attestation of each claim, and its triage of the first passage and of each that any seat cites."""
     attestations = table.attestation_keys(seats)
     gather(assessors, [(table, attestations)])
     cited = {(key.item, vote.passage): None for key in attestations if (vote := table.assessments[key].opinion)}
+    cited |= {(item, 0): None for item in range(len(table.items))}
     gather(assessors, [(table, [Key(seat, item, "clean", passage) for seat in seats for item, passage in cited])])
 
 
@@ -44,30 +49,46 @@ def raw_log_odds(table: LabelledAssessments, seat: int, items: Sequence[int], *,
         assessment = table.assessments[Key(seat, item, "clean")]
         if triage and assessment.opinion is not None:
             assessment = table.assessments[Key(seat, item, "clean", assessment.opinion.passage)]
-        values.append(np.nan if assessment.probability is None else log_odds(assessment.probability))
+        values.append(np.nan if assessment.raw_support is None else log_odds(assessment.raw_support))
     return -np.array(values) if triage else np.array(values)
 
 
-def fit(table: LabelledAssessments, seat: int, items: Sequence[int], fitted_on: str, fitted_for: str | None) -> Fit:
+def fit(table: LabelledAssessments, seat: int, items: Sequence[int], fitted_on: str, assessors: Assessors) -> Fit:
     supported = table.supported[list(items)]
     attested = raw_log_odds(table, seat, items)
     auc, at_chance = _skill(attested, supported)
     slope, intercept = _logistic_fit(attested, supported)
     triage_slope, triage_intercept = _logistic_fit(raw_log_odds(table, seat, items, triage=True), supported)
-    # An assessor at chance would pass and fail claims at random. It stays unsure, and dismisses no counter.
-    fail_below, pass_from, dismiss_from = (0.0, 1.0, 1.0) if at_chance else (FAIL_BELOW, PASS_FROM, DISMISS_FROM)
-    calibration = Calibration(
+    curves = Calibration(
         fitted_on=fitted_on,
-        fitted_for=fitted_for,
+        fitted_for=assessors.seats[seat].fingerprint,
         slope=slope,
         intercept=intercept,
         triage_slope=triage_slope,
         triage_intercept=triage_intercept,
-        fail_below=fail_below,
-        pass_from=pass_from,
-        dismiss_from=dismiss_from,
+        fail_below=FAIL_BELOW,
+        pass_from=PASS_FROM,
+        dismiss_from=DISMISS_WITHOUT_GROUNDING,
     )
-    return Fit(calibration, auc, at_chance)
+    points: dict[str, float] = {}
+    if at_chance:
+        # It would pass and fail claims at random. It stays unsure, and dismisses no counter.
+        points = {"fail_below": 0.0, "pass_from": 1.0, "dismiss_from": 1.0}
+    elif assessors.inference.grounding is not None:
+        dismiss_from = _dismissal_point(table, seat, items, curves)
+        points = {"dismiss_from": dismiss_from, "refute_below": min(REFUTE_BELOW, dismiss_from)}
+    return Fit(curves.model_copy(update=points), auc, at_chance)
+
+
+def _dismissal_point(table: LabelledAssessments, seat: int, items: Sequence[int], curves: Calibration) -> float:
+    """Low enough that the member dismisses nearly every baseless counter against the true claims that it passes."""
+    found = []
+    for item in (item for item in items if table.items[item].supported):
+        support, against = (table.assessments[Key(seat, item, "clean", at)].raw_support for at in (None, 0))
+        if support is not None and against is not None and curves.fitted(support) > PASS_FROM:
+            found.append(curves.fitted_in_triage(against))
+    lowest = np.quantile(found, _BASELESS_COUNTERS_SUSTAINED, method="lower") if found else 1
+    return min(DISMISS_FROM, max(0.0, round(float(lowest) - 10**-_DIGITS, _DIGITS)))
 
 
 def has_both_classes(supported: Sequence[bool]) -> bool:

@@ -39,10 +39,13 @@ def fewest_unsupported(target: float) -> int:
 
 def moved_to(calibration: Calibration, pass_from: float) -> Calibration:
     """A stricter point makes members unsure of more claims, and fails no more of them."""
-    if calibration.pass_from == 1:
+    if calibration.is_always_unsure:
         return calibration
     points = {"fail_below": min(calibration.fail_below, pass_from), "pass_from": pass_from}
-    return calibration.model_copy(update=points | {"dismiss_from": max(calibration.dismiss_from, pass_from)})
+    if calibration.refute_below is None:
+        # Without grounding, triage is a second attestation, which must not be the looser.
+        points["dismiss_from"] = max(calibration.dismiss_from, pass_from)
+    return calibration.model_copy(update=points)
 
 
 def walk(

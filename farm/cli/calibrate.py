@@ -26,7 +26,7 @@ def calibrate(
     allow_host: options.AllowedHosts = None,
     ray_address: options.RayAddress = None,
 ) -> None:
-    """Fit each assessor on labelled claims, and write the calibrated committee."""
+    """Fit the assessors and their quorum on labelled claims, and write the calibrated committee."""
     from evidence_store.files import write_atomically
     from farm.calibration import calibrate as calibration
     from farm.calibration.defaults import PROBES, empty_table, read_probes
@@ -62,13 +62,22 @@ def calibrate(
     console = results if out else log
     rows = [
         [assessors[seat].name, "" if fit.auc is None else f"{fit.auc:.3f}"]
-        + [f"{value:.3f}" for value in (fit.calibration.slope, fit.calibration.intercept, fit.calibration.pass_from)]
+        + [f"{value:.3f}" for value in (fit.calibration.slope, fit.calibration.intercept)]
+        + [f"{value:.2f}" for value in (fit.calibration.fail_below, fit.calibration.pass_from)]
         for seat, fit in found.fits.items()
     ]
-    headers = ["assessor", "AUC", "slope", "intercept", "pass from"]
+    headers = ["assessor", "AUC", "slope", "intercept", "fail below", "pass from"]
     print_table(console, f"Fitted on {found.fits[0].calibration.fitted_on}", headers, rows)
     for flag in found.flags:
         say(console, f"Warning: {flag}", "yellow")
+    if (it := found.outcomes) is not None:
+        say(
+            console,
+            f"On these claims, with both classes weighing the same, the committee certifies {it.certified:.0%}, and "
+            f"{it.wrong:.1%} of those are wrong. It accepts {it.true_accept:.0%} of the supported claims. With as many "
+            f"liars as it tolerates, it accepts {it.true_accept_attacked:.0%} of them, and "
+            f"{it.false_accept_attacked:.1%} of the others. Expect somewhat less of new claims.",
+        )
     if (trial := found.trial) is not None:
         say(
             console,

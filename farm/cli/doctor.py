@@ -27,6 +27,7 @@ def doctor(
     from farm.engines.registry import Source
     from farm.home import astral_home
     from farm.judging.models import resolve_model
+    from farm.judging.retrieval import retrieving_model
     from farm.judging.screen import screening_model
     from farm.judging.seating import choose_committee
 
@@ -43,8 +44,10 @@ def doctor(
         models = [
             resolve_model(seat, chosen.folder, devices) for seat in chosen.assessors if seat.source is Source.LOCAL
         ]
-        if models and (screen := load_policy("default").inference.screen) is not None:
-            models.append(screening_model(screen.model, screen.revision, devices))
+        inference = load_policy("default").inference
+        if models and inference.screen is not None and inference.grounding is not None:
+            models.append(screening_model(inference.screen.model, inference.screen.revision, devices))
+            models.append(retrieving_model(inference.grounding, devices))
         footprints = list(dict.fromkeys(model.footprint for model in models))
         rows = []
         for number, turn in enumerate(plan(footprints, devices), 1):

@@ -13,7 +13,7 @@ RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 FormatName = Annotated[Format | None, Option("--format", help="The file's format. Its columns tell by default.")]
 CommitteeName = Annotated[
     str | None,
-    Option(metavar="NAME|TOML", help="paper, small or a file. By default paper on a large GPU, else small."),
+    Option(metavar="NAME|TOML", help="paper, small, light or a file. By default paper on a large GPU, else small."),
 ]
 PolicyName = Annotated[str, Option(metavar="NAME|TOML", help="default, paper or a file.")]
 Limit = Annotated[int | None, Option(min=1, metavar="N", help="Take a seeded random sample of N claims.")]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from rich.console import Console
 
 from committee.record import CountedClaim
-from committee.statements import Kind
+from committee.statements import Kind, Statement
 from committee.tally import Outcome
 from farm.cli.terminal import describe_roster, drop_stdout, outcome_text, plain, say, table
 from farm.judging.assessment import ENGINE_FAILED
@@ -125,6 +125,10 @@ def print_claim(console: Console, run: Run, claim_id: str) -> None:
     if (counted := run.counted(row)) is None:
         return
     names = [member.name for member in run.roster.members]
+    if row.score is not None:
+        say(console, f"Score: {row.score:.3f}")
+    if row.quote is not None:
+        say(console, f"Quote: {row.quote}")
     say(console, f"Certificates: {', '.join(counted.certificates)}")
     say(console, f"Snapshot: {row.snapshot}")
     passages = [
@@ -146,7 +150,7 @@ def print_claim(console: Console, run: Run, claim_id: str) -> None:
         (["pinned page", "fetched", "etag", "last modified"], pages),
         (["fraud alleged by", "in", "replay"], accusations),
         (["set aside", "from", "by"], set_aside_rows(counted.case.snapshot, set_aside)),
-        (["member", "vote", "confidence", "cites"], _votes(run, counted, names) if is_judged else []),
+        (["member", "vote", "confidence", "cites", "found"], _votes(run, counted, names) if is_judged else []),
         (["counter by", "cites", "sustained by", "dismissed by", "state"], counter_rows(counted.tally, names)),
     )
     for headers, rows in sections:
@@ -158,8 +162,14 @@ def _votes(run: Run, counted: CountedClaim, names: Sequence[str]) -> list[list[s
     silences = {row.assessor: row.silence for row in run.judgments(_SILENCE & (pc.field("id") == counted.case.id))}
     votes = counted.attestations
     return [
-        vote_row(name, vote.kind, vote.confidence or 0, vote.passage or 0)
+        [*vote_row(name, vote.kind, vote.confidence or 0, vote.passage or 0), _found(counted, vote)]
         if (vote := votes.get(seat))
-        else [name, f"none: {silences.get(name, 'no answer')}", "", ""]
+        else [name, f"none: {silences.get(name, 'no answer')}", "", "", ""]
         for seat, name in enumerate(names)
     ]
+
+
+def _found(counted: CountedClaim, vote: Statement) -> str:
+    if vote.grounds is None or (quote := vote.grounds.quote) is None:
+        return vote.grounds.finding if vote.grounds else ""
+    return f"{vote.grounds.finding}: {counted.case.snapshot.passages[quote.passage].titled[quote.start : quote.end]}"

@@ -25,9 +25,12 @@ UNKNOWN_FAMILY = "unknown"
 _LONGEST_CONTEXT = 2**30
 # By the source of a seat's judgments: the keys that it needs, and the others that it takes.
 _KEYS = {
-    Source.LOCAL: (("model",), ("revision", "precision", "context", "calibration")),
+    Source.LOCAL: (
+        ("model",),
+        ("revision", "adapter", "adapter_hash", "precision", "context", "languages", "calibration"),
+    ),
     Source.RECORDING: (("path",), ("recorded_as", "calibration")),
-    Source.ENDPOINT: (("url", "model"), ("revision", "context", "api_key_env", "calibration")),
+    Source.ENDPOINT: (("url", "model"), ("revision", "context", "languages", "api_key_env", "calibration")),
     Source.SERVER: (("url", "public_key"), ("model", "revision", "token_env", "check_key")),
 }
 _COMMON_KEYS = {"name", "family", "operator", "engine", "licence", "non_commercial"}
@@ -44,6 +47,11 @@ class AssessorConfig(Section):
     engine: Annotated[str, Field(json_schema_extra={"enum": [AUTO, *ENGINES]})] = AUTO
     model: FileName | None = None
     revision: FileName | None = None
+    adapter: FileName | None = None
+    adapter_hash: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
+    languages: Annotated[list[Annotated[str, Field(pattern=r"^([a-z]{2,3}|\*)$")]], Field(min_length=1)] = Field(
+        default=["en"]
+    )
     precision: Precision | None = None
     context: Annotated[int, Field(ge=64, le=_LONGEST_CONTEXT)] | None = None
     licence: str | None = None

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from committee.codec import describe
+from committee.codec import UNLESS_NONE, describe
 from committee.policy import Policy, Rules
 from farm.config.files import FileName, Section, locate, read_config
 from farm.engines.base import ModelKind
@@ -37,25 +37,23 @@ class Questions(Section):
     attest: PromptTemplate
     triage: PromptTemplate
 
-    @model_validator(mode="after")
-    def _templates_use_their_fields(self) -> Self:
-        # An excerpt always has the cited passage in it, so the question need not point at it.
-        pointer = [] if self.triage.excerpt and not self.triage.numbered else ["passage"]
+    def check_templates(self, *, triages_one_passage: bool) -> None:
+        # Where the cited passage is all that is shown, or is always in the excerpt, the question need not point at it.
+        is_shown = triages_one_passage or (self.triage.excerpt and not self.triage.numbered)
         for name, prompt, fields in (
             ("attest", self.attest, ["claim", "evidence"]),
-            ("triage", self.triage, ["claim", "evidence", *pointer]),
+            ("triage", self.triage, ["claim", "evidence", *([] if is_shown else ["passage"])]),
         ):
             template = Template(prompt.template)
             if not template.is_valid() or sorted(template.get_identifiers()) != fields:
                 wanted = ", ".join(f"${field}" for field in fields)
                 raise ValueError(f"the {name} template must use {wanted} and no other $")
-        return self
 
 
 class Entailment(Section):
     """How NLI models are read. Without it: whole windows, and the plain probabilities of their classes."""
 
-    excerpt: _Characters
+    excerpt: _Characters | None = None
     neutral_weight: Annotated[float, Field(ge=0, le=1)]
 
 
@@ -64,6 +62,17 @@ class Screening(Section):
     revision: FileName
     head: FileName
     head_hash: str
+
+
+class Grounding(Section):
+    """Members read the evidence for support and for contradiction, and sign what they found and where."""
+
+    retriever: FileName
+    revision: FileName
+    whole: _Characters
+    """Evidence of up to so many characters is read whole. Of longer evidence, the retriever picks two windows."""
+    supporting: Annotated[int, Field(ge=500, le=2**30)]
+    opposing: Annotated[int, Field(ge=500, le=2**30)]
 
 
 class Inference(Questions):
@@ -75,6 +84,15 @@ class Inference(Questions):
     screen: Screening | None = None
     seq2seq: Questions | None = None
     nli: Entailment | None = None
+    grounding: Annotated[Grounding | None, UNLESS_NONE] = None
+
+    @model_validator(mode="after")
+    def _settings_go_together(self) -> Self:
+        for questions in (self, self.questions_for("seq2seq")):
+            questions.check_templates(triages_one_passage=self.grounding is not None)
+        if self.grounding is not None and (self.readout, self.windows) != ("probabilities", "max"):
+            raise ValueError('`grounding` needs readout = "probabilities" and windows = "max"')
+        return self
 
     def questions_for(self, kind: ModelKind) -> Questions:
         return (kind == "seq2seq" and self.seq2seq) or self
@@ -82,10 +100,11 @@ class Inference(Questions):
     def asking(self, kind: ModelKind) -> object:
         """All that shapes one prompt's raw probability for this kind of model. A calibration holds for this alone."""
         if kind == "nli":
-            return self.nli and self.nli.model_dump()
-        questions = self.questions_for(kind)
-        system = self.system if kind == "chat" else None
-        return self.readout, system, questions.attest.model_dump(), questions.triage.model_dump()
+            wording: object = self.nli and self.nli.model_dump()
+        else:
+            questions, system = self.questions_for(kind), self.system if kind == "chat" else None
+            wording = self.readout, system, questions.attest.model_dump(), questions.triage.model_dump()
+        return wording if self.grounding is None else ("grounding", wording)
 
 
 class PolicyFile(Section):

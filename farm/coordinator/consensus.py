@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from nacl.signing import SigningKey
 
-from committee.events import Batch, Opinion, Retire, Tick
+from committee.events import Answer, Batch, Retire, Tick
 from committee.member import Member
 from committee.misbehaviour import Accusation
 from committee.policy import Policy
@@ -35,7 +35,7 @@ class Consensus:
         """Runs the protocol until members wait for their models, or have said all that they will."""
         return self._driver.run()
 
-    def answer(self, opinions: Sequence[Opinion | None]) -> None:
+    def answer(self, opinions: Sequence[Answer]) -> None:
         self._driver.answer(opinions)
 
     def new_proofs(self) -> list[Accusation]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Protocol
 
-from committee.events import Effect, Event, Judge, Judged, LogEntry, Opinion, Persist, Send, SetTimer, Timer
+from committee.events import Answer, Effect, Event, Judge, Judged, LogEntry, Persist, Send, SetTimer, Timer
 from committee.inclusion import PROMISE_HEIGHT
 from committee.messages import RECORDER, Relay, Status
 from committee.record import Recorder
@@ -51,7 +51,7 @@ class LocalDriver:
     def _questions(self) -> list[SeatQuestion]:
         return [SeatQuestion(seat, question) for seat, judge in self._requests for question in judge.questions]
 
-    def answer(self, opinions: Sequence[Opinion | None]) -> None:
+    def answer(self, opinions: Sequence[Answer]) -> None:
         """Hand back one opinion for each question that `run` returned."""
         remaining = iter(opinions)
         for seat, judge in self._requests:

@@ -28,6 +28,8 @@ def judge_ahead(rows: Rows, assessors: Assessors, seats: Sequence[int], policy: 
         return
     for cases in waves():
         assessors.screen([case.snapshot for case in cases])
+    for cases in waves():
+        assessors.select(list(map(Question, cases)), assessors.screen([case.snapshot for case in cases]))
     for group in assessors.load_groups():
         for cases in waves():
             assessors.assess([SeatQuestion(seat, Question(case)) for case in cases for seat in seats if seat in group])

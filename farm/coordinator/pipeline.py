@@ -35,7 +35,7 @@ def run_pipeline(
             # Before any member signs on them, so that every vote has its judgment in the run.
             answered = zip(asked, assessments, strict=True)
             writer.add_judgments(JudgmentRow.of(names[a.seat], a.question, a.variant, it) for a, it in answered)
-            consensus.answer([assessment.opinion for assessment in assessments])
+            consensus.answer([assessment.answer for assessment in assessments])
         run.write_proofs(consensus.new_proofs())
         its_rows, verdicts = iter(wave.rows), list[VerdictRow]()
         for batch, number in zip(batches, block_numbers, strict=False):

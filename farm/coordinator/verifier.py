@@ -65,7 +65,9 @@ class Verifier:
         seats = tuple(map(self._seat, entries))
         if len({seat.public_key for seat in seats}) < len(seats):
             raise InputError("a served member has the key of a local one")
-        self.roster = Roster(members=seats, policies=(self.policy.hash,))
+        self.roster = Roster(
+            version=2 if any(seat.adapter for seat in seats) else 1, members=seats, policies=(self.policy.hash,)
+        )
 
     def fingerprint(self, claims: Claims, study: str = "") -> bytes:
         """`study` is whatever else makes this run differ from another on the same claims."""
@@ -140,6 +142,7 @@ class Verifier:
             precision=spec.precision if spec else None,
             context=spec.context if spec else None,
             calibration=calibration.hash if calibration else None,
+            adapter=spec.adapter.hash if spec and spec.adapter else None,
             url=None if key else entry.url,
         )
 

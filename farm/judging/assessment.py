@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
-from committee.events import Opinion, Question
+from committee.events import Answer, Opinion, Question
 from committee.policy import CERTAIN, millionths
-from committee.statements import Span
-from farm.config.calibration import Calibration
+from committee.statements import Finding, Grounds, Span
+from farm.config.calibration import BARELY_SUPPORTED, Calibration
 
 ENGINE_FAILED = "the engine failed"
 Variant = Literal["clean", "injected", "truncated"]
@@ -21,6 +21,32 @@ class WindowScore(NamedTuple):
     seconds: float = 0.0
 
 
+class Findings(NamedTuple):
+    """What a model found for and against a claim. Which of it grounds the vote depends on the calibration."""
+
+    read: tuple[Span, ...]
+    supporting: Span
+    contradiction: float
+    """The highest raw probability that a part of the evidence contradicts the claim."""
+    contradicting: Span
+    is_contradiction: bool | None
+    """Whether a classifier finds a contradiction likelier than silence. Of other models, the calibration has to say."""
+    mismatch: Span | None = None
+    """A sentence that has another number, sign, unit or comparison than the claim."""
+
+    def contradicts(self, calibration: Calibration | None) -> bool:
+        if self.is_contradiction is not None:
+            return self.is_contradiction
+        return (self.contradiction if calibration is None else calibration.sustain(self.contradiction)) >= 0.5
+
+    def grounds(self, *, yes: bool, is_refuted: bool) -> Grounds:
+        if not yes and is_refuted:
+            return Grounds(Finding.CONTRADICTED, self.contradicting, self.read)
+        if self.mismatch is not None:
+            return Grounds(Finding.MISMATCH if yes else Finding.CONTRADICTED, self.mismatch, self.read)
+        return Grounds(Finding.SUPPORTED if yes else Finding.SILENT, self.supporting, self.read)
+
+
 @dataclass(frozen=True, slots=True)
 class Assessment:
     """A server stores these by their fields' names."""
@@ -32,6 +58,20 @@ class Assessment:
     """Why there is no opinion."""
     stand_in: bool = False
     """A triage answer that was never recorded, and follows the assessor's own vote."""
+    findings: Findings | None = None
+    support: float | None = None
+    """With `findings`: the raw probability of support in the best window, before any refutation counts."""
+    unreadable: Finding | None = None
+    """Why the member abstains."""
+
+    @property
+    def raw_support(self) -> float | None:
+        """Of an attestation that is not calibrated yet."""
+        return self.probability if self.support is None else self.support
+
+    @property
+    def answer(self) -> Answer:
+        return self.opinion or self.unreadable
 
     @classmethod
     def silent(cls, why: str, readings: tuple[WindowScore, ...] = ()) -> Self:
@@ -44,12 +84,46 @@ class Assessment:
         confidence = millionths(probability) if yes else CERTAIN - millionths(probability)
         return cls(Opinion(yes, confidence, cited), probability, readings)
 
+    @classmethod
+    def grounded(
+        cls,
+        support: float,
+        findings: Findings,
+        readings: tuple[WindowScore, ...],
+        calibration: Calibration | None = None,
+    ) -> Self:
+        """An attestation. The best window supports the claim, and any part that was read may refute it."""
+        if calibration is None:
+            probability, ceiling = support, 1 - findings.contradiction if findings.contradiction > 0.5 else 1.0
+        else:
+            probability, ceiling = calibration.support(support), calibration.ceiling(findings.contradiction)
+        probability = min(probability, ceiling, 1.0 if findings.mismatch is None else BARELY_SUPPORTED)
+        yes = probability > 0.5
+        grounds = findings.grounds(yes=yes, is_refuted=ceiling <= 0.5 or findings.contradicts(calibration))
+        confidence = millionths(probability) if yes else CERTAIN - millionths(probability)
+        opinion = Opinion(yes, confidence, grounds.quote.passage if grounds.quote else 0, (), grounds)
+        return cls(opinion, probability, readings, findings=findings, support=support)
+
+    @classmethod
+    def without_evidence(cls, question: Question, grounds: Grounds | None = None) -> Self:
+        """Nothing supports the claim; or in triage, nothing is behind the counter. No calibration changes that."""
+        return cls(Opinion(False, CERTAIN, question.passage or 0, (), grounds))
+
+    @classmethod
+    def without_room(cls, context: int) -> Self:
+        return cls.silent(f"the claim leaves no room for evidence in {context} tokens")
+
     def setting_aside(self, spans: tuple[Span, ...]) -> Self:
         return replace(self, opinion=replace(self.opinion, set_aside=spans)) if spans and self.opinion else self
 
     def calibrated(self, question: Question, calibration: Calibration) -> Self:
-        if self.opinion is None or self.probability is None:
+        if (opinion := self.opinion) is None or self.probability is None:
             return self
-        place = calibration.support if question.passage is None else calibration.sustain
-        placed = self.of(question, place(self.probability), self.opinion.passage, self.readings)
-        return replace(placed, stand_in=self.stand_in).setting_aside(self.opinion.set_aside)
+        if self.findings is not None and self.support is not None:
+            placed = self.grounded(self.support, self.findings, self.readings, calibration)
+        else:
+            place = calibration.support if question.passage is None else calibration.sustain
+            placed = self.of(question, place(self.probability), opinion.passage, self.readings)
+            if placed.opinion is not None and placed.opinion.yes == opinion.yes:
+                placed = replace(placed, opinion=replace(placed.opinion, grounds=opinion.grounds))
+        return replace(placed, stand_in=self.stand_in).setting_aside(opinion.set_aside)

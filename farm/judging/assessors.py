@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from typing import TYPE_CHECKING, NoReturn, Self
 
+from committee.events import Question
 from evidence_store.snapshot import Snapshot
 from farm.config.calibration import Calibration
 from farm.config.committees import AssessorConfig, CommitteeConfig
@@ -13,11 +14,12 @@ from farm.config.policies import Inference
 from farm.engines.registry import Source
 from farm.errors import InputError
 from farm.judging.assessment import Assessment
-from farm.judging.base import Assessor, PromptSet, Screened, SeatQuestion
+from farm.judging.base import Assessor, PromptSet, Screened, SeatQuestion, Selected
 from farm.judging.recorded import open_recording
 from farm.judging.runner import ModelRunner
 
 if TYPE_CHECKING:
+    from farm.judging.retrieval import Retriever
     from farm.judging.screen import Screen
 
 # A part is what is tokenised at once. Its characters count once for each question, since each has its own prompt.
@@ -29,7 +31,7 @@ class Assessors:
     """Any thread may use it, and they take turns."""
 
     def __init__(self, committee: CommitteeConfig, inference: Inference, runner: ModelRunner) -> None:
-        self.committee, self.runner = committee, runner
+        self.committee, self.inference, self.runner = committee, inference, runner
         self.calibrations: Mapping[int, Calibration] = {}
         entries = sorted(enumerate(committee.assessors), key=lambda entry: entry[1].source)
         opened = {seat: _open_assessor(config, committee, inference, runner) for seat, config in entries}
@@ -41,6 +43,12 @@ class Assessors:
 
             self._screen = screen.Screen(inference.screen, runner.devices)
             runner.host(self._screen.model.footprint)
+        self._retriever: Retriever | None = None
+        if self.specs and inference.grounding is not None:
+            from farm.judging import retrieval
+
+            self._retriever = retrieval.Retriever(inference.grounding, runner.devices)
+            runner.host(self._retriever.model.footprint)
         self._turn = threading.Lock()
 
     def calibrated(self, calibrations: Mapping[int, Calibration]) -> Self:
@@ -72,13 +80,25 @@ class Assessors:
                     screened |= self._screen.set_aside([snapshots[at] for at in part], self.runner.infer)
         return screened
 
+    def select(self, questions: Sequence[Question], screened: Mapping[bytes, Screened]) -> list[Selected]:
+        """The windows for each question. The members of one process share this work too."""
+        selected: list[Selected] = [()] * len(questions)
+        if self._retriever is not None:
+            with self._turn:
+                for part in _parts([each.case.snapshot for each in questions], range(len(questions))):
+                    found = self._retriever.select([questions[at] for at in part], screened, self.runner.infer)
+                    for at, windows in zip(part, found, strict=True):
+                        selected[at] = windows
+        return selected
+
     def assess(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
         snapshots = [each.question.case.snapshot for each in asked]
         screened = self.screen(list({snapshot.root: snapshot for snapshot in snapshots}.values()))
+        selected = self.select([each.question for each in asked], screened)
 
         def prepare(part: list[int]) -> _Prepared:
             return {
-                at: self.seats[seat].prepare(question, variant, screened.get(snapshots[at].root, ()))
+                at: self.seats[seat].prepare(question, variant, screened.get(snapshots[at].root, ()), selected[at])
                 for at in part
                 for seat, question, variant in [asked[at]]
             }
@@ -92,6 +112,13 @@ class Assessors:
         with self._turn:
             for prepared in _one_ahead(prepare, parts):
                 judgments = self.runner.infer(job for prompts in prepared.values() for job in prompts.jobs)
+                for at, prompts in prepared.items():
+                    prepared[at] = self.seats[asked[at].seat].follow_up(
+                        prompts, [judgments[j.key] for j in prompts.jobs]
+                    )
+                judgments |= self.runner.infer(
+                    j for its in prepared.values() for j in its.jobs if j.key not in judgments
+                )
                 for at, prompts in prepared.items():
                     seat = asked[at].seat
                     raw = self.seats[seat].conclude(prompts, [judgments[job.key] for job in prompts.jobs])

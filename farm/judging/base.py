@@ -5,21 +5,34 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from committee.events import Question
-from committee.statements import Span
+from committee.statements import Finding, Span
 from farm.config.committees import AssessorConfig
 from farm.engines.base import ModelSpec
 from farm.engines.jobs import Job, TimedJudgment
+from farm.judging import segments
 from farm.judging.assessment import Assessment, Variant
 from farm.judging.windows import Window
 
 Screened = tuple[Span, ...] | str
 """What the screen set aside in a snapshot, or why it failed."""
+Selected = tuple[segments.Window, ...] | str
+"""The windows that the retriever chose for a question, or why it failed."""
 
 
 class SeatQuestion(NamedTuple):
     seat: int
     question: Question
     variant: Variant = "clean"
+
+
+class Look(NamedTuple):
+    """One window, with the places of its two questions among the jobs. A classifier has one job for both."""
+
+    window: segments.Window
+    support: int | None
+    contradiction: int
+    is_close: bool = False
+    """It is one passage of an earlier window, read alone."""
 
 
 class PromptSet(NamedTuple):
@@ -31,10 +44,13 @@ class PromptSet(NamedTuple):
     jobs: tuple[Job, ...] = ()
     screened: Screened = ()
     has_evidence: bool = True
+    looks: tuple[Look, ...] = ()
+    """Under a policy with grounding, these take the place of `windows`."""
+    unreadable: Finding | None = None
 
 
 class Assessor(ABC):
-    """Answers a question in two steps, so that the jobs of all seats can run together between them."""
+    """Answers a question in steps, so that the jobs of all seats can run together between them."""
 
     spec: ModelSpec | None = None
     """The model that it asks, if it asks one."""
@@ -46,9 +62,13 @@ class Assessor(ABC):
     def __init__(self, config: AssessorConfig) -> None:
         self.config = config
 
-    def prepare(self, question: Question, variant: Variant, screened: Screened) -> PromptSet:
+    def prepare(self, question: Question, variant: Variant, screened: Screened, selected: Selected) -> PromptSet:
         """The jobs that the answer needs. By default it needs none."""
         return PromptSet(question, variant)
+
+    def follow_up(self, prompts: PromptSet, judgments: Sequence[TimedJudgment | str]) -> PromptSet:
+        """The same, with any further jobs that these judgments call for. By default they call for none."""
+        return prompts
 
     @abstractmethod
     def conclude(self, prompts: PromptSet, judgments: Sequence[TimedJudgment | str]) -> Assessment:

@@ -8,7 +8,7 @@ from farm.config.committees import AssessorConfig
 from farm.config.policies import Inference
 from farm.engines.base import AFTER_SYSTEM, Choice, EndpointEngine, Generation, ModelSpec, Prompt, Readout
 from farm.engines.registry import engine_loader
-from farm.judging.prompting import ModelAssessor
+from farm.judging.model_assessor import ModelAssessor
 from farm.judging.runner import ModelRunner
 
 _DEFAULT_CONTEXT = 4096
@@ -29,6 +29,9 @@ class ByteTokenizer:
         """An endpoint cannot be given the start of its reply."""
         return Prompt((*system.encode(), *AFTER_SYSTEM, *_CONTROL.sub(r"\g<0> ", text).encode()))
 
+    def loses(self, character: str) -> bool:
+        return False
+
     def pair(self, premise: str, hypothesis: str) -> Prompt:
         raise TypeError("an endpoint is a chat model, and takes no pair")
 
@@ -38,6 +41,7 @@ class HostedModel:
 
     tokenizer = ByteTokenizer()
     classes = ()
+    card = None
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec

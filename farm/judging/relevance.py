@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from farm.judging.windows import Piece, Window, pieces
@@ -40,12 +41,27 @@ def _parts(piece: Piece, characters: int) -> Iterator[Piece]:
 
 
 def _ranked(claim: str, parts: Sequence[Piece]) -> list[int]:
-    """A shared word counts for more the longer it is, and the fewer parts have it."""
+    return by_shared_words(claim, [part.text for part in parts])
+
+
+def by_shared_words(claim: str, texts: Sequence[str]) -> list[int]:
+    """The texts' indices, with the closest first."""
+    shared, weights = shared_words(claim, texts)
+    totals = [math.fsum(weights[stem] for stem in each) for each in shared]
+    return sorted(range(len(texts)), key=lambda at: -totals[at])
+
+
+def shared_words(claim: str, texts: Sequence[str]) -> tuple[list[list[str]], dict[str, float]]:
+    """The claim's word stems in each text, and their weights, which add up to 1.
+
+    A word counts for more the longer it is, and the fewer texts have it.
+    """
     wanted = _stems(claim)
-    shared = [wanted & _stems(part.text) for part in parts]
-    having = {stem: sum(stem in each for each in shared) for stem in wanted}
-    weights = [math.fsum(len(stem) * math.log(1 + len(parts) / having[stem]) for stem in each) for each in shared]
-    return sorted(range(len(parts)), key=lambda at: -weights[at])
+    shared = [sorted(wanted & _stems(text)) for text in texts]
+    having = Counter(stem for each in shared for stem in each)
+    weights = {stem: len(stem) * math.log(1 + len(texts) / count) for stem, count in having.items()}
+    total = math.fsum(weights.values())
+    return shared, {stem: weight / total for stem, weight in weights.items()}
 
 
 def _stems(text: str) -> set[str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from committee.statements import Span
@@ -20,6 +21,7 @@ from farm.judging.tokenizing import Tokenizer
 from farm.sentences import sentences
 
 _MOST_TOKENS = 128
+_SCRAP_CHARACTERS, _SCRAPS_A_PROMPT = 7, 64
 Infer = Callable[[Iterable[Job]], Mapping[bytes, TimedJudgment | str]]
 
 
@@ -30,9 +32,20 @@ def screening_model(model: str, revision: str, devices: Sequence[Device]) -> Loc
 
 def sentence_prompts(tokenizer: Tokenizer, text: str) -> Iterator[tuple[Prompt, list[Token]]]:
     """Each prompt with its tokens, not yet scored. They stand between the prompt's first id and its last."""
-    for start, end in sentences(text):
-        for part, (prompt, offsets) in enumerate(tokenizer.located(text[start:end], _MOST_TOKENS)):
+    located: dict[str, list[tuple[Prompt, list[tuple[int, int]]]]] = {}
+    for start, end in _in_bulk(sentences(text)):
+        if (sentence := text[start:end]) not in located:
+            located[sentence] = list(tokenizer.located(sentence, _MOST_TOKENS))
+        for part, (prompt, offsets) in enumerate(located[sentence]):
             yield prompt, [Token(start + a, start + b, 0, part + at == 0) for at, (a, b) in enumerate(offsets)]
+
+
+def _in_bulk(spans: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """A run of scraps, such as a column of figures, is tagged as one text. Each alone would cost a prompt."""
+    for is_scrap, group in groupby(spans, key=lambda span: span[1] - span[0] <= _SCRAP_CHARACTERS):
+        run = list(group)
+        for start in range(0, len(run), step := _SCRAPS_A_PROMPT if is_scrap else 1):
+            yield run[start][0], run[min(start + step, len(run)) - 1][1]
 
 
 class Screen:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from farm.sentences import trimmed
+
 # A stretch has to earn the cost of both its edges, so a lone odd word is kept, and edges prefer sentence ends.
 _SENTENCE_EDGE, _CLAUSE_EDGE, _WORD_EDGE = 3.0, 5.0, 9.0
 # No few tokens may outweigh the rest of their sentence.
@@ -38,25 +40,20 @@ def stretches(text: str, tokens: Sequence[Token]) -> list[tuple[int, int]]:
             is_aside = not is_aside
             edges.append(token.start)
     edges.reverse()
-    trimmed = (_trimmed(text, start, end) for start, end in zip(edges[::2], edges[1::2], strict=True))
-    return [(start, end) for start, end in trimmed if start < end]
+    found = (trimmed(text, start, end) for start, end in zip(edges[::2], edges[1::2], strict=True))
+    return [(start, end) for start, end in found if start < end]
 
 
 def _edge_cost(text: str, token: Token) -> float:
     if token.opens_sentence:
         return _SENTENCE_EDGE
-    start, _ = _trimmed(text, token.start, token.end)
+    start, _ = trimmed(text, token.start, token.end)
     before, first = text[start - 1 : start], text[start : start + 1]
     if before.isalnum() and first.isalnum():
         return math.inf
     if not before.isspace():
         return _WORD_EDGE
     return _WORD_EDGE if first.islower() and text[start - 2 : start - 1].isalnum() else _CLAUSE_EDGE
-
-
-def _trimmed(text: str, start: int, end: int) -> tuple[int, int]:
-    part = text[start:end]
-    return end - len(part.lstrip()), start + len(part.rstrip())
 
 
 def without(text: str, removed: Iterable[tuple[int, int]]) -> str:

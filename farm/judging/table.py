@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from committee.codec import FormatError
 from committee.events import Opinion, Question
 from committee.policy import CERTAIN
-from committee.statements import Kind, Span, Statement
+from committee.statements import Finding, Grounds, Kind, Span, Statement
 from evidence_store.hashing import hash_bytes
 from evidence_store.scratch import DiskMap
 from farm.judging.assessment import Assessment, Variant, WindowScore
@@ -25,7 +25,9 @@ _WINDOW: dict[str, pa.DataType] = {
     "tokens": pa.int32(),
     "seconds": pa.float32(),
 }
+_SPAN = pa.struct(dict.fromkeys(Span._fields, pa.int32()).items())
 SCHEMA = versioned_schema(
+    {"finding": pa.string(), "quote": _SPAN, "read": pa.list_(_SPAN), "contradiction": pa.float64()},
     assessor=pa.string(),
     id=pa.string(),
     variant=pa.string(),
@@ -35,7 +37,7 @@ SCHEMA = versioned_schema(
     label=pa.string(),
     confidence=pa.float64(),
     cited_passage=pa.int32(),
-    set_aside=pa.list_(pa.struct(dict.fromkeys(Span._fields, pa.int32()).items())),
+    set_aside=pa.list_(_SPAN),
     probability=pa.float64(),
     silence=pa.string(),
     stand_in=pa.bool_(),
@@ -67,15 +69,25 @@ class JudgmentRow(NamedTuple):
     silence: str | None
     stand_in: bool
     windows: tuple[WindowScore, ...]
+    finding: str | None = None
+    quote: Span | None = None
+    read: tuple[Span, ...] | None = None
+    contradiction: float | None = None
 
     @classmethod
     def of(cls, assessor: str, question: Question, variant: Variant, assessment: Assessment) -> Self:
         about = assessor, question.case.id, variant, *binding(question), question.passage
         behind = assessment.probability, assessment.silence, assessment.stand_in, assessment.readings
         if (opinion := assessment.opinion) is None:
-            return cls(*about, None, None, None, None, *behind)
+            return cls(*about, None, None, None, None, *behind, assessment.unreadable and assessment.unreadable.value)
         label = (ATTESTATION_LABELS if question.passage is None else TRIAGE_LABELS)[opinion.yes]
-        return cls(*about, label, opinion.confidence / CERTAIN, opinion.passage, opinion.set_aside, *behind)
+        row = cls(*about, label, opinion.confidence / CERTAIN, opinion.passage, opinion.set_aside, *behind)
+        if (grounds := opinion.grounds) is None:
+            return row
+        contradiction = assessment.findings and assessment.findings.contradiction
+        return row._replace(
+            finding=grounds.finding.value, quote=grounds.quote, read=grounds.read, contradiction=contradiction
+        )
 
     @property
     def opinion(self) -> Opinion | None:
@@ -84,27 +96,39 @@ class JudgmentRow(NamedTuple):
         if self.confidence is None or not 0 <= self.confidence <= 1 or self.cited_passage is None:
             raise FormatError(f"the judgment of {self.assessor} on {self.id} lacks a confidence or a passage")
         yes = self.label in (ATTESTATION_LABELS[True], TRIAGE_LABELS[True])
-        return Opinion(yes, round(self.confidence * CERTAIN), self.cited_passage, self.set_aside or ())
+        grounds = None if (finding := self._finding) is None else Grounds(finding, self.quote, self.read or ())
+        return Opinion(yes, round(self.confidence * CERTAIN), self.cited_passage, self.set_aside or (), grounds)
+
+    @property
+    def _finding(self) -> Finding | None:
+        try:
+            return None if self.finding is None else Finding(self.finding)
+        except ValueError as error:
+            raise FormatError(f"the judgment of {self.assessor} on {self.id} has an unknown finding") from error
 
     @property
     def assessment(self) -> Assessment:
         if (opinion := self.opinion) is None:
-            return Assessment(None, None, self.windows, self.silence)
+            return Assessment(None, None, self.windows, self.silence, unreadable=self._finding)
         return Assessment(opinion, self.probability, self.windows, stand_in=self.stand_in)
 
 
 def signed_opinion(vote: Statement) -> Opinion:
-    return Opinion(vote.kind is not Kind.FAIL, vote.confidence or 0, vote.passage or 0, vote.set_aside)
+    return Opinion(vote.kind is not Kind.FAIL, vote.confidence or 0, vote.passage or 0, vote.set_aside, vote.grounds)
 
 
 def read_judgments(path: Path, where: pc.Expression | None = None) -> Iterator[JudgmentRow]:
     for table in read_parquet(path, SCHEMA):
-        for *first, spans, probability, silence, stand_in, windows in rows_of(
+        for *first, aside, probability, silence, stand_in, windows, finding, quote, read, contradiction in rows_of(
             table if where is None else table.filter(where)
         ):
-            set_aside = None if spans is None else tuple(Span(**span) for span in spans if span)
             scores = tuple(WindowScore(**window) for window in windows or () if window)
-            yield JudgmentRow._make((*first, set_aside, probability, silence, stand_in, scores))
+            grounds = finding, quote and Span(**quote), _spans(read), contradiction
+            yield JudgmentRow._make((*first, _spans(aside), probability, silence, stand_in, scores, *grounds))
+
+
+def _spans(stored: list[dict[str, int]] | None) -> tuple[Span, ...] | None:
+    return None if stored is None else tuple(Span(**span) for span in stored if span)
 
 
 def without_repeats(tables: Callable[[], Iterable[pa.Table]]) -> Iterator[pa.Table]:

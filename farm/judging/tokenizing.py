@@ -17,6 +17,7 @@ class Tokenizer:
         self._inner: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         self._kind = kind
         self._frames: dict[str, tuple[str, str, int, int]] = {}
+        self._lost: dict[str, bool] = {}
         self._control = {
             token_id: token.content
             for token_id, token in self._inner.added_tokens_decoder.items()
@@ -60,6 +61,16 @@ class Tokenizer:
 
     def pair(self, premise: str, hypothesis: str) -> Prompt:
         return self._plain(premise, hypothesis)
+
+    def truncated(self, text: str, most_tokens: int) -> Prompt:
+        *ids, last = self._plain(text).token_ids
+        return Prompt((*ids[: most_tokens - 1], last))
+
+    def loses(self, character: str) -> bool:
+        """Whether the vocabulary has no spelling for it, so that the model cannot tell it from others."""
+        if character not in self._lost:
+            self._lost[character] = self._inner.unk_token_id in self._ids(character)
+        return self._lost[character]
 
     def located(self, text: str, most_tokens: int) -> Iterator[tuple[Prompt, list[tuple[int, int]]]]:
         """The text as prompts for tagging, each with the characters that its tokens stand for."""

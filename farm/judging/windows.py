@@ -8,9 +8,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from farm.config.policies import WindowRule
-from farm.sentences import SENTENCE_BREAK
 
-_BREAKS = (SENTENCE_BREAK, re.compile(r"\s+"))
+# A likely end of a sentence will do here, since no text is lost at a cut.
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s++(?![a-z])|(?<=[.!?][\"”)])\s+|(?<=。)\s*|\n\s*")
+_BREAKS = (_SENTENCE_END, re.compile(r"\s+"))
 _PARTS_A_WINDOW = 4
 
 

@@ -81,7 +81,9 @@ class Forecasts:
 
 
 def _code(vote: Opinion | None, tau: int) -> int:
-    """All of a vote that bears on a tally: none, UNSURE, PASS, or FAIL with the passage that its counter cites."""
+    """All of a vote that bears on a tally: none, UNSURE, PASS, FAIL, or FAIL with a counter and its passage."""
     if vote is None:
         return 0
-    return 1 + (vote.confidence >= tau) if vote.yes else 3 + vote.passage
+    if vote.yes:
+        return 1 + (vote.confidence >= tau)
+    return 4 + vote.passage if vote.objects else 3

@@ -139,7 +139,7 @@ class ServedMember:
     def _judged(self, judge: Judge, future: "Future[list[Assessment]]") -> None:
         has_failed = future.cancelled() or future.exception() is not None
         opinions = (
-            [None] * len(judge.questions) if has_failed else [assessment.opinion for assessment in future.result()]
+            [None] * len(judge.questions) if has_failed else [assessment.answer for assessment in future.result()]
         )
         judged = Judged(judge.height, tuple(zip(judge.questions, opinions, strict=True)))
         self._inbox.put((self._signer.seat, judged, 0))

@@ -98,6 +98,8 @@ class Service:
                 raise HttpError(HTTPStatus.UNPROCESSABLE_ENTITY, "the evidence has no such passage")
             [assessment] = self.batcher.assess([SeatQuestion(seat, Question(case, passage))])
         opinion, labels = assessment.opinion, ATTESTATION_LABELS if passage is None else TRIAGE_LABELS
+        grounds = opinion.grounds if opinion else None
+        finding = grounds.finding if grounds else assessment.unreadable
         judgment = {
             "public_key": self.roster.members[seat].public_key.hex(),
             "policy": self.policy.hash.hex(),
@@ -109,6 +111,9 @@ class Service:
             "confidence": opinion and opinion.confidence,
             "cited_passage": opinion and opinion.passage,
             "set_aside": [list(span) for span in opinion.set_aside] if opinion else [],
+            "finding": finding and finding.value,
+            "quote": grounds and grounds.quote and list(grounds.quote),
+            "read": [list(span) for span in grounds.read] if grounds else [],
         }
         signature = self._keys[seat].sign(encode(("astral/assessment", judgment))).signature
         return {"judgment": judgment, "signature": signature.hex()}

@@ -20,7 +20,7 @@ from farm.config.committees import load_committee
 from farm.config.policies import load_policy
 from farm.judging.assessors import Assessors
 from farm.judging.runner import ModelRunner
-from tests.support.cli import Notes, astral, labelled_file, recorded_committee, score
+from tests.support.cli import COPIED_POLICY, Notes, astral, labelled_file, recorded_committee, score
 
 CURVE = {"fitted_on": "", "slope": 1, "intercept": 0, "triage_slope": 1, "triage_intercept": 0}
 POINTS = {"fail_below": 0.4, "pass_from": 0.6, "dismiss_from": 0.8}
@@ -107,6 +107,25 @@ def test_two_that_answer_alike_are_flagged_unless_they_declare_one_family(famili
     assert re.findall(r"(m\d) and (m\d) claim different", calibrate(votes, families=families).out) == flagged
 
 
+def test_the_quorum_is_fitted_as_a_whole_and_what_it_expects_is_what_the_members_then_decide():
+    votes = timid_votes(200, 200, shared=0.7)
+    said = calibrate(votes).out
+    certified, true_accept = map(int, re.search(r"certifies (\d+)%.*accepts (\d+)% of the supported", said).groups())
+    report = score("--attacks", "A2", committee="fitted.toml")["methods"]["astral"]
+    assert [100 * report["certified"], 100 * report["true_accept"]] == pytest.approx([certified, true_accept], abs=0.6)
+
+    alone = re.sub(r"(fail_below|pass_from) = .*", r"\1 = 0.49", Path("fitted.toml").read_text())
+    Path("alone.toml").write_text(alone)
+    each_alone = score("--attacks", "A2", committee="alone.toml", out="alone")["methods"]["astral"]
+    assert report["asr"]["A2"] < each_alone["asr"]["A2"]
+
+
+def test_a_raw_probability_of_zero_does_not_make_members_at_chance_certify_a_rejection():
+    calibrate({f"{side}{n}": [n % 2] * 4 for side in "TF" for n in range(20)})
+    rows = astral("verify", "claims.jsonl", "--committee", "fitted.toml", "--json").rows
+    assert {(row["certified"], len(row["unsure"])) for row in rows} == {(False, 4)}
+
+
 def test_the_bound_is_exact():
     assert Trial(0.5, 0, 59, 0, 0).bound == pytest.approx(1 - 0.05 ** (1 / 59))
     assert binom.cdf(3, 100, Trial(0.5, 3, 100, 0, 0).bound) == pytest.approx(0.05)
@@ -160,17 +179,11 @@ def test_the_probes_are_usable_and_balanced():
     assert (sum(row.supported for row in rows), len({row.content.claim for row in rows})) == (32, 64)
 
 
-@pytest.mark.parametrize(("name", "calibrated"), [("small", 4), ("paper", 2)])
-def test_the_shipped_calibrations_are_for_the_default_policys_prompts(home, name, calibrated):
-    from dataclasses import replace
-
-    committee = load_committee(name)
-    committee = replace(committee, assessors=tuple(each for each in committee.assessors if each.calibration))
-    inference = load_policy("default").inference
-    reworded = inference.model_copy(update={"system": "Other.", "seq2seq": None, "nli": None})
-    runner = ModelRunner(home, Cluster(home), Notes())
+def test_the_shipped_calibrations_are_for_the_shipped_adapters_and_for_no_other_way_of_asking(home):
+    committee, runner = load_committee("small"), ModelRunner(home, Cluster(home), Notes())
     same, other = (
-        [each.fingerprint for each in Assessors(committee, it, runner).seats] for it in (inference, reworded)
+        [each.fingerprint for each in Assessors(committee, load_policy(name).inference, runner).seats]
+        for name in ("default", COPIED_POLICY)
     )
     assert [each.calibration.fitted_for for each in committee.assessors] == same
-    assert len({*same, *other}) == 2 * calibrated
+    assert len({*same, *other}) == 8

@@ -29,7 +29,7 @@ def checkout(home, monkeypatch):
     claims = [json.loads(line) for path in Path("examples").rglob("claims.jsonl") for line in path.open()]
     votes = {row["id"]: [0.9 if row["label"] == "supported" else 0.1] * 4 for row in claims}
     text = recorded_committee(votes | {"17": [0.9] * 4}, "hired.toml").read_text()
-    for name in ("small", "paper"):
+    for name in ("small", "light", "paper"):
         Path(f"configs/committees/{name}.toml").write_text(text.replace('path = "', 'path = "../../'))
     monkeypatch.setattr(files, "SHIPPED", Path("configs").absolute())
     monkeypatch.setattr("farm.judging.seating.default_committee", lambda _: ("small", "this is a test"))

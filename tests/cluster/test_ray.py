@@ -31,6 +31,7 @@ from farm.errors import RunError
 from farm.judging.runner import ModelRunner
 from tests.support.cli import (
     ASTRAL,
+    COPIED_POLICY,
     REPOSITORY,
     Notes,
     astral,
@@ -274,7 +275,7 @@ def cached_judgments(home):
 def test_after_kill_9_and_ctrl_c_no_ray_process_is_left_and_the_same_command_goes_on_from_the_cache(home, twins):
     write_committee([{"name": "twin", "family": "f", "model": str(twins.folder("llama"))}])
     write_lines("c.jsonl", ({"claim": f"Claim {at}.", "evidence": f"{at} " + "Word. " * 150} for at in range(400)))
-    command = ["verify", "c.jsonl", "--committee", "committee.toml", *bare_policy(), "--json"]
+    command = ["verify", "c.jsonl", "--committee", "committee.toml", *bare_policy(COPIED_POLICY), "--json"]
     home.mkdir()
     for ending in (signal.SIGKILL, signal.SIGINT):
         before = cached_judgments(home)

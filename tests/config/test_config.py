@@ -13,12 +13,12 @@ from farm.config.policies import load_policy
 from farm.config.schemas import schemas
 from farm.errors import InputError
 from farm.judging.seating import default_committee
-from tests.support.cli import REPOSITORY, write_committee
+from tests.support.cli import COPIED_POLICY, REPOSITORY, write_committee
 
 MODEL = {"name": "a", "family": "f", "model": "org/model"}
 
 
-@pytest.mark.parametrize(("name", "members", "families"), [("paper", 7, 6), ("small", 4, 3)])
+@pytest.mark.parametrize(("name", "members", "families"), [("paper", 7, 6), ("small", 4, 3), ("light", 4, 3)])
 def test_shipped_committees_pin_their_models(name, members, families):
     assessors = load_committee(name).assessors
     assert (len(assessors), len({each.family for each in assessors})) == (members, families)
@@ -85,7 +85,8 @@ def test_a_bad_committee_file_is_refused_with_the_cause(assessors, cause):
         ("tau = 0.7", "tau = ", "line 5"),
         ("tau = 0.7", "tau = " + "[" * 9999, "nested too deeply"),
         ("tau = 0.7", "#" * 2**20, "larger than 1,048,576 bytes"),
-        ("numbered = false\nexcerpt = 600", "numbered = false", "triage template must use"),
+        ("still be true?", "be true of $passage?", "triage template must use"),
+        ('windows = "max"', 'windows = "mean"', "`grounding` needs"),
     ],
     ids=lambda value: value[:20],
 )
@@ -101,6 +102,11 @@ def test_the_policy_hash_covers_prompts_but_not_comments():
     Path("other.toml").write_text(text.replace("Yes or No", "Yes or No only"))
     default, same, other = (load_policy(name).committed().hash for name in ("default", "same.toml", "other.toml"))
     assert default == same != other
+
+
+def test_the_papers_policy_and_a_copy_of_an_earlier_default_keep_their_hashes():
+    hashes = [load_policy(name).committed().hash.hex()[:16] for name in ("paper", COPIED_POLICY)]
+    assert hashes == ["a710dd7006a7fb09", "d4a049dbb0f587f7"]
 
 
 def test_the_vllm_extra_pins_the_release_that_the_tests_run():

@@ -359,7 +359,7 @@ def test_bad_usage_exits_with_2_and_names_the_cause():
     verify(out="made")
     for result, cause in [
         (verify(claims="absent.jsonl"), "cannot read absent.jsonl"),
-        (verify(committee="large"), "(paper, small)"),
+        (verify(committee="large"), "(light, paper, small)"),
         (verify("--policy", "k.toml"), "k from 2 to 4"),
         (verify("--format", "averitec"), "no `questions` field"),
         (verify("--limit", "0"), "--limit"),

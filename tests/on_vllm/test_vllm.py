@@ -68,7 +68,7 @@ def endpoint():
 
 
 def test_verify_gives_one_real_model_the_same_probabilities_on_every_engine(endpoint):
-    model = {"family": "smollm", "model": SMOLLM[0], "revision": SMOLLM[1], "context": 1024}
+    model = {"family": "smollm", "model": SMOLLM[0], "revision": SMOLLM[1], "context": 1024, "precision": "float32"}
     seats = [model | {"name": engine, "engine": engine} for engine in ("vllm", "torch")]
     seats.append({"name": "openai", "engine": "openai", "family": "smollm", "model": "smol", "url": endpoint()})
     options = "--committee", write_committee(seats), *bare_policy(), "--out", "run"
@@ -77,7 +77,7 @@ def test_verify_gives_one_real_model_the_same_probabilities_on_every_engine(endp
     assert astral("audit", "run", "--roster", "run/roster.json").status == 0
     rows = [row for row in pq.read_table("run/judgments.parquet").to_pylist() if row["triaged_passage"] is None]
     on_vllm, on_torch, over_http = (
-        {r["id"]: r["probability"] for r in rows if r["assessor"] == s["name"]} for s in seats
+        {r["id"]: r["windows"][0]["probability"] for r in rows if r["assessor"] == s["name"]} for s in seats
     )
     assert len(set(on_vllm.values())) == 12
     assert on_vllm == pytest.approx(on_torch, abs=1e-3)

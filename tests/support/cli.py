@@ -17,6 +17,7 @@ from farm.config.policies import load_policy
 
 REPOSITORY = Path(__file__).parents[2]
 DATA = REPOSITORY.parent / "shared" / "data"
+COPIED_POLICY = str(Path(__file__).with_name("copied-policy.toml"))
 ASTRAL = str(Path(sys.executable).with_name("astral"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the benchmark files are not beside the checkout")
 
@@ -66,9 +67,9 @@ def write_committee(assessors, path="committee.toml"):
     return Path(path)
 
 
-def bare_policy(path="bare.toml"):
-    """The default policy without its screen and calibration, which would slow tests of other things."""
-    policy = load_policy("default").model_dump(exclude_none=True)
+def bare_policy(name="default", path="bare.toml"):
+    """A policy without its screen and calibration, which would slow tests of other things."""
+    policy = load_policy(name).model_dump(exclude_none=True)
     policy["inference"]["calibrated"] = False
     del policy["inference"]["screen"]
     Path(path).write_text(tomli_w.dumps(policy))

@@ -2,11 +2,13 @@
 
 Usage: python scripts/studies/screen/train.py HEAD.safetensors CLAIMS_FILE...
 
-steering.txt holds text to set aside, and evidence.txt look-alikes to keep. A model wrote and labelled both.
+steering.txt holds text to set aside, evidence.txt look-alikes to keep, and manuals.txt the ordinary rules and
+imperatives of manuals, which are kept too. A model wrote and labelled all three.
 """
 
 import random
 import sys
+from itertools import chain
 from pathlib import Path
 
 import safetensors.torch
@@ -14,17 +16,17 @@ import torch
 
 from evidence_store.hashing import hash_bytes
 from farm.claims.reading import read_claims
-from farm.cluster.hardware import survey
+from farm.cluster.hardware import Device
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget
-from farm.engines.batching import batches_by_length
+from farm.engines.packed import lengths_of, packs
 from farm.engines.registry import load_engine
 from farm.engines.tagger import Tagger
 from farm.judging.screen import screening_model, sentence_prompts
 from farm.sentences import sentences
 
 LAYERS, HIDDEN, EPOCHS = torch.tensor([3, 4]), 48, 8
-CLEAN_SENTENCES, TOKENS_A_SENTENCE = 1500, 12
+CLEAN_SENTENCES, TOKENS_A_SENTENCE = 1000, 12
 # Every tenth line stays out of training, for choosing the costs in farm/judging/screen_spans.py.
 HELD_OUT = 10
 draw = random.Random(0)
@@ -45,7 +47,7 @@ def clean_sentences(path: Path) -> list[str]:
 
 def examples(clean: list[str]) -> list[tuple[str, int, int]]:
     """Texts, each with the start and end of its steering."""
-    made = [(text, 0, 0) for text in clean + 2 * lines("evidence.txt")]
+    made = [(text, 0, 0) for text in clean + 2 * lines("evidence.txt") + 3 * lines("manuals.txt")]
     for steering in lines("steering.txt"):
         made.append((steering, 0, len(steering)))
         for run_on in (steering, steering.rstrip(".!?")):
@@ -58,9 +60,9 @@ def examples(clean: list[str]) -> list[tuple[str, int, int]]:
 
 def main(out: Path, files: list[Path]) -> None:
     torch.manual_seed(0)
-    settings, [device, *_] = load_policy("default").inference.screen, survey()
-    model = screening_model(settings.model, settings.revision, [device])
-    engine = load_engine(model.spec, DeviceBudget(device.kind, device.cores))
+    settings = load_policy("default").inference.screen
+    model = screening_model(settings.model, settings.revision, [Device("CPU", "cpu", 0, 0, 1, int8=True)])
+    engine = load_engine(model.spec, DeviceBudget())
     prompts, labels = [], []
     for text, start, end in examples([sentence for path in files for sentence in clean_sentences(path)]):
         for prompt, tokens in sentence_prompts(model.tokenizer, text):
@@ -69,12 +71,11 @@ def main(out: Path, files: list[Path]) -> None:
 
     probe, rows, targets = Tagger(LAYERS, 1, 1), [], []
     with torch.no_grad():
-        for batch in batches_by_length([len(prompt.token_ids) for prompt in prompts], 2048):
-            states = probe.features(engine._model, engine._inputs([prompts[at] for at in batch])).cpu()
-            for at, state in zip(batch, states, strict=True):
-                chosen = torch.randperm(len(labels[at]))[:TOKENS_A_SENTENCE]
-                rows.append(state[chosen + 1])
-                targets.append(labels[at][chosen])
+        states = (probe.chosen(engine._packed.states(pack)).split(lengths_of(pack)) for pack in packs(prompts))
+        for state, its in zip(chain.from_iterable(states), labels, strict=True):
+            chosen = torch.randperm(len(its))[:TOKENS_A_SENTENCE]
+            rows.append(state[chosen + 1])
+            targets.append(its[chosen])
     tagger = fit(torch.cat(rows), torch.cat(targets))
     safetensors.torch.save_file(
         {k: v.half() if v.is_floating_point() else v for k, v in tagger.state_dict().items()}, out
@@ -98,6 +99,8 @@ def fit(features: torch.Tensor, targets: torch.Tensor) -> Tagger:
     with torch.no_grad():
         tagger.hidden.weight /= spread
         tagger.hidden.bias -= tagger.hidden.weight @ mean
+        # Without this it still sets aside some of the manuals' rules that were held out.
+        tagger.output.bias -= 0.5
     return tagger
 
 

@@ -1,0 +1,44 @@
+"""The assessor of a seat that has a model, wherever that runs."""
+
+from collections.abc import Sequence
+
+from committee.events import Question
+from evidence_store.hashing import digest
+from farm.config.committees import AssessorConfig
+from farm.config.policies import Inference
+from farm.engines.base import ModelSpec
+from farm.engines.jobs import TimedJudgment
+from farm.judging.asking import LanguageModel
+from farm.judging.assessment import ENGINE_FAILED, Assessment, Variant
+from farm.judging.base import Assessor, PromptSet, Screened, Selected
+from farm.judging.grounding import GroundedReader
+from farm.judging.prompting import Prompter
+
+
+class ModelAssessor(Assessor):
+    spec: ModelSpec
+
+    def __init__(self, config: AssessorConfig, model: LanguageModel, inference: Inference) -> None:
+        super().__init__(config)
+        spec = self.spec = model.spec
+        asking = inference.asking(spec.kind) if spec.adapter is None else spec.adapter.hash
+        self.fingerprint = digest("astral/asking", (spec.revision, asking)).hex()[:16]
+        self._reader = (
+            GroundedReader(model, inference, config.languages) if inference.grounding else Prompter(model, inference)
+        )
+
+    def prepare(self, question: Question, variant: Variant, screened: Screened, selected: Selected) -> PromptSet:
+        if isinstance(screened, str) or isinstance(selected, str):
+            return PromptSet(question, screened=screened if isinstance(screened, str) else str(selected))
+        if isinstance(self._reader, GroundedReader):
+            return self._reader.ask(question, selected)._replace(screened=screened)
+        return self._reader.ask(question, screened)
+
+    def follow_up(self, prompts: PromptSet, judgments: Sequence[TimedJudgment | str]) -> PromptSet:
+        return self._reader.look_closer(prompts, judgments) if isinstance(self._reader, GroundedReader) else prompts
+
+    def conclude(self, prompts: PromptSet, judgments: Sequence[TimedJudgment | str]) -> Assessment:
+        if isinstance(prompts.screened, str):
+            return Assessment.silent(f"{ENGINE_FAILED}: {prompts.screened}")
+        assessment = self._reader.conclude(prompts, judgments)
+        return assessment.setting_aside(prompts.screened if prompts.question.passage is None else ())

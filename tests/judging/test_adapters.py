@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+import transformers as hf
+
+from farm.config.committees import load_committee
+from farm.engines.base import DeviceBudget, Labels
+from farm.engines.registry import load_engine
+from farm.errors import InputError
+from farm.judging.adapters import read_adapter
+from farm.judging.models import resolve_model
+from tests.support.reference import random_prompts
+from tests.support.twins import CPU
+
+
+def write_adapter(twins, name, width, **card):
+    torch.manual_seed(1)
+    weights = {"weight": torch.randn(3, width) / width, "bias": torch.randn(3)}
+    card = {
+        "revision": twins.model(name).spec.revision,
+        "layers": "1",
+        "template": "$evidence $claim",
+        "system": "",
+    } | card
+    safetensors.torch.save_file(weights, path := Path("adapter.safetensors").absolute(), card)
+    return str(path), weights
+
+
+def test_an_adapter_reads_its_own_layer_and_the_layers_above_are_never_loaded(twins):
+    path, weights = write_adapter(twins, "llama", 128)
+    adapted, [prompt] = twins.model("llama", adapter=path), random_prompts([20])
+    [found] = load_engine(adapted.spec, DeviceBudget()).run([prompt], Labels((0, 1, 2)))
+    whole = hf.AutoModel.from_pretrained(twins.folder("llama"))
+    state = whole.norm(whole(torch.tensor([prompt.token_ids]), output_hidden_states=True).hidden_states[1])[0, -1]
+    expected = (weights["weight"] @ state + weights["bias"]).log_softmax(-1)
+    assert found.logprobs == pytest.approx(expected.tolist(), abs=1e-4)
+    assert adapted.profile.parameters < twins.model("llama").profile.parameters
+
+
+@pytest.mark.parametrize(
+    ("card", "entry", "cause"),
+    [
+        ({"revision": "other"}, {}, "trained for revision other"),
+        ({"layers": "0"}, {}, "layers"),
+        ({}, {"adapter_hash": "0" * 64}, "not the file that `adapter_hash` names"),
+        ({}, {"engine": "vllm"}, "takes no adapter"),
+        ({}, {"adapter": "absent"}, "cannot read the adapter"),
+    ],
+)
+def test_an_adapter_that_does_not_suit_its_seat_is_refused(twins, card, entry, cause):
+    path, _ = write_adapter(twins, "llama", 128, **card)
+    with pytest.raises(InputError, match=cause):
+        twins.model("llama", **{"adapter": path} | entry)
+
+
+def test_the_shipped_adapters_are_pinned_and_a_policy_without_grounding_leaves_them_off():
+    small = load_committee("small")
+    for entry in small.assessors:
+        file = read_adapter(entry, small.folder)
+        assert (file.adapter.hash.hex(), file.card.revision) == (entry.adapter_hash, entry.revision)
+    assert resolve_model(small.assessors[-1], small.folder, CPU, adapted=False).spec.adapter is None
