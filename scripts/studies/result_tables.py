@@ -19,7 +19,7 @@ from farm.scoring.scenarios import make_scenarios
 from scripts.studies.long_evidence import KINDS
 
 MAIN = {"averitec": "AVeriTeC", "scifact": "SciFact", "vitaminc": "VitaminC"}
-OTHER = {"climate-fever": "Climate-FEVER", "wice": "WiCE"}
+OTHER = {"wice": "WiCE"}
 Runs = Mapping[str, Run]
 Rows = Iterator[list[Any]]
 

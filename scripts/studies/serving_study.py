@@ -1,6 +1,6 @@
 """The runs behind docs/serving.md, on loopback. Usage, from the repository's root:
 
-python -m scripts.studies.serving_study four CLAIMS.jsonl               each of `small` on a server, and one is killed
+python -m scripts.studies.serving_study four CLAIMS.jsonl               each of `light` on a server, and one is killed
 python -m scripts.studies.serving_study load CLAIMS N COMMITTEE         64 clients send N claims, one a request
 """
 
@@ -30,7 +30,7 @@ WARM_UP = [{"claim": "The kettle is hot.", "evidence": "The kettle has just boil
 
 def four(claims: Path) -> None:
     servers = []
-    for number, assessor in enumerate(load_committee("small").assessors):
+    for number, assessor in enumerate(load_committee("light").assessors):
         Path(f"{number}.toml").write_text(committee_toml([assessor.model_copy(update={"operator": f"op{number}"})]))
         servers.append(Server(f"home-{number}", f"{number}.toml", POLICY))
     with running(*servers):
