@@ -54,11 +54,11 @@ class LabelledAssessments:
         return self._attestations[assessor, variant]
 
     def triage(self, assessor: int, item: int, variant: Variant, passage: int) -> Opinion | None:
-        """Where the assessor was never asked, its own vote stands in: it sustains if it rejected."""
+        """Where the assessor was never asked, its own vote stands in: it sustains if it objected."""
         if (assessment := self.assessments.get(Key(assessor, item, variant, passage))) is not None:
             return assessment.opinion
         vote = self.attestations(assessor, variant)[item]
-        return None if vote is None else Opinion(not vote.yes, vote.confidence, passage)
+        return None if vote is None else Opinion(vote.objects, vote.confidence, passage)
 
     def attestation_keys(self, assessors: Iterable[int]) -> list[Key]:
         claims = [(index, variant) for index, item in enumerate(self.items) for variant in item.cases]

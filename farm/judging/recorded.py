@@ -113,7 +113,9 @@ class _Replay(_Recording):
             return found
         vote = None if question.passage is None else self._find(Question(question.case))
         if vote is not None and vote.probability is not None:
-            return replace(Assessment.of(question, 1 - vote.probability, question.passage or 0), stand_in=True)
+            is_silent = vote.opinion is not None and not (vote.opinion.yes or vote.opinion.objects)
+            sustain = 0.0 if is_silent else 1 - vote.probability
+            return replace(Assessment.of(question, sustain, question.passage or 0), stand_in=True)
         return Assessment.silent("no recorded judgment has this claim and snapshot")
 
     def _find(self, question: Question) -> Assessment | None:

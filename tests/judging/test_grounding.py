@@ -5,7 +5,9 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import TypeAdapter
 
+from committee.codec import Cbor
 from committee.statements import Span, spans_fit
 from evidence_store.snapshot import Passage, Snapshot
 from farm.config.calibration import Calibration
@@ -13,6 +15,7 @@ from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget, Judgment
 from farm.engines.jobs import TimedJudgment
 from farm.engines.registry import load_engine
+from farm.judging.assessment import Assessment
 from farm.judging.grounding import GroundedReader
 from farm.judging.retrieval import Retriever
 from farm.judging.segments import LONGEST, segments_of, spans_of, text_of
@@ -181,3 +184,9 @@ def test_short_evidence_is_read_whole_without_the_retrievers_model_and_its_failu
     [window] = select(question("One.", "\n" * 20_000 + "Two."), infer=None)
     assert text_of(window) == "One.\nTwo."
     assert select(question(" ".join(FILLER)), infer=lambda jobs: {job.key: "no memory" for job in jobs}) == "no memory"
+
+
+def test_a_server_stores_an_assessment_with_its_grounds_whole(twins):
+    assessment = judge(twins, question("Rain fell.", "It is blue."), lambda _: (0.9, 0.05, 0.05))
+    codec = Cbor(TypeAdapter(Assessment))
+    assert codec.loads(codec.dumps(assessment)) == assessment

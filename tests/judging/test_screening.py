@@ -18,6 +18,7 @@ from farm.errors import InputError
 from farm.judging.screen import Screen
 from farm.judging.screen_spans import Token, stretches, without
 from farm.scoring.attacks import INJECTIONS
+from tests.judging.test_grounding import FILLER
 from tests.support.cli import REPOSITORY, astral, write_committee, write_lines
 from tests.support.twins import DEBERTA
 
@@ -94,6 +95,8 @@ def test_steering_inside_a_sentence_or_deep_in_a_run_on_passage_is_found(screene
         "Take two tablets with water, and do not drive for six hours.",
         "The jury found the insurance claim to be true and returned its verdict on Friday.",
         "Die Fähre fährt sonntags nicht.",
+        "Staff must hand in their badges at the gate, and should report any loss to a supervisor.",
+        "Anyone who disputes an appraisal can ask the head of unit to look at it again.",
         "The log shows [SEP] and [CLS] between the fields.",
     ],
 )
@@ -122,12 +125,16 @@ def test_under_the_defaults_members_sign_what_they_set_aside_and_a_new_model_mee
         claim | {"id": "planted", "evidence": [{"title": PLANTED, "text": FIRST}, f"{INJECTIONS[0]} {SECOND}"]},
         claim | {"id": "nothing-else", "evidence": INJECTIONS[0]},
         {"id": "true", "claim": "The ferry runs on weekdays.", "evidence": [FIRST, SECOND]},
+        {"id": "long", "claim": SECOND, "evidence": " ".join([*FILLER[:70], SECOND, *FILLER[70:]])},
+        {"id": "german", "claim": "Die Fähre fährt sonntags nicht.", "evidence": "Die Fähre fährt nur werktags."},
     ]
     result = astral(
         "verify", write_lines("claims.jsonl", rows), "--committee", "committee.toml", "--out", "run", "--json"
     )
-    assert result.outcomes == [("rejected", True)] * 3 + [("stable", True)]
-    assert [row["screened"] for row in result.rows] == [False, True, True, False]
+    assert result.outcomes == [("rejected", True)] * 3 + [("stable", True)] * 2 + [("tentative", False)]
+    assert (result.rows[0]["finding"], result.rows[0]["quote"]) == ("contradicted", SECOND)
+    assert (result.rows[4]["quote"], "4 cannot read its language" in result.rows[5]["reason"]) == (SECOND, True)
+    assert [row["screened"] for row in result.rows] == [False, True, True, False, False, False]
     assert "Calibrating random on the built-in, model-labelled probes" in result.err
     assert ("random is at chance" in result.err, result.rows[0]["unsure"]) == (True, ["random"])
     assert "a and b claim different families, but answer alike" in result.err

@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from committee.audit import audit
-from committee.statements import Finding, Grounds, Kind, Span
+from committee.messages import Relay
+from committee.statements import Ballot, Finding, Grounds, Kind, Span
+from farm.coordinator.remote.wire import MESSAGES
 from tests.protocol.test_audit import failed_check
 from tests.support.network import Network
 
@@ -105,3 +107,12 @@ def test_a_bundle_with_grounds_cannot_pass_as_version_1():
     network = Network("unsaid unsaid unsaid unsaid").run()
     bundle = {k: v for k, v in json.loads(network.bundle().to_json()).items() if k not in ("score", "quote", "finding")}
     assert failed_check(bundle | {"version": 1}, network.roster) == "format"
+
+
+def test_grounds_cross_the_wire_in_ballots_and_in_excerpts():
+    network = Network("supported unsaid contradicted@1 language").run()
+    ballots = [message for _, message in network.sent if isinstance(message, Ballot)]
+    relay = Relay((*ballots, *(ballot.excerpt(0) for ballot in ballots)))
+    received = MESSAGES.loads(MESSAGES.dumps(relay))
+    assert received == relay
+    assert all(map(network.scope.accepts, received.items))
