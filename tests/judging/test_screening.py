@@ -132,7 +132,7 @@ def test_under_the_defaults_members_sign_what_they_set_aside_and_a_new_model_mee
         "verify", write_lines("claims.jsonl", rows), "--committee", "committee.toml", "--out", "run", "--json"
     )
     assert result.outcomes == [("rejected", True)] * 3 + [("stable", True)] * 2 + [("tentative", False)]
-    assert (result.rows[0]["finding"], result.rows[0]["quote"]) == ("contradicted", SECOND)
+    assert [row["finding"] for row in result.rows[:4]] == ["contradicted", "contradicted", "silent", "supported"]
     assert (result.rows[4]["quote"], "4 cannot read its language" in result.rows[5]["reason"]) == (SECOND, True)
     assert [row["screened"] for row in result.rows] == [False, True, True, False, False, False]
     assert "Calibrating random on the built-in, model-labelled probes" in result.err
