@@ -98,10 +98,10 @@ _UNITS = {
 _FIRST_YEAR = 1000
 _SCALES = {"hundred": 1e2, "thousand": 1e3, "k": 1e3, "lakh": 1e5, "million": 1e6, "mn": 1e6, "crore": 1e7}
 _SCALES |= {"billion": 1e9, "bn": 1e9, "trillion": 1e12, "tn": 1e12}
-# "One" is more often a pronoun than a number.
 _NUMBER_WORDS = dict(
     zip(
         [
+            "one",
             "two",
             "three",
             "four",
@@ -129,7 +129,7 @@ _NUMBER_WORDS = dict(
             "eighty",
             "ninety",
         ],
-        (*range(2, 20), *range(20, 100, 10)),
+        (*range(1, 20), *range(20, 100, 10)),
         strict=True,
     )
 )
@@ -145,7 +145,7 @@ _QUANTITY = re.compile(
     rf"(?P<minus>{_MINUS})?\+?"
     r"(?:(?P<currency>[$¢£¤¥֏؋৳฿₠-₿]|\b(?:us\$|usd|eur|gbp|jpy|cny|inr|chf|rs\.?)) ?(?P<inner_minus>[-−])?)?"
     r"(?:(?<![\d.,])(?P<digits>\d{1,3}(?:,\d{3}(?!\d)){1,6}|\d{1,18})(?P<decimals>[.:]\d{1,12})?(?!\d)"
-    rf"|\b(?P<word>{_any_of(_NUMBER_WORDS)})(?:-(?P<ones>one|{_any_of(_NUMBER_WORDS)}))?\b)"
+    rf"|\b(?P<word>{_any_of(_NUMBER_WORDS)})(?:-(?P<ones>{_any_of(_NUMBER_WORDS)}))?\b)"
     rf"(?:[ -]?(?P<scale>{_any_of(_SCALES)})\b)?"
     rf"(?:[ -]?(?P<unit>{_any_of(_UNITS)})(?:(?<=\w\w)s)?(?!\w))?"
     rf"(?: (?P<open_end>{_any_of(_OPEN_ENDS)})\b)?",
@@ -157,9 +157,12 @@ def quantities(text: str) -> Iterator[Quantity]:
     """The text has single spaces."""
     for found in _QUANTITY.finditer(text):
         parts = {name: (value or "").lower() for name, value in found.groupdict().items()}
+        if parts["word"] == "one" and not (parts["unit"] or parts["scale"]):
+            # By itself it is more often a pronoun.
+            continue
         if parts["word"]:
             value, step = float(_NUMBER_WORDS.get(parts["word"], 0)), 1.0
-            value += _NUMBER_WORDS.get(parts["ones"], 1) if parts["ones"] else 0
+            value += _NUMBER_WORDS.get(parts["ones"], 0)
         else:
             decimals = parts["decimals"][1:]
             value, step = float(f"{parts['digits'].replace(',', '')}.{decimals}0"), 10.0 ** -len(decimals)

@@ -57,6 +57,7 @@ def divide(data: Path) -> dict[str, Rows]:
         "report/scifact": apart_from(read(data / "scifact/claims_dev.jsonl"), seen_scifact),
         "report/vitaminc": read(data / "vitaminc/report.jsonl")[:REPORTED],
         "report/wice": read(data / "wice/report.jsonl"),
+        "unseen/climate-fever": read(data / "climate-fever/climate-fever.jsonl")[:192],
         "report/planted": list(planted(data, json.loads(INJECTIONS.read_bytes()))),
         "train/wice-pages": even(read(data / "wice/fit.jsonl"), 118),
         "train/cg2c": read(data / "cg2c/fit.jsonl")[:160],

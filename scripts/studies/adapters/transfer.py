@@ -1,5 +1,7 @@
 """Leaves each set out of both the adapters' training and the quorum's fit, and scores the committee on that set.
 
+It also gives each member's AUC there, beside that of the model's own output layer.
+
 Usage: python -m scripts.studies.adapters.transfer FEATURES
 """
 
@@ -10,9 +12,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
+from safetensors import safe_open
+from torch.nn.functional import gelu, linear
+from transformers import AutoTokenizer
 
 from farm.cli.app import app
-from scripts.studies.adapters.members import MEMBERS
+from farm.engines.hub import fetch
+from scripts.studies.adapters.members import MEMBERS, Member
 from scripts.studies.adapters.train import QUORUM_SETS, Examples, fit, folds, held_out, read_examples, write_recordings
 
 
@@ -26,10 +32,40 @@ def judgments_without(left_out: str, examples: Examples, penalty: float) -> torc
     return found
 
 
+def own_support(member: Member, features: Path) -> torch.Tensor | None:
+    """The model's own probability of support. Granite's is not known, since its upper layers are never run."""
+    if member.kind == "chat":
+        return None
+    folder, last = (
+        fetch(member.model, member.revision, weights=True),
+        read_examples(features, member.most_layers).features,
+    )
+    with safe_open(folder / "model.safetensors", "pt") as file:
+        if member.kind == "seq2seq":
+            tokenizer = AutoTokenizer.from_pretrained(folder)
+            words = [tokenizer.encode(word)[0] for word in ("Yes", "No", "impossible")]
+            return (last @ file.get_tensor("lm_head.weight")[words].T).softmax(1)[:, 0]
+        pooler, classifier = (
+            [file.get_tensor(f"{n}.{part}").float() for part in ("weight", "bias")]
+            for n in ("pooler.dense", "classifier")
+        )
+        return linear(gelu(linear(last, *pooler)), *classifier).softmax(1)[:, 0]
+
+
+def auc(scores: torch.Tensor | None, examples: Examples, name: str) -> str:
+    if scores is None:
+        return "?"
+    within, supported = torch.tensor([each == name for each in examples.sets]), examples.allowed[:, 0]
+    true, false = scores[within & supported], scores[within & ~supported]
+    return f"{(true[:, None] > false).float().mean():.2f}"
+
+
 def main(features: Path, folder: Path) -> None:
     examples = {name: read_examples(features / name, member.layer) for name, member in MEMBERS.items()}
+    own = {name: own_support(member, features / name) for name, member in MEMBERS.items()}
     for left_out in QUORUM_SETS:
         judged = {n: (its, judgments_without(left_out, its, MEMBERS[n].penalty)) for n, its in examples.items()}
+        print(*(f"{n} {auc(own[n], e, left_out)} to {auc(p[:, 0], e, left_out)};" for n, (e, p) in judged.items()))
         (its := folder / left_out).mkdir()
         write_recordings(its, judged)
         lines = (its / "claims.jsonl").read_text().splitlines(keepends=True)
