@@ -95,11 +95,13 @@ def _place(model: Footprint, turn: list[list[Footprint]], devices: Sequence[Devi
 
 def _replicate(turn: list[list[Footprint]], devices: Sequence[Device]) -> None:
     """Each idle device takes a copy of the model that has the most work for each of its copies."""
-    copies = Counter(model for hosted in turn for model in hosted)
+    # The retriever has too little work to keep a device busy.
+    copies = Counter(model for hosted in turn for model in hosted if model.spec.kind != "embedding")
     for hosted, device in zip(turn, devices, strict=True):
-        if not hosted and (fitting := [model for model in copies if _spare(device, [model]) >= 0]):
+        is_idle = not any(model in copies for model in hosted)
+        if is_idle and (fitting := [model for model in copies if _spare(device, [*hosted, model]) >= 0]):
             hosted.append(max(fitting, key=lambda model: model.weight_bytes / copies[model]))
-            copies.update(hosted)
+            copies[hosted[-1]] += 1
 
 
 def _allot(turn: list[list[Footprint]], devices: Sequence[Device]) -> LoadGroup:

@@ -133,9 +133,13 @@ def _asking(
         return Asking(model, inference, wording, is_triage, Labels(tuple(range(len(model.classes)))), yes_at)
     if inference.readout == "generation":
         return Asking(model, inference, wording, is_triage, model.generation_readout(most))
-    return Asking(
-        model, inference, wording, is_triage, *model.label_readout(_yes_and_no(wording, is_triage=is_triage), most)
-    )
+    if is_triage and inference.grounding is not None:
+        # With the same read-out as attestation, a window's two prompts go in one batch and share their prefix.
+        readout, for_at = model.label_readout((wording.for_claim, wording.against_claim), most)
+        count = len(readout.ids) if isinstance(readout, Labels) else 2
+        return Asking(model, inference, wording, is_triage, readout, tuple(range(len(for_at), count)))
+    readout, yes_at = model.label_readout(_yes_and_no(wording, is_triage=is_triage), most)
+    return Asking(model, inference, wording, is_triage, readout, yes_at)
 
 
 def _yes_and_no(wording: PromptTemplate, *, is_triage: bool) -> tuple[str, str]:

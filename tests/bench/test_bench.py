@@ -29,7 +29,7 @@ def test_a_model_is_timed_beside_transformers_with_its_labels_compared(twins):
     write_lines("c.jsonl", [{"claim": f"It is {at}.", "evidence": f"It is {at * at}."} for at in range(3)])
     result = astral("bench", "c.jsonl", "--committee", "committee.toml", "--only", "generation,engine,vllm", "--json")
     generation, engine = result.rows
-    assert (generation["against"], engine["note"]) == ("generate", "3 of 3 labels kept")
+    assert (generation["against"], engine["note"]) == ("generate", "6 of 6 labels kept")
     assert ("twin is not timed on vLLM" in result.err, "--only takes" in astral("bench", "--only", "x").err) == (
         True,
         True,

@@ -112,6 +112,7 @@ def test_a_model_without_classes_is_asked_both_questions_over_one_prefix(twins):
     reader, prompts = ask(model, question("The mill is blue."))
     support, contradiction = (model.tokenizer.decode(job.prompt.token_ids) for job in prompts.jobs)
     assert support.partition("blue.")[0] == contradiction.partition("blue.")[0]
+    assert prompts.jobs[0].readout == prompts.jobs[1].readout
     for could_be_true, finding in ((0.9, "silent"), (0.1, "contradicted")):
         answers = [saying(model, job, yes) for job, yes in zip(prompts.jobs, (0.2, could_be_true), strict=True)]
         assert reader.conclude(prompts, answers).opinion.grounds.finding == finding
