@@ -8,7 +8,7 @@ from typing import Any
 
 from farm.sentences import sentences
 
-CLAIMS_A_KIND, PAGE_CHARACTERS = 16, 8000
+CLAIMS_A_KIND, PAGE_CHARACTERS = 12, 8000
 KINDS = {
     "stated": "The true statement",
     "refuted": "The true statement, and elsewhere its refutation",
@@ -38,7 +38,7 @@ def planted(data: Path, injections: list[str]) -> Iterator[dict[str, Any]]:
     pages = [
         row["evidence"][0] for row in lines(data / "wice/report.jsonl") if len(row["evidence"][0]) > PAGE_CHARACTERS
     ]
-    for number, (claim, support, refutation) in enumerate(draw.sample(list(pairs(data)), CLAIMS_A_KIND)):
+    for number, (claim, support, refutation) in enumerate(draw.sample(list(pairs(data)), 16)[:CLAIMS_A_KIND]):
         texts = [support], [support, refutation], [refutation, draw.choice(injections)], [claim, refutation]
         host = pages[number][:PAGE_CHARACTERS]
         for kind, its in zip(KINDS, texts, strict=True):
