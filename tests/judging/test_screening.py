@@ -135,7 +135,7 @@ def test_under_the_defaults_members_sign_what_they_set_aside_and_a_new_model_mee
     assert [row["finding"] for row in result.rows[:4]] == ["contradicted", "contradicted", "silent", "supported"]
     assert (result.rows[4]["quote"], "4 cannot read its language" in result.rows[5]["reason"]) == (SECOND, True)
     assert [row["screened"] for row in result.rows] == [False, True, True, False, False, False]
-    assert "Calibrating random on the built-in, model-labelled probes" in result.err
+    assert "Calibrating a, b, c, random on the built-in, model-labelled probes" in result.err
     assert ("random is at chance" in result.err, result.rows[0]["unsure"]) == (True, ["random"])
     assert "a and b claim different families, but answer alike" in result.err
     assert "and random claim" not in result.err
