@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from string import Template
 from typing import Protocol
 
+from farm.config.calibration import BARELY_SUPPORTED
 from farm.config.policies import Inference, PromptTemplate
 from farm.engines.base import Choice, Generation, Labels, ModelSpec, Prompt, Readout
 from farm.engines.jobs import Job, TimedJudgment
@@ -159,4 +160,4 @@ def _stated_probability(reply: Reply, *, needs_confidence: bool) -> float | None
     confidence = reply.confidence if needs_confidence else 1.0
     if reply.yes is None or confidence is None:
         return None
-    return max(confidence, 0.500001) if reply.yes else min(1 - confidence, 0.5)
+    return max(confidence, BARELY_SUPPORTED) if reply.yes else min(1 - confidence, 0.5)
