@@ -8,8 +8,8 @@ has to say about a block after one event. `q` is the quorum, and `k` is the numb
     state      the member                                          it ends with
     ordering   proposes and votes on blocks (`Orderer`)            a three-chain that commits the claim's block
     admitting  checks the evidence's hashes, and signs DA_ACK      q DA_ACKs; a defect makes the claim `invalid`
-    attesting  signs PASS, FAIL, UNSURE or ABSTAIN, and then a     q filings; a forged tool output makes it `fraud`,
-               COUNTER for a contradiction, or else NO_COUNTER     and a quorum of FAILs `rejected`
+    attesting  signs PASS, FAIL, UNSURE, ABSTAIN or UNCHECKED,     q filings; a forged tool output makes it `fraud`, a
+               then a COUNTER for a contradiction, or NO_COUNTER   quorum of FAILs `rejected`, of UNCHECKEDs `unchecked`
     window     witnesses each counter that arrives in time (CWIT)  every member's filing, or the window's timer
     triage     asks its model about each counter, and signs        q COUNTER_REJECTs for every counter; while one
                COUNTER_SUSTAIN or COUNTER_REJECT                   stands, the claim is `disputed`
@@ -17,7 +17,7 @@ has to say about a block after one event. `q` is the quorum, and `k` is the numb
 
 `ClaimState` holds these steps, `BlockState` a block's claims, and `Member` all open blocks. Members, the keyless
 `Recorder` and the auditor all count with `Tally`, whose `verdict` is the one place that derives an outcome.
-
+Each sentence of a longer text is a claim of its own, and `rows.py` makes one verdict of theirs.
 The driver's duties
 -------------------
 A member only turns an event into effects. Whoever drives it must:

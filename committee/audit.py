@@ -7,11 +7,12 @@ from enum import StrEnum
 from pydantic import ValidationError
 
 from committee.basis import with_basis
-from committee.bundle import Bundle, Proof
+from committee.bundle import Bundle, Proof, SentenceProof
 from committee.codec import FormatError, describe
 from committee.misbehaviour import MisbehaviourProof
 from committee.policy import Policy, Thresholds
 from committee.roster import Roster
+from committee.rows import SentenceVerdict, deciding, row_verdict, sentence_verdicts
 from committee.signing import Scope
 from committee.statements import Statement
 from committee.tally import Outcome, Tally, Verdict
@@ -65,20 +66,24 @@ def audit(bundle: Bundle, roster: Roster) -> Verdict:
         raise AuditFailure(Check.ROSTER, "the bundle was made by another roster than the one given")
     policy, thresholds = _check_policy(bundle, roster)
     certificates: tuple[str, ...] = ()
+    sentences: tuple[SentenceVerdict, ...] = ()
     if (proof := bundle.proof) is None:
         verdict = Verdict(Outcome.INVALID, False, bundle.reason)
     else:
-        scope = Scope(roster, bundle.instance)
-        case = Case(bundle.id, proof.decision, proof.evidence)
-        if case.substitution is not None:
-            raise AuditFailure(Check.EVIDENCE, case.substitution)
+        scope, cases = Scope(roster, bundle.instance), _check_cases(bundle.id, proof)
         _check_ordering(proof, scope)
-        tally, statements = _count_statements(proof, scope, thresholds)
-        # This replays every recorded tool call, whatever outcome is stated.
-        verdict, certificates = tally.verdict(case.defect(policy.hash), case.forged), tally.certificates(case.forged)
-        if bundle.version > 1:
-            verdict = with_basis(verdict, statements, thresholds, proof.evidence)
-    derived = {**verdict._asdict(), "certificates": certificates}
+        verdicts, tallies = [], []
+        for case, sentence in zip(cases, proof.sentences, strict=True):
+            tally, statements = _count_statements(sentence, proof, scope, thresholds)
+            # This replays every recorded tool call, whatever outcome is stated.
+            verdict = tally.verdict(case.defect(policy.hash), case.forged)
+            verdicts.append(
+                with_basis(verdict, statements, thresholds, case.snapshot) if bundle.version > 1 else verdict
+            )
+            tallies.append(tally)
+        verdict, certificates = row_verdict(cases, verdicts), tallies[deciding(verdicts)].certificates(cases[0].forged)
+        sentences = sentence_verdicts(cases, verdicts) if bundle.version > 1 else ()
+    derived = {**verdict._asdict(), "certificates": certificates, "sentences": sentences}
     for name, value in derived.items():
         if (stated := getattr(bundle, name)) != value:
             raise AuditFailure(Check.OUTCOME, f"{name} is stated as '{stated}', but the proof gives '{value}'")
@@ -103,29 +108,40 @@ def _check_policy(bundle: Bundle, roster: Roster) -> tuple[Policy, Thresholds]:
         raise AuditFailure(Check.POLICY, f"its rules are unusable: {cause}") from error
     if policy.hash not in roster.policies:
         raise AuditFailure(Check.POLICY, "the roster does not allow this policy")
-    if bundle.proof is not None and bundle.proof.decision.policy_hash != policy.hash:
+    if bundle.proof and any(each.decision.policy_hash != policy.hash for each in bundle.proof.sentences):
         raise AuditFailure(Check.POLICY, "the decision names another policy")
     return policy, thresholds
+
+
+def _check_cases(claim_id: str, proof: Proof) -> list[Case]:
+    cases = proof.cases(claim_id)
+    if defect := next(filter(None, (case.substitution for case in cases)), None):
+        raise AuditFailure(Check.EVIDENCE, defect)
+    if len(cases) != (len(proof.response.sentences) if proof.response else 1):
+        raise AuditFailure(Check.EVIDENCE, "it does not hold one decision for each sentence")
+    return cases
 
 
 def _check_ordering(proof: Proof, scope: Scope) -> None:
     if (defect := proof.commit.defect(scope)) is not None:
         raise AuditFailure(Check.COMMIT, defect)
     block = proof.commit.block
-    if not proof.inclusion.proves(proof.decision.hash, block.payload, block.size):
+    if not all(each.inclusion.proves(each.decision.hash, block.payload, block.size) for each in proof.sentences):
         raise AuditFailure(Check.ORDERING, "the path does not lead from the decision to the committed block")
 
 
-def _count_statements(proof: Proof, scope: Scope, thresholds: Thresholds) -> tuple[Tally, set[tuple[int, Statement]]]:
+def _count_statements(
+    sentence: SentenceProof, proof: Proof, scope: Scope, thresholds: Thresholds
+) -> tuple[Tally, set[tuple[int, Statement]]]:
     """Every statement must hold, not just a quorum of them, so that none can be altered unnoticed."""
     block = proof.commit.block
     tally = Tally(thresholds, proof.evidence.lengths)
     seen: set[tuple[int, Statement]] = set()
-    for signed in proof.statements:
+    for signed in sentence.statements:
         seat = scope.roster.seat_of.get(signed.signer)
         if seat is None:
             raise AuditFailure(Check.SIGNER, f"a {signed.kind} is signed by a key that is not in the roster")
-        statement = signed.about(proof.decision.hash)
+        statement = signed.about(sentence.decision.hash)
         which = f"the {signed.kind} of {scope.roster.members[seat].name}"
         if not signed.inclusion.proves(statement.leaf, signed.ballot_root, signed.ballot_size):
             raise AuditFailure(Check.PATH, f"the path does not lead from {which} to its ballot's root")

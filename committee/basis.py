@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from committee.policy import CERTAIN, Thresholds
-from committee.statements import ATTESTATIONS, FINDINGS, Finding, Kind, Statement
+from committee.statements import ATTESTATIONS, FINDINGS, Finding, Kind, Span, Statement
 from committee.tally import Outcome, Verdict
 from evidence_store.snapshot import Snapshot
 
@@ -16,6 +16,7 @@ _OF_NO_CERTIFICATE = {
     Finding.MISMATCH: "found another number, sign, unit or comparison in the evidence",
     Finding.LANGUAGE: "cannot read its language",
     Finding.CHARACTERS: "cannot read some of its signs or letters",
+    Finding.SPLIT: "would cut the text into other sentences",
 }
 
 
@@ -29,7 +30,7 @@ def with_basis(
     verdict: Verdict, statements: Iterable[tuple[int, Statement]], thresholds: Thresholds, snapshot: Snapshot
 ) -> Verdict:
     """`statements` are those that were counted, each with its signer's seat."""
-    if verdict.outcome in (Outcome.INVALID, Outcome.FRAUD):
+    if verdict.outcome in (Outcome.INVALID, Outcome.FRAUD, Outcome.UNCHECKED):
         return verdict
     said = [(seat, statement) for seat, statement in statements if statement.kind in FINDINGS]
     found = Counter(finding for _, finding in {(seat, it.grounds.finding) for seat, it in said if it.grounds})
@@ -45,9 +46,17 @@ def with_basis(
     verdict = verdict._replace(reason="; ".join([verdict.reason, *notes]), finding=finding)
     if (vote := _deciding_vote(said, thresholds.k)) is None:
         return verdict
-    span = vote.grounds.quote if vote.grounds else None
-    quote = None if span is None else snapshot.passages[span.passage].titled[span.start : span.end]
-    return verdict._replace(score=score_of(vote) / CERTAIN, quote=quote)
+    verdict = verdict._replace(score=score_of(vote) / CERTAIN)
+    if vote.grounds is None or (span := vote.grounds.quote) is None:
+        return verdict
+    return verdict._replace(quote=quoted(snapshot, span), source=snapshot.source_of(span.passage))
+
+
+def quoted(snapshot: Snapshot, span: Span) -> str:
+    """Without the passage's title, unless the span has nothing else."""
+    passage = snapshot.passages[span.passage]
+    title = len(passage.titled) - len(passage.text)
+    return passage.titled[max(span.start, title) if span.end > title else span.start : span.end]
 
 
 def _deciding_vote(said: Iterable[tuple[int, Statement]], k: int) -> Statement | None:

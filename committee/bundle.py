@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import JsonValue, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import Field, JsonValue, SerializerFunctionWrapHandler, WrapSerializer, model_serializer, model_validator
 
 from committee.chain import CommitQC
 from committee.codec import UNLESS_NONE, VERSION, Document
+from committee.rows import SentenceVerdict
 from committee.statements import Finding, Grounds, Kind, Span, Statement
 from committee.tally import Outcome
-from evidence_store.decision import Decision
+from evidence_store.decision import Case, Decision
 from evidence_store.merkle import Inclusion
+from evidence_store.response import Response
 from evidence_store.snapshot import Snapshot
 
-BASIS = ("score", "quote", "finding")
+BASIS = ("score", "quote", "finding", "source", "sentences")
 """What a verdict has from version 2 on."""
 
 
@@ -37,14 +39,46 @@ class SignedStatement:
         return Statement(self.kind, subject, self.filer, self.passage, self.confidence, self.set_aside, self.grounds)
 
 
+def _without_empty_origins(snapshot: Snapshot, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
+    return {key: value for key, value in write(snapshot).items() if key != "origins" or value}
+
+
+Evidence = Annotated[Snapshot, WrapSerializer(_without_empty_origins)]
+"""A snapshot in a document. One with no origins is spelt as in version 1."""
+
+
+@dataclass(frozen=True, slots=True)
+class SentenceProof:
+    decision: Decision
+    inclusion: Inclusion
+    statements: tuple[SignedStatement, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class Proof:
+    """Its own decision, inclusion and statements are those of the whole claim, or of the response's first sentence."""
+
     decision: Decision
-    evidence: Snapshot
+    evidence: Evidence
     commit: CommitQC
     inclusion: Inclusion
     """The path from the decision to the committed block's payload root."""
     statements: tuple[SignedStatement, ...]
+    response: Annotated[Response | None, UNLESS_NONE] = None
+    later_sentences: Annotated[tuple[SentenceProof, ...], Field(exclude_if=lambda value: not value)] = ()
+
+    @property
+    def claim(self) -> str:
+        return self.decision.claim if self.response is None else self.response.text
+
+    @property
+    def sentences(self) -> tuple[SentenceProof, ...]:
+        return SentenceProof(self.decision, self.inclusion, self.statements), *self.later_sentences
+
+    def cases(self, claim_id: str) -> list[Case]:
+        return [
+            Case(claim_id, each.decision, self.evidence, self.response, at) for at, each in enumerate(self.sentences)
+        ]
 
 
 class Bundle(Document):
@@ -57,6 +91,8 @@ class Bundle(Document):
     score: float | None = None
     quote: str | None = None
     finding: Finding | None = None
+    source: str | None = None
+    sentences: tuple[SentenceVerdict, ...] = ()
     certificates: tuple[str, ...]
     roster: bytes
     """Only the roster's hash: an audit must get the roster itself from someone it trusts."""
@@ -68,8 +104,9 @@ class Bundle(Document):
     @model_validator(mode="after")
     def _version_1_has_no_grounds(self) -> Self:
         statements = self.proof.statements if self.proof else ()
-        if self.version == 1 and any(statement.grounds for statement in statements):
-            raise ValueError("a statement of version 1 has no grounds")
+        is_later = any(each.grounds or each.kind is Kind.UNCHECKED for each in statements)
+        if self.version == 1 and (is_later or (self.proof and (self.proof.response or self.proof.evidence.origins))):
+            raise ValueError("version 1 has no grounds, sentences or documents")
         return self
 
     @model_serializer(mode="wrap")

@@ -8,6 +8,7 @@ from committee.statements import (
     ATTESTATIONS,
     FINDINGS,
     Counter,
+    Finding,
     Grounds,
     Kind,
     Slot,
@@ -67,7 +68,8 @@ class ClaimState:
 
     def _can_be_signed(self, answer: Answer) -> bool:
         if not isinstance(answer, Opinion):
-            return answer in FINDINGS[Kind.ABSTAIN]
+            must_check = self._case.response is not None and self._case.response.checks_all
+            return not must_check if answer is Finding.NO_CLAIM else answer in FINDINGS[Kind.ABSTAIN]
         lengths, grounds = self._case.snapshot.lengths, answer.grounds
         findings = FINDINGS[Kind.PASS if answer.yes else Kind.FAIL]
         has_sound_grounds = grounds is None or (grounds.finding in findings and grounds.fit(answer.passage, lengths))
@@ -78,7 +80,7 @@ class ClaimState:
 
     @property
     def is_in_its_window(self) -> bool:
-        return self._is_timed and self.moment < Moment.WINDOW_END and not self.tally.fail_qc
+        return self._is_timed and self.moment < Moment.WINDOW_END and not self.tally.needs_no_window
 
     def verdict(self) -> Verdict:
         """Lines 8 to 10. An outcome without a certificate waits for its deadline, and a later one replaces it."""
@@ -102,7 +104,7 @@ class ClaimState:
             self._is_open = True
         if _FILING not in self._said:
             self._attest(pending)
-        if self.is_fraud or tally.fail_qc:
+        if self.is_fraud or tally.needs_no_window:
             return
         filings = tally.filings
         # The window's time runs once a quorum has judged, so it need only cover the slower models.
@@ -130,6 +132,8 @@ class ClaimState:
             if isinstance(answer, Opinion):
                 vote = attestation_of(answer.yes, answer.confidence, self._thresholds.tau)
                 self._say(pending, vote, None, answer.passage, answer.confidence, answer.set_aside, answer.grounds)
+            elif answer is Finding.NO_CLAIM:
+                self._say(pending, Kind.UNCHECKED)
             elif answer is not None:
                 self._say(pending, Kind.ABSTAIN, grounds=Grounds(answer))
             if isinstance(answer, Opinion) and answer.objects:

@@ -38,6 +38,12 @@ class Question:
 
     case: Case
     passage: int | None = None
+    wording: str | None = None
+    """What a model weighs in place of the case's claim. Members leave that to their assessors."""
+
+    @property
+    def claim(self) -> str:
+        return self.case.decision.claim if self.wording is None else self.wording
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +63,7 @@ class Opinion:
 
 
 Answer = Opinion | Finding | None
-"""A finding says why the member cannot read the claim. None stands for a model that gave no usable answer."""
+"""A finding says why the member does not weigh the claim. None stands for a model that gave no usable answer."""
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ class Thresholds:
         if self.k not in allowed:
             raise ValueError(f"k is {self.k}, but {self.n} members need k from {allowed[0]} to {allowed[-1]}")
         self.tau = millionths(rules.tau)
-        self.fail_quorum = fail_quorum_size(self.n, self.k) if rules.fail_qc else None
+        self.unchecked_quorum = fail_quorum_size(self.n, self.k)
+        self.fail_quorum = self.unchecked_quorum if rules.fail_qc else None
         self.family_of = tuple(map(family_key, families))
         self.families = min(self.f + 1, len(set(self.family_of))) if rules.diversity else 1

@@ -1,22 +1,16 @@
-"""The public record of a block: what was ordered and who said what. Verdicts and bundles come from it."""
+"""The public record of a block: what was ordered and who said what."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from committee.basis import with_basis
 from committee.block_tally import BlockTally
-from committee.bundle import Bundle, Proof, SignedStatement
 from committee.chain import BlockQC, Chain, CommitQC
-from committee.codec import VERSION
 from committee.events import Batch
 from committee.messages import RECORDER, CatchUp, Message, Proposal, Relay, Status, Timeout
 from committee.misbehaviour import Accusation, MisbehaviourLog
 from committee.policy import Policy, Thresholds
 from committee.signing import Scope
-from committee.statements import ATTESTATIONS, Ballot, Excerpt, Signed, Statement
-from committee.tally import Outcome, Tally, Verdict
-from evidence_store.decision import Case
+from committee.statements import Ballot, Signed
 
 
 @dataclass(frozen=True)
@@ -91,90 +85,3 @@ class Recorder:
             self._block_tallies[block.height] = BlockTally(
                 block, self._expected.pop(root), self._thresholds, self.misbehaviour
             )
-
-
-@dataclass(frozen=True)
-class CountedClaim:
-    """One claim of a block, with the statements on it counted into a verdict."""
-
-    record: BlockRecord
-    index: int
-    tally: Tally
-    verdict: Verdict
-    sources: Iterable[tuple[Signed, int]]
-    """For each statement that counted: the ballot that carried it, and its place there."""
-    version: int
-    """The format version by whose rules it was counted."""
-
-    @property
-    def case(self) -> Case:
-        return self.record.batch.cases[self.index]
-
-    @property
-    def attestations(self) -> dict[int, Statement]:
-        """Each seat's PASS, FAIL or UNSURE."""
-        return {seat: statement for seat, statement in self.statements if statement.kind in ATTESTATIONS}
-
-    @property
-    def statements(self) -> list[tuple[int, Statement]]:
-        return [(ballot.signer, ballot.statements[at]) for ballot, at in self.sources]
-
-    @property
-    def certificates(self) -> tuple[str, ...]:
-        return self.tally.certificates(self.case.forged)
-
-    def bundle(self, scope: Scope, policy: Policy) -> Bundle:
-        statements = tuple(_signed_statement(scope, ballot.excerpt(at)) for ballot, at in self.sources)
-        inclusion = self.record.batch.tree.prove(self.index)
-        proof = Proof(self.case.decision, self.case.snapshot, self.record.commit, inclusion, statements)
-        return _bundle(scope, policy, self.case.id, self.verdict, self.certificates, proof, self.version)
-
-
-def counted_claims(record: BlockRecord, scope: Scope, policy: Policy, version: int = VERSION) -> Iterator[CountedClaim]:
-    """Count each case of a block, in order. Malformed and repeated statements are left out."""
-    thresholds = Thresholds(scope.roster.families, policy.rules)
-    block_tally = BlockTally(record.commit.block, record.batch, thresholds)
-    said: defaultdict[bytes, list[tuple[Signed, int]]] = defaultdict(list)
-    for ballot in record.ballots:
-        for kept in block_tally.add(ballot):
-            for at, statement in enumerate(kept.statements):
-                said[statement.subject].append((kept, at))
-    for index, case in enumerate(record.batch.cases):
-        tally = block_tally.tallies[case.decision.hash]
-        verdict = tally.verdict(case.defect(policy.hash), case.forged)
-        sources = said[case.decision.hash]
-        if version > 1:
-            statements = ((ballot.signer, ballot.statements[at]) for ballot, at in sources)
-            verdict = with_basis(verdict, statements, thresholds, case.snapshot)
-        yield CountedClaim(record, index, tally, verdict, sources, version)
-
-
-def unusable_row_bundle(scope: Scope, policy: Policy, claim_id: str, reason: str, version: int = VERSION) -> Bundle:
-    return _bundle(scope, policy, claim_id, Verdict(Outcome.INVALID, False, reason), (), None, version)
-
-
-def _signed_statement(scope: Scope, excerpt: Excerpt) -> SignedStatement:
-    kind, _, filer, passage, confidence, set_aside, grounds = excerpt.statement
-    key, path = scope.roster.members[excerpt.signer].public_key, (excerpt.inclusion, excerpt.root, excerpt.size)
-    return SignedStatement(key, kind, filer, passage, confidence, set_aside, *path, excerpt.signature, grounds)
-
-
-def _bundle(
-    scope: Scope,
-    policy: Policy,
-    claim_id: str,
-    verdict: Verdict,
-    certificates: tuple[str, ...],
-    proof: Proof | None,
-    version: int,
-) -> Bundle:
-    return Bundle(
-        version=version,
-        id=claim_id,
-        **verdict._asdict(),
-        certificates=certificates,
-        roster=scope.roster.hash,
-        instance=scope.instance,
-        policy=policy.document,
-        proof=proof,
-    )

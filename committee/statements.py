@@ -25,6 +25,7 @@ class Kind(StrEnum):
     FAIL = "FAIL"
     UNSURE = "UNSURE"
     ABSTAIN = "ABSTAIN"
+    UNCHECKED = "UNCHECKED"
     COUNTER = "COUNTER"
     NO_COUNTER = "NO_COUNTER"
     FRAUD = "FRAUD"
@@ -37,7 +38,7 @@ class Kind(StrEnum):
 ATTESTATIONS = (Kind.PASS, Kind.FAIL, Kind.UNSURE)
 FILINGS = (Kind.COUNTER, Kind.NO_COUNTER)
 TRIAGE_VOTES = (Kind.COUNTER_SUSTAIN, Kind.COUNTER_REJECT)
-_ALTERNATIVES = (*ATTESTATIONS, Kind.ABSTAIN), FILINGS, TRIAGE_VOTES
+_ALTERNATIVES = (*ATTESTATIONS, Kind.ABSTAIN, Kind.UNCHECKED), FILINGS, TRIAGE_VOTES
 _FIRST_ALTERNATIVE = {kind: group[0] for group in _ALTERNATIVES for kind in group}
 
 
@@ -78,12 +79,16 @@ class Finding(StrEnum):
     SILENT = "silent"
     LANGUAGE = "language"
     CHARACTERS = "characters"
+    SPLIT = "split"
+    """The member would cut the text into other sentences."""
+    NO_CLAIM = "no claim"
+    """The text asserts nothing."""
 
 
 FINDINGS = {
     **dict.fromkeys((Kind.PASS, Kind.UNSURE), (Finding.SUPPORTED, Finding.MISMATCH)),
     Kind.FAIL: (Finding.CONTRADICTED, Finding.SILENT),
-    Kind.ABSTAIN: (Finding.LANGUAGE, Finding.CHARACTERS),
+    Kind.ABSTAIN: (Finding.LANGUAGE, Finding.CHARACTERS, Finding.SPLIT),
 }
 
 

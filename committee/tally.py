@@ -18,6 +18,7 @@ class Outcome(StrEnum):
     REJECTED = "rejected"
     DISPUTED = "disputed"
     TENTATIVE = "tentative"
+    UNCHECKED = "unchecked"
 
 
 class Verdict(NamedTuple):
@@ -28,11 +29,14 @@ class Verdict(NamedTuple):
     """This and the rest come from `with_basis`."""
     quote: str | None = None
     finding: Finding | None = None
+    source: str | None = None
 
 
 # Whether each kind carries a filer, a passage and a confidence.
 _SHAPES = {
-    **dict.fromkeys((Kind.DA_ACK, Kind.ABSTAIN, Kind.NO_COUNTER, Kind.NO_CHALLENGE), (False, False, False)),
+    **dict.fromkeys(
+        (Kind.DA_ACK, Kind.ABSTAIN, Kind.UNCHECKED, Kind.NO_COUNTER, Kind.NO_CHALLENGE), (False, False, False)
+    ),
     **dict.fromkeys(ATTESTATIONS, (False, True, True)),
     Kind.FRAUD: (False, True, False),
     **dict.fromkeys((Kind.COUNTER, Kind.CWIT, *TRIAGE_VOTES), (True, True, False)),
@@ -150,13 +154,13 @@ class Tally:
     @property
     def unresolved(self) -> list[Counter]:
         """The certified counters that Mandatory Inclusion covers."""
-        open_ = () if self.fail_qc else set(self.counter_qcs) - set(self.crqcs)
+        open_ = () if self.needs_no_window else set(self.counter_qcs) - set(self.crqcs)
         return sorted(counter for counter in open_ if not self.is_sustained(counter))
 
     def state_of(self, counter: Counter) -> str:
         if counter in self.crqcs:
             return "dismissed"
-        if self.fail_qc:
+        if self.needs_no_window:
             return "needs no triage"
         return "stands" if counter in self.standing else "came too late"
 
@@ -188,6 +192,15 @@ class Tally:
         return needed is not None and self.count(Kind.FAIL) >= needed
 
     @property
+    def unchecked_qc(self) -> bool:
+        return self.count(Kind.UNCHECKED) >= self._thresholds.unchecked_quorum
+
+    @property
+    def needs_no_window(self) -> bool:
+        """No SemQC can form any more, so no counter matters."""
+        return self.fail_qc or self.unchecked_qc
+
+    @property
     def ncc(self) -> bool:
         return self.count(Kind.NO_CHALLENGE) >= self._thresholds.q
 
@@ -205,8 +218,9 @@ class Tally:
             "DAQC": self.daqc,
             "SemQC": self.sem_qc,
             "FailQC": self.fail_qc,
-            "CounterQC": bool(self.counter_qcs) and not self.fail_qc,
-            "CRQC": bool(self.crqcs) and not self.fail_qc,
+            "UncheckedQC": self.unchecked_qc,
+            "CounterQC": bool(self.counter_qcs) and not self.needs_no_window,
+            "CRQC": bool(self.crqcs) and not self.needs_no_window,
             "NCC": self.ncc,
             "StableQC": self.stable_qc,
         }
@@ -230,6 +244,10 @@ class Tally:
             return Verdict(Outcome.STABLE, True, f"{passes}, and {self.count(Kind.NO_CHALLENGE)} closed it")
         if self.fail_qc:
             return Verdict(Outcome.REJECTED, True, f"{self.count(Kind.FAIL)} of {n} failed it")
+        if self.unchecked_qc:
+            return Verdict(
+                Outcome.UNCHECKED, True, f"{self.count(Kind.UNCHECKED)} of {n} found that it asserts nothing"
+            )
         if standing := len(self.standing):
             stand = "1 counter stands" if standing == 1 else f"{standing} counters stand"
             return Verdict(Outcome.DISPUTED, False, f"{passes}, and {stand}")

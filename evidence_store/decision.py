@@ -7,6 +7,7 @@ from typing import Self
 from evidence_store.hashing import digest, hash_bytes
 from evidence_store.merkle import MerkleTree
 from evidence_store.replay import Replay, replay
+from evidence_store.response import Response
 from evidence_store.snapshot import Snapshot
 
 MAX_CLAIM_CHARACTERS = 10_000
@@ -32,9 +33,9 @@ class Decision:
         return MerkleTree(self.evidence_pointers + self.lineage_pointers).root == self.afs_root
 
 
-def _context_hash(claim_id: str, claim: str, pointers: tuple[bytes, ...]) -> bytes:
+def _context_hash(claim_id: str, claim: str, pointers: tuple[bytes, ...], response: Response | None, at: int) -> bytes:
     # With the id inside, a verdict cannot be moved to another row, and equal rows stay apart.
-    return digest("astral/context", (claim_id, claim, pointers))
+    return digest("astral/context", (claim_id, claim, pointers, *(() if response is None else (response.hash, at))))
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,51 @@ class Case:
     id: str
     decision: Decision
     snapshot: Snapshot
+    response: Response | None = None
+    """The text that the claim is a sentence of. Its sentences share their id and their evidence."""
+    position: int = 0
 
     @classmethod
-    def of(cls, claim_id: str, claim: str, snapshot: Snapshot, policy_hash: bytes) -> Self:
+    def of(
+        cls,
+        claim_id: str,
+        claim: str,
+        snapshot: Snapshot,
+        policy_hash: bytes,
+        response: Response | None = None,
+        position: int = 0,
+    ) -> Self:
         pointers, passages = snapshot.addresses, len(snapshot.passages)
-        context = _context_hash(claim_id, claim, pointers)
+        context = _context_hash(claim_id, claim, pointers, response, position)
         decision = Decision(claim, pointers[:passages], pointers[passages:], policy_hash, snapshot.root, context)
-        return cls(claim_id, decision, snapshot)
+        return cls(claim_id, decision, snapshot, response, position)
+
+    def in_sentences(self, response: Response) -> tuple[Self, ...]:
+        about = self.snapshot, self.decision.policy_hash, response
+        spans = enumerate(response.sentences)
+        return tuple(self.of(self.id, response.text[start:end], *about, at) for at, (start, end) in spans)
+
+    def on(self, snapshot: Snapshot) -> Self:
+        """The same claim on other evidence."""
+        decision = self.decision
+        return self.of(self.id, decision.claim, snapshot, decision.policy_hash, self.response, self.position)
+
+    @property
+    def text(self) -> str:
+        """All of its row's claim."""
+        return self.decision.claim if self.response is None else self.response.text
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """Where its own claim is in `text`."""
+        if self.response is not None:
+            return self.response.sentences[self.position]
+        return min(len(self.text) - len(self.text.lstrip()), end := len(self.text.rstrip())), end
+
+    @property
+    def sentence(self) -> int | None:
+        """Its position, or None for a claim that is judged whole."""
+        return None if self.response is None else self.position
 
     def defect(self, policy_hash: bytes) -> str | None:
         """V_struct: why this case cannot be admitted under that policy, or None if it can."""
@@ -63,9 +102,14 @@ class Case:
         """The passages that their recorded tool calls, run again, do not give. A defective case has none."""
         return () if self.substitution or self._content_defect else self._replay.forged
 
-    @cached_property
+    @property
     def _replay(self) -> Replay:
-        return replay(self.snapshot) if self.snapshot.tool_calls else Replay()
+        # Kept on the snapshot, which the sentences of a response share.
+        known = vars(self.snapshot)
+        if "replay" not in known:
+            known["replay"] = replay(self.snapshot) if self.snapshot.tool_calls else Replay()
+        found: Replay = known["replay"]
+        return found
 
     @cached_property
     def substitution(self) -> str | None:
@@ -76,8 +120,12 @@ class Case:
             return "the evidence does not hash to the pinned root"
         if pointers != snapshot.addresses or len(decision.evidence_pointers) != len(snapshot.passages):
             return "the pointers do not resolve against the pinned root"
-        if decision.context_hash != _context_hash(self.id, decision.claim, pointers):
+        if decision.context_hash != _context_hash(self.id, decision.claim, pointers, self.response, self.position):
             return "the context hash does not match the id, claim and pointers"
+        if (whole := self.response) and not (whole.is_covered and whole.sentence(self.position) == decision.claim):
+            return "the sentences do not cover the text, or the claim is not the one at its place"
+        if not snapshot.origins_hold:
+            return "a passage does not belong to the set of documents that it names"
         return None
 
     @cached_property

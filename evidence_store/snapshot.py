@@ -5,6 +5,7 @@ from functools import cached_property
 
 from evidence_store.hashing import digest
 from evidence_store.merkle import MerkleTree
+from evidence_store.origin import Origin
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +69,8 @@ class Snapshot:
     pages: tuple[Page, ...] = ()
     modules: tuple[bytes, ...] = ()
     """The tools themselves, so that a bundle can be replayed with nothing else at hand."""
+    origins: tuple[Origin, ...] = ()
+    """For passages that were retrieved from a set of documents."""
 
     @cached_property
     def lengths(self) -> tuple[int, ...]:
@@ -76,8 +79,19 @@ class Snapshot:
     @cached_property
     def addresses(self) -> tuple[bytes, ...]:
         records: tuple[Passage | ToolCall | Page, ...] = self.passages + self.tool_calls + self.pages
-        return (*(record.address for record in records), *map(module_address, self.modules))
+        origins = (origin.address for origin in self.origins)
+        return (*(record.address for record in records), *map(module_address, self.modules), *origins)
 
     @cached_property
     def root(self) -> bytes:
         return MerkleTree(self.addresses).root
+
+    def source_of(self, passage: int) -> str | None:
+        """Names where a passage is from. A document's passage has the file and page in place of a URL."""
+        its = self.passages[passage]
+        return its.url or its.title or None
+
+    @cached_property
+    def origins_hold(self) -> bool:
+        count = len(self.passages)
+        return all(0 <= each.passage < count and each.proves(self.addresses[each.passage]) for each in self.origins)

@@ -7,18 +7,21 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
+import cbor2
 import pyarrow as pa
 
 from evidence_store.errors import FarmError
 from evidence_store.files import hash_file, write_atomically
-from evidence_store.hashing import HASH_SIZE, hash_bytes
+from evidence_store.hashing import HASH_SIZE, encode, hash_bytes
+from evidence_store.merkle import Inclusion
+from evidence_store.origin import Origin, PinnedDocument
 from evidence_store.scratch import DiskMap
 from evidence_store.snapshot import Page, Passage, Snapshot, ToolCall
 
-VERSION = 1
+VERSION = 2
 _VERSION_KEY = b"astral-evidence-version"
 _HASH = pa.binary(HASH_SIZE)
-# A row is a passage, a tool call, a page, a module, or a snapshot that lists the addresses of such rows.
+# A row is a passage, a tool call, a page, a module, an origin, or a snapshot that lists the addresses of such rows.
 _COLUMNS: dict[str, pa.DataType] = {
     "address": _HASH,
     "text": pa.large_string(),
@@ -34,6 +37,7 @@ _COLUMNS: dict[str, pa.DataType] = {
     **{field.name: pa.list_(_HASH) for field in fields(Snapshot)},
 }
 _SCHEMA = pa.schema(_COLUMNS, metadata={_VERSION_KEY: str(VERSION)})
+_SCHEMAS = {"1": _SCHEMA.remove(_SCHEMA.get_field_index("origins")), "2": _SCHEMA}
 _PARTS = tuple(field.name for field in fields(Snapshot))
 _Row = dict[str, Any]
 _Record = TypeVar("_Record", Passage, ToolCall, Page)
@@ -43,7 +47,9 @@ class StoreError(FarmError):
     """The store is damaged, too new, or lacks what was asked for."""
 
 
-def _columns(record: Passage | ToolCall | Page | bytes) -> dict[str, Any]:
+def _columns(record: Passage | ToolCall | Page | Origin | bytes) -> dict[str, Any]:
+    if isinstance(record, Origin):
+        return {"raw": encode(record.values)}
     return {"raw": record} if isinstance(record, bytes) else {name: getattr(record, name) for name in record.__slots__}
 
 
@@ -56,6 +62,15 @@ def _record(kind: type[_Record], row: _Row) -> _Record:
     return kind(*(row[name] for name in kind.__slots__))
 
 
+def _origin(row: _Row) -> Origin:
+    try:
+        passage, document, in_document, root, size, in_set = cbor2.loads(row["raw"])
+        first, second = (Inclusion(index, tuple(path)) for index, path in (in_document, in_set))
+        return Origin(passage, PinnedDocument(*document), first, root, size, second)
+    except (ValueError, TypeError, cbor2.CBORDecodeError) as error:
+        raise StoreError(f"the origin stored under {row['address'].hex()} is damaged") from error
+
+
 def _check_segment(segment: Path) -> None:
     if hash_file(segment).hex() != segment.stem:
         raise StoreError(f"{segment} is damaged: its bytes do not hash to its name")
@@ -65,8 +80,8 @@ def _check_segment(segment: Path) -> None:
     except pa.ArrowException as error:
         raise StoreError(f"{segment} is not an evidence segment: {error}") from error
     version = (table.schema.metadata or {}).get(_VERSION_KEY, b"none").decode(errors="replace")
-    if version != str(VERSION) or table.schema != _SCHEMA:
-        raise StoreError(f"{segment} has store version {version}; this release reads version {VERSION}")
+    if table.schema != _SCHEMAS.get(version):
+        raise StoreError(f"{segment} has store version {version}; this release reads versions up to {VERSION}")
 
 
 class EvidenceStore:
@@ -116,15 +131,16 @@ class EvidenceStore:
 
     def snapshots(self, roots: Sequence[bytes]) -> list[Snapshot]:
         listings = self._rows(roots)
-        rows = self._rows(address for row in listings.values() for part in _PARTS for address in row[part] or ())
+        rows = self._rows(address for row in listings.values() for part in _PARTS for address in row.get(part) or ())
         found = {}
         for root, listing in listings.items():
-            passages, calls, pages, modules = ([rows[address] for address in listing[part] or ()] for part in _PARTS)
+            passages, calls, pages, modules, origins = ([rows[at] for at in listing.get(part) or ()] for part in _PARTS)
             found[root] = Snapshot(
                 tuple(_record(Passage, row) for row in passages),
                 tuple(_record(ToolCall, row) for row in calls),
                 tuple(_record(Page, row) for row in pages),
                 tuple(row["raw"] for row in modules),
+                tuple(map(_origin, origins)),
             )
             if found[root].root != root:
                 raise StoreError(f"the evidence stored under {root.hex()} does not hash to that root")

@@ -1,6 +1,8 @@
 """Astral Farm from Python: open a committee, verify claims, merge branches, audit the results."""
 
 import logging
+import os
+import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -23,7 +25,9 @@ from farm.errors import FarmError, InputError, file_errors
 from farm.progress import Quiet
 
 if TYPE_CHECKING:
+    from farm.claims.reading import Claims
     from farm.coordinator.verifier import Verifier
+    from farm.documents.embedding import Embedder
     from farm.runs.folder import Run
     from farm.runs.verdicts import VerdictRow
 
@@ -37,15 +41,32 @@ __all__ = [
     "Partial",
     "Result",
     "Roster",
+    "Sentence",
     "Task",
     "audit",
     "audit_merge",
+    "check",
     "open_committee",
     "read_task",
     "sign_partial",
 ]
-_REPORTER = Quiet(logging.getLogger("astral").info)
+Evidence = str | PathLike[str] | Mapping[str, Any]
+_LOG = logging.getLogger("astral")
+_REPORTER = Quiet(lambda note: _LOG.log(logging.WARNING if note.startswith("Warning") else logging.INFO, note))
+_FILE_NAME = re.compile(r"[^\s:]*\.(pdf|docx|md|html?|txt)|\.{0,2}/\S*|[\w.-]+/", re.IGNORECASE)
 _Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Sentence:
+    text: str
+    start: int
+    end: int
+    outcome: Outcome
+    certified: bool
+    score: float | None
+    quote: str | None
+    source: str | None
 
 
 @dataclass(frozen=True)
@@ -58,6 +79,10 @@ class Result:
     score: float | None
     quote: str | None
     finding: str | None
+    source: str | None
+    sentences: tuple[Sentence, ...]
+    extra: Mapping[str, Any] = field(hash=False)
+    """The row's other keys."""
     _run: "Run" = field(repr=False, compare=False)
     _row: "VerdictRow" = field(repr=False, compare=False)
 
@@ -73,6 +98,8 @@ class Committee:
     def __init__(self, verifier: "Verifier") -> None:
         self.roster = verifier.roster
         self._verifier = verifier
+        self._embedder: Embedder | None = None
+        self._searching = threading.Lock()
         self._calls, self._is_open = 0, True
         self._change = threading.Condition()
 
@@ -81,24 +108,44 @@ class Committee:
         claims: Iterable[Mapping[str, Any]],
         out: str | PathLike[str] | None = None,
         allow_hosts: Collection[str] = (),
+        documents: Iterable[str | PathLike[str]] = (),
     ) -> list[Result]:
-        """One result for each claim, in order. The run goes to `out`, or else under the home's `runs`."""
+        """One result for each claim, in order. The run goes to `out`, or else under the home's `runs`.
+
+        `documents` are files and folders in which evidence is found for every claim.
+        """
         from farm.claims.reading import given_claims
         from farm.pins.store import Pins
 
         hosts = [allow_hosts] if isinstance(allow_hosts, str) else _listed("allow_hosts", allow_hosts)
         place = self._default_place("python") if out is None else Path(_name("out", out))
-        rows: list[VerdictRow] = []
+        given = [documents] if isinstance(documents, str | PathLike) else _listed("documents", documents)
+        paths, rows = [Path(_name("documents", each)) for each in given], list["VerdictRow"]()
         with self._in_use(), file_errors():
             pins = Pins(self._verifier.home, [str(host) for host in hosts], _REPORTER)
-            run = self._verifier.verify(
-                given_claims(map(_fields_of, _listed("claims", claims)), pins), place, rows.extend
-            )
+            read = given_claims(map(_fields_of, _listed("claims", claims)), pins, has_documents=bool(paths))
+            run = self._verifier.verify(self._with_documents(read, paths) if paths else read, place, rows.extend)
             run.store.index_all()
-        return [
-            Result(r.id, Outcome(r.outcome), r.certified, r.reason, r.snapshot, r.score, r.quote, r.finding, run, r)
-            for r in rows
-        ]
+        return [_result(row, run) for row in rows]
+
+    def check(self, answer: str, evidence: Evidence | Iterable[Evidence], question: str | None = None) -> Result:
+        """One answer, sentence by sentence. Evidence is texts, and paths of documents or of folders of them."""
+        is_one = isinstance(evidence, str | PathLike | Mapping) or hasattr(evidence, "page_content")
+        items: list[Any] = [evidence] if is_one else list(_listed("evidence", evidence))  # type: ignore[arg-type]
+        paths, texts = [each for each in items if _is_path(each)], [each for each in items if not _is_path(each)]
+        [result] = self.verify([{"claim": answer, "evidence": texts, "question": question}], documents=paths)
+        if result.outcome is Outcome.INVALID:
+            raise InputError(result.reason.removeprefix("item 1: "))
+        return result
+
+    def _with_documents(self, claims: "Claims", paths: Sequence[Path]) -> "Claims":
+        from farm.config.policies import PolicyFile
+        from farm.documents.collection import embedder_for, pinned_documents
+
+        with self._searching:
+            self._embedder = self._embedder or embedder_for(PolicyFile.model_validate(self._verifier.policy.document))
+            with pinned_documents(paths, self._verifier.home, self._embedder, _REPORTER) as documents:
+                return documents.supply(claims, _REPORTER)
 
     def merge(
         self,
@@ -153,6 +200,18 @@ class Committee:
             self._change.wait_for(lambda: not self._calls)
 
 
+def check(
+    answer: str,
+    evidence: Evidence | Iterable[Evidence],
+    question: str | None = None,
+    committee: str | PathLike[str] | None = None,
+    policy: str | PathLike[str] = "default",
+) -> Result:
+    """`Committee.check` in one call. It loads the models anew, so for many answers use `open_committee`."""
+    with open_committee(committee, policy) as opened:
+        return opened.check(answer, evidence, question)
+
+
 def read_task(source: str | PathLike[str] | Mapping[str, Any]) -> Task:
     """From a task file, or from what one would hold."""
     from farm.coordinator import merging
@@ -192,6 +251,28 @@ def audit(bundle: Bundle | str | bytes, roster: Roster | str | bytes) -> Verdict
         raise InputError("give a `Bundle` and a `Roster`, or the JSON text of each")
     parsed = bundle if isinstance(bundle, Bundle) else auditor.parse_bundle(bundle)
     return auditor.audit(parsed, roster if isinstance(roster, Roster) else Roster.from_json(roster))
+
+
+def _result(row: "VerdictRow", run: "Run") -> Result:
+    sentences = tuple(
+        Sentence((row.claim or "")[each["start"] : each["end"]], **{**each, "outcome": Outcome(each["outcome"])})
+        for each in row.sentences or ()
+    )
+    basis = row.score, row.quote, row.finding, row.source, sentences
+    return Result(
+        row.id, Outcome(row.outcome), row.certified, row.reason, row.snapshot, *basis, row.extra or {}, run, row
+    )
+
+
+def _is_path(evidence: Any) -> bool:
+    """A string is always text, since one from a stranger must never open a file. One that names a file is a slip."""
+    if (
+        isinstance(evidence, str)
+        and len(evidence) < 1024
+        and (_FILE_NAME.fullmatch(evidence) or os.path.exists(evidence))  # noqa: PTH110
+    ):
+        raise InputError(f'{evidence!r} looks like a path; give `Path({evidence!r})`, or `{{"text": …}}` if it is text')
+    return isinstance(evidence, PathLike)
 
 
 def _name(argument: str, value: str | PathLike[str]) -> str:

@@ -53,7 +53,10 @@ def open_parquet(path: Path) -> pq.ParquetFile:
     return pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False, buffer_size=_READ_BYTES)
 
 
-def read_parquet(path: Path, schema: pa.Schema, only: Sequence[str] = ()) -> Iterator[pa.Table]:
+def read_parquet(
+    path: Path, schema: pa.Schema, only: Sequence[str] = (), *, others: bool = False
+) -> Iterator[pa.Table]:
+    """With `others`, any columns that the schema lacks come last."""
     columns: list[Any] = list(only or schema.names)
     wanted = schema.empty_table().select(columns).schema
     try:
@@ -63,10 +66,11 @@ def read_parquet(path: Path, schema: pa.Schema, only: Sequence[str] = ()) -> Ite
                 raise FormatError(f"{path} has format version {version}; this release reads versions up to {VERSION}")
             absent = [field for field in wanted if field.metadata and version == "1"]
             stored = [field.name for field in wanted if field not in absent]
-            for batch in file.iter_batches(_ROWS_A_TABLE, columns=stored, use_threads=False):
-                table = pa.Table.from_batches([batch]).select(stored)
+            more = [field for field in file.schema_arrow if others and version != "1" and field.name not in columns]
+            for batch in file.iter_batches(_ROWS_A_TABLE, columns=None if more else stored, use_threads=False):
+                table = pa.Table.from_batches([batch])
                 for field in absent:
                     table = table.append_column(field, pa.nulls(len(table), field.type))
-                yield table.select(columns).cast(wanted)
+                yield table.select(columns + [field.name for field in more]).cast(pa.schema([*wanted, *more]))
     except (OSError, KeyError, UnicodeDecodeError, pa.ArrowException) as error:
         raise FormatError(f"cannot read {path}: {error}") from error

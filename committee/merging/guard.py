@@ -143,12 +143,13 @@ def _decide(
     invariants: Mapping[str, Invariant],
 ) -> MergeRecord:
     put = [partial for partial in partials if _can_be_put(task, partial)]
-    proofs = ((bundle.id, bundle.proof.decision) for bundle in bundles if bundle.proof)
-    about = [(name, decision.claim, decision.afs_root) for name, decision in proofs]
+    about = [(bundle.id, bundle.proof.claim, bundle.proof.decision.afs_root) for bundle in bundles if bundle.proof]
     asked = [(*each, task.evidence.root) for each in _partial_claims(task, partials, foreign)]
     if about != asked or len(bundles) != len(asked) or len({bundle.instance for bundle in bundles}) > 1:
         raise AuditFailure(MERGE_CHECK, "the bundles are not those of one run on this input and this task's evidence")
     verdicts = [audit(bundle, roster) for bundle in bundles]
+    if any(each.outcome is Outcome.UNCHECKED for bundle in bundles for each in bundle.sentences):
+        raise AuditFailure(MERGE_CHECK, "a part of a partial was left unchecked")
     too_odd = f"it adds nothing, or more than {MAX_CLAIM_CHARACTERS:,} characters"
     discarded = [Discarded(partial.hash, too_odd) for partial in partials if not _can_be_put(task, partial)]
     attested, undecided = [], []

@@ -11,11 +11,11 @@ from jsonschema.validators import validator_for
 from nacl.signing import SigningKey
 from pydantic import BaseModel, Field, JsonValue, ValidationError, model_validator
 
+from committee.bundle import Evidence
 from committee.codec import Document, FormatError, describe
 from committee.quorum import fault_bound
 from committee.signing import is_signature
 from evidence_store.hashing import digest
-from evidence_store.snapshot import Snapshot
 
 MAX_BRANCHES = 1000
 MAX_DEPTH = 64
@@ -42,7 +42,7 @@ class Task(BaseModel):
 
     name: str
     branches: Annotated[dict[str, _Key], Field(min_length=1, max_length=MAX_BRANCHES)]
-    evidence: Snapshot
+    evidence: Evidence
     invariants: dict[str, JsonValue] = Field(default_factory=dict)
     """A JSON Schema for the artifact."""
     assigned_fields: dict[str, str] = Field(default_factory=dict)

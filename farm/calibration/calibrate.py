@@ -9,6 +9,7 @@ from farm.calibration.diagnostics import flags
 from farm.calibration.fitting import FEWEST_OF_A_CLASS, Fit, fit, gather_known, has_both_classes
 from farm.calibration.quorum import Outcomes, fit_quorum
 from farm.calibration.risk import CONFIDENCE, Trial, fewest_unsupported, moved_to, walk
+from farm.claims.labelled import LabelledClaims
 from farm.errors import InputError, RunError
 from farm.judging.assessors import Assessors
 from farm.judging.labelled import LabelledAssessments
@@ -16,6 +17,8 @@ from farm.judging.labelled import LabelledAssessments
 
 @dataclass(frozen=True)
 class Halves:
+    """The numbers of the labelled rows."""
+
     fitting: Sequence[int]
     held_out: Sequence[int]
 
@@ -30,23 +33,24 @@ class Calibrated:
     """If there was none: what the chosen points give on the claims that they were fitted on."""
 
 
-def divide(table: LabelledAssessments, target: float | None, seed: int) -> Halves:
+def divide(sources: Sequence[LabelledClaims], target: float | None, seed: int) -> Halves:
     """Needs no model, so a hopeless request is refused before any runs."""
-    items = table.items
+    items = [(row.content.claim, supported) for each in sources for row, supported in each if row.content]
+    is_supported = [supported for _, supported in items]
     halves = Halves(range(len(items)), ())
     if target is not None:
         # A repeated claim stays on one side, and is one trial there.
         by_claim: dict[str, list[int]] = {}
-        for at, item in enumerate(items):
-            by_claim.setdefault(item.clean.decision.claim, []).append(at)
+        for at, (claim, _) in enumerate(items):
+            by_claim.setdefault(claim, []).append(at)
         groups = list(by_claim.values())
         Random(seed).shuffle(groups)
-        groups.sort(key=lambda group: items[group[0]].supported)
+        groups.sort(key=lambda group: is_supported[group[0]])
         halves = Halves([at for group in groups[1::2] for at in group], [group[0] for group in groups[::2]])
-    if not has_both_classes([items[at].supported for at in halves.fitting]):
+    if not has_both_classes([is_supported[at] for at in halves.fitting]):
         half = "" if target is None else ", in the half that is not held out"
         raise InputError(f"a fit needs at least {FEWEST_OF_A_CLASS} supported and as many unsupported claims{half}")
-    unsupported = sum(not items[at].supported for at in halves.held_out)
+    unsupported = sum(not is_supported[at] for at in halves.held_out)
     if target is not None and unsupported < (needed := fewest_unsupported(target)):
         raise RunError(
             f"no threshold can meet a false acceptance of {target}: that takes {needed:,} unsupported claims "
@@ -56,11 +60,12 @@ def divide(table: LabelledAssessments, target: float | None, seed: int) -> Halve
 
 
 def calibrate(
-    assessors: Assessors, table: LabelledAssessments, halves: Halves, name: str, rules: Rules, target: float | None
+    assessors: Assessors, parts: LabelledAssessments, halves: Halves, name: str, rules: Rules, target: float | None
 ) -> Calibrated:
     entries = assessors.committee.assessors
     seats = range(len(entries))
-    gather_known(assessors, table, seats)
+    gather_known(assessors, parts, seats)
+    table = parts.by_row()
     fitted_on = f"{len(halves.fitting):,} claims of {name}"
     fits = {seat: fit(table, seat, halves.fitting, fitted_on, assessors) for seat in seats}
     warnings = list(flags(table, entries, fits))
@@ -68,7 +73,7 @@ def calibrate(
     if target is None:
         chosen, outcomes = fit_quorum(table, halves.fitting, {s: f.calibration for s, f in fits.items()}, thresholds)
         return Calibrated({s: replace(f, calibration=chosen[s]) for s, f in fits.items()}, warnings, None, outcomes)
-    met, missed = walk(table, halves.held_out, {s: f.calibration for s, f in fits.items()}, thresholds, target)
+    met, missed = walk(parts, halves.held_out, {s: f.calibration for s, f in fits.items()}, thresholds, target)
     # Accepting nothing meets any target, and is no operating point.
     if met is None or not met.true_accepted:
         why = f"At {missed.pass_from} the {CONFIDENCE:.0%} bound is already {missed.bound:.3f}." if missed else ""

@@ -11,7 +11,7 @@ from farm.config.committees import load_committee
 from farm.config.files import shipped
 from farm.config.policies import PolicyFile
 from farm.judging.assessors import Assessors
-from farm.judging.labelled import Item, LabelledAssessments
+from farm.judging.labelled import LabelledAssessments, items_of
 from farm.progress import Reporter
 
 PROBES = "the built-in, model-labelled probes"
@@ -21,8 +21,8 @@ def read_probes() -> Claims:
     return read_claims(Path(__file__).with_name("probes.jsonl"))
 
 
-def empty_table(sources: Iterable[LabelledClaims]) -> LabelledAssessments:
-    return LabelledAssessments([Item(supported, {"clean": case}) for each in sources for case, supported in each.cases])
+def empty_table(sources: Iterable[LabelledClaims], assessors: Assessors, policy_hash: bytes) -> LabelledAssessments:
+    return LabelledAssessments([item for each in sources for item in items_of(each, assessors, policy_hash)])
 
 
 def choose_calibrations(assessors: Assessors, policy: PolicyFile, reporter: Reporter) -> dict[int, Calibration]:
@@ -64,8 +64,10 @@ def _from_probes(
 
     entries = assessors.committee.assessors
     reporter.note(f"Calibrating {', '.join(entries[seat].name for seat in seats)} on {PROBES}.")
-    table = empty_table([take_labelled(read_probes(), policy.committed().hash, None, 0)])
+    policy_hash = policy.committed().hash
+    table = empty_table(take_labelled([read_probes()], policy_hash, None, 0), assessors, policy_hash)
     gather_known(assessors, table, list(assessors.specs))
+    table = table.by_row()
     fits = {seat: fit(table, seat, range(len(table.items)), PROBES, assessors) for seat in seats}
     for flag in flags(table, entries, fits):
         reporter.note(f"Warning: {flag}")

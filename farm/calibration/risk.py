@@ -50,7 +50,7 @@ def moved_to(calibration: Calibration, pass_from: float) -> Calibration:
 
 def walk(
     raw: LabelledAssessments,
-    items: Sequence[int],
+    rows: Sequence[int],
     calibrations: Mapping[int, Calibration],
     thresholds: Thresholds,
     target: float,
@@ -61,7 +61,7 @@ def walk(
     """
     met = None
     for pass_from in STRICT_TO_LOOSE:
-        trial = _try(raw, items, calibrations, thresholds, pass_from)
+        trial = _try(raw, rows, calibrations, thresholds, pass_from)
         if trial.bound > target:
             return met, trial
         met = trial
@@ -70,14 +70,14 @@ def walk(
 
 def _try(
     raw: LabelledAssessments,
-    items: Sequence[int],
+    rows: Sequence[int],
     fitted: Mapping[int, Calibration],
     thresholds: Thresholds,
     pass_from: float,
 ) -> Trial:
     moved = {seat: moved_to(calibration, pass_from) for seat, calibration in fitted.items()}
-    places = {item: at for at, item in enumerate(items)}
-    table = LabelledAssessments([raw.items[item] for item in items])
+    places = {item: at for at, item in enumerate(item for row in rows for item in raw.rows[row])}
+    table = LabelledAssessments([raw.items[item] for item in places])
     for key, assessment in raw.assessments.items():
         if key.item in places:
             placed = assessment.calibrated(raw.question(key), moved[key.assessor])
@@ -90,6 +90,7 @@ def _try(
         ]
         return forecast(thresholds, stances).verdict().outcome is Outcome.STABLE
 
-    accepted = [item.supported for at, item in enumerate(table.items) if is_accepted(at)]
-    supported = sum(item.supported for item in table.items)
-    return Trial(pass_from, accepted.count(False), len(items) - supported, accepted.count(True), supported)
+    labels = {row: raw.items[raw.rows[row][0]].supported for row in rows}
+    accepted = [labels[row] for row in rows if all(is_accepted(places[item]) for item in raw.rows[row])]
+    supported = sum(labels.values())
+    return Trial(pass_from, accepted.count(False), len(rows) - supported, accepted.count(True), supported)

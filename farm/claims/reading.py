@@ -2,26 +2,34 @@
 
 import random
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from evidence_store.decision import MAX_CLAIM_CHARACTERS
+from evidence_store.response import MAX_SENTENCES
 from evidence_store.scratch import DiskMap
-from farm.claims.detection import choose_format
+from farm.claims.detection import FIELDS, Hints, Layout, find_layout
+from farm.claims.files import STANDARD_INPUT, File, open_files, shard_stem
 from farm.claims.formats import Format
-from farm.claims.readers import averitec, native, pubhealth, scifact, wikipedia
+from farm.claims.raw import RawRow, Table, as_json, object_row
+from farm.claims.readers import averitec, native, pubhealth, ragtruth, scifact, wikipedia
 from farm.claims.rows import MAX_PASSAGES, Content, Fields, Row, Rows, Unusable, scalar_of
 from farm.claims.sources import Sources
+from farm.claims.splitting import split_answer
 from farm.claims.spool import SpooledRows
-from farm.claims.tables import RawRow, Table, object_row, open_table
+from farm.claims.tables import open_table
 
 MAX_ID_CHARACTERS = 200
+MAX_QUESTION_CHARACTERS = 100_000
 MAX_EVIDENCE_CHARACTERS = 1_000_000
 MAX_PAGE_CHARACTERS = 20_000_000
 
+_OWN_LAYOUT = Layout(Format.CLAIMS, {name: name for name in FIELDS}, 0)
 _Item = TypeVar("_Item")
 
 
@@ -30,39 +38,87 @@ class Claims:
     name: str
     format: Format
     rows: Rows
+    folders: tuple[str, ...] = ()
+    """Those above its file, from the top."""
+
+    @property
+    def stem(self) -> str:
+        return Path(self.name.removesuffix(".gz")).stem
 
 
 def read_claims(
-    path: Path, given: Format | None = None, sources: Sources | None = None, limit: int | None = None, seed: int = 0
+    paths: Path | Sequence[Path],
+    hints: Hints | None = None,
+    sources: Sources | None = None,
+    limit: int | None = None,
+    seed: int = 0,
 ) -> Claims:
-    """Reads to the end of the file, so that a fault anywhere in it is found before any work is done.
+    """One split, from a file, a folder or several shards. It reads to the end, to find any fault at once.
 
     With `limit` it takes the same rows as `sample`, and fetches nothing for the others.
     """
-    table: Table = partial(pubhealth.split_rows, path) if pubhealth.is_pubhealth(path) else open_table(path)
-    chosen, count = choose_format(path, table(), given)
-    read_row = _row_reader(chosen, path, sources or Sources())
-    id_column = "claim_id" if chosen in (Format.CLIMATE_FEVER, Format.PUBHEALTH) else "id"
-    rows = _read_rows(_sampled(table(), count, limit, seed), id_column, read_row)
-    return Claims(path.name, chosen, SpooledRows(rows))
+    paths, hints = [paths] if isinstance(paths, Path) else paths, hints or Hints()
+    with TemporaryDirectory() as scratch:
+        files = open_files(paths, Path(scratch))
+        table = _joined(files, hints)
+        layout = find_layout(str(files[0] if len(files) == 1 else paths[0]), table(), hints)
+        read_row = _row_reader(layout, hints, paths[0], files[0], sources or Sources())
+        rows = SpooledRows(_read_rows(table, layout, read_row, _sampled(table(), layout.rows, limit, seed)))
+    name = shard_stem(paths[0]) if len(paths) > 1 else "input" if str(paths[0]) == STANDARD_INPUT else None
+    return Claims(name or paths[0].absolute().name, layout.format, rows, paths[0].resolve().parts[1:-1])
 
 
-def given_claims(items: Iterable[Any], sources: Sources | None = None) -> Claims:
+def given_claims(items: Iterable[Any], sources: Sources | None = None, *, has_documents: bool = False) -> Claims:
     """Rows in the `claims` format that come from a program, and not from a file."""
-    raw = (object_row(f"item {number}", item) for number, item in enumerate(items, 1))
-    read_row = partial(native.read_row, cells=False, sources=sources or Sources())
-    return Claims("a program", Format.CLAIMS, SpooledRows(_read_rows(enumerate(raw), "id", read_row)))
+    raw, layout = [object_row(f"item {number}", item) for number, item in enumerate(items, 1)], _OWN_LAYOUT
+    read_row = partial(
+        native.read_row,
+        columns=layout.columns,
+        is_flat=False,
+        sources=sources or Sources(),
+        needs_evidence=not has_documents,
+    )
+    return Claims("a program", Format.CLAIMS, SpooledRows(_read_rows(raw.__iter__, layout, read_row, enumerate(raw))))
+
+
+def _joined(files: Sequence[File], hints: Hints) -> Table:
+    tables = [
+        partial(pubhealth.split_rows, file) if pubhealth.is_pubhealth(file) else open_table(file, hints.wanted)
+        for file in files
+    ]
+    if len(files) == 1:
+        return tables[0]
+    named = [(Path(file.name).name, table) for file, table in zip(files, tables, strict=True)]
+    return lambda: (replace(row, where=f"{name}, {row.where}") for name, table in named for row in table())
 
 
 def _read_rows(
-    raw: Iterable[tuple[int, RawRow]], id_column: str, read_row: Callable[[Fields], Content]
+    table: Table, layout: Layout, read_row: Callable[[Fields], Content], taken: Iterable[tuple[int, RawRow]]
 ) -> Iterator[Row]:
     first_use: DiskMap[str] = DiskMap()
-    for position, entry in raw:
-        row = _read(entry, str(position), id_column, read_row)
+    given = cache(partial(_given_ids, table, layout.columns["id"]))
+    used = None if layout.is_benchmark else {"", *layout.columns.values()}
+    for position, entry in taken:
+        row = _read(entry, str(position), layout.columns["id"], read_row)
+        # An id that the file gives wins over a row's position.
+        while not row.has_own_id and (ids := given()) is not None and ids.get(row.id):
+            row = replace(row, id=f"row-{row.id}")
         if row.content is not None and not first_use.add(row.id, row.where):
             row = replace(row, content=None, problem=f"the id {row.id} is already used by {first_use.get(row.id)}")
-        yield row
+        yield row if used is None or used.issuperset(entry.fields) else replace(row, extra=_extra(entry, used))
+
+
+def _given_ids(table: Table, column: str) -> DiskMap[bool] | None:
+    ids, has_any = DiskMap[bool](), False
+    for entry in table():
+        with suppress(Unusable, UnicodeError):
+            if (given := scalar_of(entry.fields, column)) is not None:
+                has_any |= ids.add(given, True)
+    return ids if has_any else None
+
+
+def _extra(entry: RawRow, used: Collection[str]) -> Fields:
+    return {as_json(entry.spellings.get(key, key)): as_json(it) for key, it in entry.fields.items() if key not in used}
 
 
 def sample(claims: Claims, limit: int | None, seed: int) -> Claims:
@@ -80,20 +136,28 @@ def _sampled(rows: Iterable[_Item], count: int, limit: int | None, seed: int) ->
     return ((position, row) for position, row in enumerate(rows) if position in taken)
 
 
-def _row_reader(chosen: Format, path: Path, sources: Sources) -> Callable[[Fields], Content]:
-    if chosen is Format.SCIFACT:
+def _row_reader(layout: Layout, hints: Hints, path: Path, file: File, sources: Sources) -> Callable[[Fields], Content]:
+    if layout.format is Format.SCIFACT:
         return partial(scifact.read_row, corpus=scifact.read_corpus(path))
+    if layout.format is Format.RAGTRUTH:
+        return partial(ragtruth.read_row, sources=ragtruth.read_sources(path))
+    is_flat, needs_evidence = file.suffix not in (".json", ".jsonl", ".ndjson"), not hints.has_documents
+    own = partial(
+        native.read_row, columns=layout.columns, is_flat=is_flat, sources=sources, needs_evidence=needs_evidence
+    )
     readers: dict[Format, Callable[[Fields], Content]] = {
-        Format.CLAIMS: partial(native.read_row, cells=path.suffix.lower() in (".csv", ".tsv"), sources=sources),
         Format.AVERITEC: averitec.read_row,
         Format.CLIMATE_FEVER: wikipedia.read_climate_fever_row,
         Format.FEVER: wikipedia.read_fever_row,
         Format.PUBHEALTH: pubhealth.read_row,
+        Format.VITAMINC: wikipedia.read_vitaminc_row,
+        Format.WICE: wikipedia.read_wice_row,
     }
-    return readers[chosen]
+    return readers.get(layout.format, own)
 
 
-def _read(entry: RawRow, claim_id: str, id_column: str, read_row: Callable[[Fields], Content]) -> Row:
+def _read(entry: RawRow, position: str, id_column: str, read_row: Callable[[Fields], Content]) -> Row:
+    claim_id = None
     try:
         if (given := scalar_of(entry.fields, id_column)) is not None:
             _check_text("the id", [given], MAX_ID_CHARACTERS)
@@ -101,18 +165,21 @@ def _read(entry: RawRow, claim_id: str, id_column: str, read_row: Callable[[Fiel
         if entry.problem is not None:
             raise Unusable(entry.problem)
         content = read_row(entry.fields)
-        _check_limits(content)
+        check_limits(content)
     except Unusable as problem:
-        return Row(claim_id, entry.where, None, str(problem))
-    return Row(claim_id, entry.where, content)
+        return Row(claim_id or position, entry.where, None, str(problem), has_own_id=claim_id is not None)
+    return Row(claim_id or position, entry.where, content, has_own_id=claim_id is not None)
 
 
-def _check_limits(content: Content) -> None:
+def check_limits(content: Content) -> None:
     snapshot = content.snapshot
     if len(snapshot.passages) > MAX_PASSAGES:
         raise Unusable(f"the evidence has more than {MAX_PASSAGES:,} passages")
     evidence = [text for passage in snapshot.passages for text in (passage.text, passage.title, passage.url)]
     _check_text("the claim", [content.claim], MAX_CLAIM_CHARACTERS)
+    _check_text("the question", [content.question], MAX_QUESTION_CHARACTERS)
+    if len(content.claim) > MAX_SENTENCES and len(split_answer(content.claim)) > MAX_SENTENCES:
+        raise Unusable(f"the claim has more than {MAX_SENTENCES:,} sentences")
     _check_text("the label", [content.label or ""], MAX_ID_CHARACTERS)
     _check_text("the evidence", evidence + [call.input for call in snapshot.tool_calls], MAX_EVIDENCE_CHARACTERS)
     pages = [text for page in snapshot.pages for text in (page.text, page.title, page.url)]

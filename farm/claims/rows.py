@@ -1,21 +1,16 @@
 """A claim as it was read, whatever the file's format."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
-from unicodedata import normalize
 
 from evidence_store.decision import Case
 from evidence_store.snapshot import Snapshot
+from farm.claims.labels import meaning_of
 
 Fields = dict[str, Any]
 MAX_PASSAGES = 1_000
-_SUPPORTED = {"supported", "supports", "support", "true", "yes", "1", "1.0"}
-
-
-def is_supported(label: str) -> bool:
-    """Every other label counts as unsupported."""
-    return normalize("NFKC", label).casefold().rstrip(".") in _SUPPORTED
 
 
 class Unusable(Exception):
@@ -24,11 +19,14 @@ class Unusable(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Content:
-    """What a format finds in a row. Only `claim` and `snapshot` reach the committee."""
+    """What a format finds in a row. The label never reaches the committee."""
 
     claim: str
     snapshot: Snapshot
     label: str | None = None
+    question: str = ""
+    checks_all: bool = False
+    """No part of it may be left unchecked."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,12 +36,14 @@ class Row:
     """Its place in the file, such as "line 7"."""
     content: Content | None
     problem: str | None = None
+    extra: Fields | None = None
+    """The columns that nothing reads, as JSON values. They come back beside the verdict."""
+    has_own_id: bool = True
 
     @property
     def supported(self) -> bool | None:
-        """The gold answer, if the row has one."""
-        label = None if self.content is None else self.content.label
-        return None if label is None else is_supported(label)
+        """The gold answer, if the row has a label whose meaning is known."""
+        return meaning_of(self.content.label) if self.content and self.content.label else None
 
 
 class Rows(Protocol):
@@ -55,13 +55,18 @@ class Rows(Protocol):
 
 
 def case_of(row: Row, policy_hash: bytes) -> Case | None:
-    """What the committee is given. An unusable row has none."""
+    """The row's claim as a whole. An unusable row has none."""
     content = row.content
     return None if content is None else Case.of(row.id, content.claim, content.snapshot, policy_hash)
 
 
+def is_blank(value: Any) -> bool:
+    """pandas has two spellings of its own for a missing value."""
+    return value is None or (isinstance(value, float) and math.isnan(value)) or type(value).__name__ == "NAType"
+
+
 def text_of(fields: Fields, key: str, default: str | None = None) -> str:
-    value = fields.get(key)
+    value = None if is_blank(fields.get(key)) else fields[key]
     if value is None and default is not None:
         return default
     if not isinstance(value, str):
@@ -83,4 +88,4 @@ def scalar_of(fields: Fields, key: str) -> str | None:
         raise Unusable(f"`{key}` is neither text nor a number")
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return None if value is None else str(value).strip() or None
+    return None if is_blank(value) else str(value).strip() or None

@@ -1,87 +1,43 @@
-"""JSON Lines, JSON, CSV, TSV and Parquet files as rows of named fields. All but JSON are read a row at a time."""
+"""A file of any type as rows. All but JSON documents and workbooks are read a row at a time."""
 
-import csv
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import pyarrow as pa
 
-from farm.claims.rows import Fields
+from farm.claims.files import TABLE_SUFFIXES, File
+from farm.claims.raw import RawRow, Table, column_name, object_row
+from farm.claims.sheets import Wanted, text_sheet, workbook
 from farm.errors import InputError
 from farm.parquet import open_parquet
 
-MAX_FILE_BYTES = 4 * 2**30
-# A sheet may have a title and some blank rows above its header.
-_HEADER_SEARCH_LINES = 20
 # A row may hold a megabyte of evidence.
 _PARQUET_ROWS = 64
+_ROW_LISTS = ("claims", "data", "rows", "testcases", "test_cases", "goldens", "samples")
 
 
-@dataclass(frozen=True, slots=True)
-class RawRow:
-    where: str
-    fields: Fields
-    problem: str | None = None
-
-
-Table = Callable[[], Iterator[RawRow]]
-"""Each call goes through the rows anew."""
-
-
-def _check_size(path: Path, size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise InputError(f"{path} holds more than {MAX_FILE_BYTES:,} bytes; split it")
-
-
-@contextmanager
-def _text_file(path: Path) -> Iterator[TextIO]:
-    try:
-        _check_size(path, path.stat().st_size)
-        with path.open(encoding="utf-8-sig") as file:
-            yield file
-    except UnicodeDecodeError as error:
-        with path.open("rb") as raw:
-            line = next((at for at, data in enumerate(raw, 1) if data.decode(errors="ignore").encode() != data), 1)
-        raise InputError(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8") from error
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-
-
-def read_text(path: Path) -> str:
-    with _text_file(path) as file:
-        return file.read()
-
-
-def read_lines(path: Path) -> Iterator[str]:
-    with _text_file(path) as file:
-        yield from file
-
-
-def column_name(name: str) -> str:
-    return name.strip().casefold()
-
-
-def open_table(path: Path) -> Table:
-    match path.suffix.lower():
+def open_table(file: File, wanted: Wanted) -> Table:
+    match file.suffix:
         case ".jsonl" | ".ndjson":
-            return partial(json_lines, path)
+            return partial(json_lines, file)
         case ".json":
-            return _json_array(path).__iter__
+            return partial(json_lines, file) if _has_json_lines(file) else _json_document(file, wanted).__iter__
         case ".csv" | ".tsv":
-            return partial(_sheet, path)
+            return partial(text_sheet, file, wanted)
+        case ".xlsx":
+            return workbook(file, wanted).__iter__
         case ".parquet":
-            return partial(_parquet, path)
-    raise InputError(f"{path}: the name must end in .jsonl, .json, .csv, .tsv or .parquet")
+            return partial(_parquet, file)
+        case ".txt" | ".md" if wanted.fewest == 1:
+            return [RawRow("the text", {"claim": file.read()})].__iter__
+    raise InputError(f"{file}: the name must end in {', '.join(TABLE_SUFFIXES)}, or in one of those and .gz")
 
 
-def json_lines(path: Path) -> Iterator[RawRow]:
-    for number, line in enumerate(read_lines(path), 1):
+def json_lines(file: File) -> Iterator[RawRow]:
+    for number, line in enumerate(file.lines(), 1):
         if line.strip():
             try:
                 yield object_row(f"line {number}", json.loads(line.removesuffix("\n")))
@@ -89,76 +45,65 @@ def json_lines(path: Path) -> Iterator[RawRow]:
                 yield RawRow(f"line {number}", {}, f"not JSON: {getattr(error, 'msg', 'too large or deep')}")
 
 
-def object_row(where: str, value: Any) -> RawRow:
-    if not isinstance(value, dict):
-        return RawRow(where, {}, "not an object with named fields")
-    fields = {column_name(str(key)): item for key, item in value.items()}
-    return RawRow(where, fields, "two keys differ only in case or spaces" if len(fields) < len(value) else None)
+def _has_json_lines(file: File) -> bool:
+    """Ray and Spark give JSON Lines this name, and write an empty shard as an empty file."""
+    lines = list(islice(filter(str.strip, file.lines()), 2))
+    return not lines or (len(lines) == 2 and all(line.startswith("{") for line in lines))
 
 
-def _json_array(path: Path) -> list[RawRow]:
+def _json_document(file: File, wanted: Wanted) -> list[RawRow]:
     try:
-        document = json.loads(read_text(path))
+        document = json.loads(file.read())
     except (ValueError, RecursionError) as error:
-        hint = "; if it has one object a line, name it .jsonl" if "Extra data" in str(error) else ""
-        raise InputError(f"{path} is not JSON: {error}{hint}") from error
-    if isinstance(document, dict):
-        document = document.get("claims", [document])
-    if not isinstance(document, list):
-        raise InputError(f"{path} must hold a list of claims")
-    return [object_row(f"item {number}", item) for number, item in enumerate(document, 1)]
-
-
-def _parquet(path: Path) -> Iterator[RawRow]:
+        raise InputError(f"{file} is not JSON: {error}") from error
     try:
-        with open_parquet(path) as file:
-            _check_size(path, sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups)))
+        rows = _rows_of(document, wanted) if isinstance(document, dict) else document
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{file}: its columns are not all of one length") from error
+    if not isinstance(rows, list):
+        raise InputError(f"{file} must hold a list of claims")
+    return [object_row(f"item {number}", item) for number, item in enumerate(rows, 1)]
+
+
+def _rows_of(document: dict[str, Any], wanted: Wanted) -> Any:
+    """Of one row, of a list under a key, or of any layout in which pandas or Hugging Face write a table."""
+    named = {column_name(key): value for key, value in document.items()}
+    claims = next((named[name] for name in wanted.claim_names if name in named), None)
+    if isinstance(claims, dict) and all(isinstance(column, dict) for column in document.values()):
+        return [{name: column.get(index) for name, column in document.items()} for index in claims]
+    if isinstance(claims, list) and all(isinstance(column, list) for column in document.values()):
+        return [dict(zip(document, values, strict=True)) for values in zip(*document.values(), strict=True)]
+    if claims is not None:
+        return [document]
+    if "columns" in named and "data" in named:
+        return [dict(zip(named["columns"], values, strict=True)) for values in named["data"]]
+    if document and all(isinstance(row, dict) for row in document.values()):
+        return list(document.values())
+    return next((named[key] for key in _ROW_LISTS if key in named), [document])
+
+
+def _parquet(file: File) -> Iterator[RawRow]:
+    try:
+        with open_parquet(file.path) as table:
+            file.check_size(sum(table.metadata.row_group(at).total_byte_size for at in range(table.num_row_groups)))
             # Python cannot hold every time that Arrow can.
-            fields = [f.with_type(pa.string()) if pa.types.is_temporal(f.type) else f for f in file.schema_arrow]
-            batches = (batch.cast(pa.schema(fields)) for batch in file.iter_batches(_PARQUET_ROWS, use_threads=False))
+            fields = [f.with_type(pa.string()) if pa.types.is_temporal(f.type) else f for f in table.schema_arrow]
+            batches = (batch.cast(pa.schema(fields)) for batch in table.iter_batches(_PARQUET_ROWS, use_threads=False))
+            classes = _class_names(table.schema_arrow)
             for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-                yield object_row(f"row {number}", row)
+                named = {name: its.get(row[name], row[name]) for name, its in classes.items()}
+                yield object_row(f"row {number}", row | named)
     except (OSError, ValueError, OverflowError, pa.ArrowException) as error:
-        raise InputError(f"cannot read {path} as Parquet: {error}") from error
+        raise InputError(f"cannot read {file} as Parquet: {error}") from error
 
 
-def _find_header(path: Path) -> tuple[int, str, list[str]]:
-    """The first line with a `claim` column beside another, and the separator that shows it."""
-    for number, line in enumerate(islice(read_lines(path), _HEADER_SEARCH_LINES), 1):
-        for delimiter in "\t,;|":
-            header = [column_name(cell) for cell in next(csv.reader([line], delimiter=delimiter), [])]
-            named = [name for name in header if name]
-            if "claim" in named and len(named) > 1:
-                if repeated := [name for name in named if named.count(name) > 1]:
-                    raise InputError(f"{path}, line {number}: the column `{repeated[0]}` appears twice")
-                return number, delimiter, header
-    raise InputError(f"{path}: found no header with `claim` and `evidence` columns")
-
-
-def _quoted(cell: str) -> str:
-    already = len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', "")
-    return cell if already else '"' + cell.replace('"', '""') + '"'
-
-
-def _sheet(path: Path) -> Iterator[RawRow]:
-    # Oversized cells are refused row by row, later.
-    csv.field_size_limit(MAX_FILE_BYTES)
-    header_line, delimiter, header = _find_header(path)
-    lines: Iterator[str] = islice(read_lines(path), header_line, None)
-    filled = filter(str.strip, islice(read_lines(path), header_line, None))
-    if delimiter == "\t" and all(line.count("\t") == len(header) - 1 for line in filled):
-        # Each line is a whole row, and TSV is often written with no quoting at all.
-        lines = ("\t".join(map(_quoted, line.rstrip("\n").split("\t"))) for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
-    where = f"line {header_line + 1}"
+def _class_names(schema: pa.Schema) -> dict[str, dict[int, str]]:
+    """Hugging Face stores a class as its number, and the names beside the table."""
     try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                fields = dict(zip(header, cells, strict=False))
-                spilt = any(cell.strip() for cell in cells[len(header) :])
-                problem = f"{len(cells)} cells under {len(header)} columns; quote text that holds {delimiter!r}"
-                yield RawRow(where, fields, problem if spilt else None)
-            where = f"line {header_line + reader.line_num + 1}"
-    except csv.Error as error:
-        # Past a broken quote nobody can tell where the rows begin.
-        raise InputError(f"{path}, {where}: a quoted cell is not closed properly ({error})") from error
+        features = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]
+        named = {name: its["names"] for name, its in features.items() if isinstance(its, dict) and "names" in its}
+        return {
+            name: dict(enumerate(its)) for name, its in named.items() if pa.types.is_integer(schema.field(name).type)
+        }
+    except (KeyError, TypeError, AttributeError):
+        return {}

@@ -30,6 +30,7 @@ def bench(
     """Time the farm beside its peers, on this machine."""
     from farm.bench import protocol, scale
     from farm.bench.ratios import Ratio
+    from farm.claims.detection import Hints
     from farm.claims.reading import sample
     from farm.cluster.connection import Cluster
     from farm.engines.registry import Source
@@ -43,7 +44,7 @@ def bench(
         raise InputError(f"--only takes {', '.join(_WITH_MODELS + _WITHOUT)}, and not {min(unknown)}")
     ratios: list[Ratio] = []
     with reporting() as reporter:
-        claims = open_source(source, format_name, seed, Pins(astral_home(), (), reporter), reporter)
+        claims = open_source([source], Hints(format_name), seed, Pins(astral_home(), (), reporter), reporter)
         claims = replace(
             claims, rows=tuple(row for row in claims.rows if row.content and row.content.snapshot.passages)
         )

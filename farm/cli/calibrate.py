@@ -14,6 +14,8 @@ def calibrate(
     files: Annotated[
         list[Path] | None, Argument(metavar="[FILE]...", help="Labelled claims. By default, the built-in probes.")
     ] = None,
+    supported: options.Supported = None,
+    column: options.Columns = None,
     format_name: options.FormatName = None,
     committee: options.CommitteeName = None,
     policy: options.PolicyName = "default",
@@ -31,6 +33,7 @@ def calibrate(
     from farm.calibration import calibrate as calibration
     from farm.calibration.defaults import PROBES, empty_table, read_probes
     from farm.calibration.risk import CONFIDENCE
+    from farm.claims.detection import Hints, parse_columns
     from farm.claims.labelled import take_labelled
     from farm.claims.reading import read_claims
     from farm.config.committees import committee_toml
@@ -48,14 +51,15 @@ def calibrate(
         raise InputError(f"{out} exists already; choose another --out")
     with reporting() as reporter:
         pins = Pins(astral_home(), allow_host or (), reporter)
-        sources = [read_claims(file, format_name, pins) for file in files] if files else [read_probes()]
+        hints = Hints(format_name, parse_columns(column or ()))
+        sources = [read_claims(file, hints, pins) for file in files] if files else [read_probes()]
         name = ", ".join(source.name for source in sources) if files else PROBES
-        labelled = [take_labelled(source, policy_file.committed().hash, limit, seed) for source in sources]
+        labelled = take_labelled(sources, policy_file.committed().hash, limit, seed, supported or ())
         for each in labelled:
             each.describe(each.claims.name, reporter)
-        table = empty_table(labelled)
-        halves = calibration.divide(table, max_false_accept, seed)
+        halves = calibration.divide(labelled, max_false_accept, seed)
         with open_assessors(committee, policy_file, ray_address, reporter) as raw:
+            table = empty_table(labelled, raw, policy_file.committed().hash)
             found = calibration.calibrate(raw, table, halves, name, policy_file.rules, max_false_accept)
             assessors = raw.calibrated({seat: fit.calibration for seat, fit in found.fits.items()}).pinned()
 

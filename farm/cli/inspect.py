@@ -85,6 +85,7 @@ def _audit_document(path: Path, roster: "Roster") -> str:
     from committee.bundle import Bundle
     from committee.codec import MAX_DOCUMENT_BYTES, document_of, parse_json
     from committee.misbehaviour import MisbehaviourProof
+    from evidence_store.origin import sets_of
 
     with auditor.format_check():
         raw = parse_json(read_file(path, MAX_DOCUMENT_BYTES + 1))
@@ -97,7 +98,12 @@ def _audit_document(path: Path, roster: "Roster") -> str:
     verdict = auditor.audit(document, roster)
     standing = "certified" if verdict.certified else "consistent, not certified"
     unsigned = " (nothing in it is signed)" if document.proof is None else ""
-    return f"{verdict.outcome}, {standing}{unsigned}. Claim id: {json.dumps(document.id)}"
+    sets = sets_of(document.proof.evidence.origins if document.proof else ())
+    documents = "".join(
+        f" Its passages are in the set {name.hex()} of {size:,} documents; nothing proves that they are the best ones."
+        for name, size in sets.items()
+    )
+    return f"{verdict.outcome}, {standing}{unsigned}.{documents} Claim id: {json.dumps(document.id)}"
 
 
 def _audit_merge(raw: object, roster: "Roster") -> str:

@@ -24,3 +24,20 @@ AllowedHosts = Annotated[
     list[str] | None, Option(metavar="HOST", help="Fetch evidence from this host even if it is not public.")
 ]
 RayAddress = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Ray cluster, not a private one.")]
+Evidence = Annotated[
+    list[Path] | None,
+    Option(
+        "--evidence", metavar="PATH", help="Documents to check against: PDF, Word, Markdown, HTML, text, or a folder."
+    ),
+]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", metavar="FIELD=NAME", help="The column that holds the id, claim, evidence, question or label."),
+]
+Supported = Annotated[
+    list[str] | None, Option("--supported", metavar="LABEL", help="A label that means supported. All others do not.")
+]
+FailUnder = Annotated[
+    float | None,
+    Option(metavar="SHARE", help="Exit with 3 if less than this share of the rows, from 0 to 1, is stable."),
+]

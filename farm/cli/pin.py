@@ -13,7 +13,8 @@ from farm.errors import InputError
 
 def pin(
     sources: Annotated[
-        list[str], Argument(metavar="URL|FILE...", help="HTML, JSON or text; or a tool, as .wasm or .wat.")
+        list[str],
+        Argument(metavar="URL|FILE...", help="HTML, JSON or text; a folder of documents; or a tool, as .wasm or .wat."),
     ],
     quote: Annotated[
         str | None, Option(metavar="TEXT", help="Print this excerpt, with a tool call that proves it.")
@@ -31,6 +32,15 @@ def pin(
         for source in sources:
             if "://" in source:
                 page = (None if refresh else pins.pinned_from(source)) or pins.pin_url(source)
+            elif Path(source).is_dir():
+                from farm.config.policies import load_policy
+                from farm.documents.collection import embedder_for, pinned_documents
+
+                with pinned_documents(
+                    [Path(source)], astral_home(), embedder_for(load_policy("default")), reporter
+                ) as its:
+                    print(json.dumps({"set": its.hash.hex(), "skipped": its.skipped}))
+                continue
             elif Path(source).suffix in (".wasm", ".wat"):
                 print(json.dumps({"module": pins.pin_module(Path(source)).hex()}))
                 continue

@@ -8,13 +8,17 @@ from farm.cli import options
 from farm.cli.terminal import log, print_table, reporting, results, say
 
 _SOURCES = (
-    "Labelled claims; or averitec, climate-fever, fever, pubhealth, scifact, cve, multi-source, code-patches or "
-    "log-audits."
+    "Labelled claims; or averitec, climate-fever, fever, pubhealth, scifact, ragtruth, vitaminc, wice, cve, "
+    "multi-source, code-patches or log-audits."
 )
 
 
 def score(
     sources: Annotated[list[str], Argument(metavar="FILE...", help=_SOURCES)],
+    supported: options.Supported = None,
+    evidence: options.Evidence = None,
+    fail_under: options.FailUnder = None,
+    column: options.Columns = None,
     format_name: options.FormatName = None,
     committee: options.CommitteeName = None,
     policy: options.PolicyName = "default",
@@ -34,6 +38,9 @@ def score(
     ray_address: options.RayAddress = None,
 ) -> None:
     """Score a committee on labelled claims, under attack and beside the paper's baselines."""
+    from farm.claims.detection import Hints, parse_columns
+    from farm.claims.files import shard_groups
+    from farm.cli.inputs import Gate, with_documents
     from farm.cli.views import print_json_lines
     from farm.config.policies import load_policy
     from farm.coordinator.verifier import open_verifier
@@ -47,10 +54,12 @@ def score(
 
     settings = parse_settings(attacks, injections, seed, forged_confidence, reversion)
     policy_file = load_policy(policy).with_thresholds(tau, k)
+    hints, gate = Hints(format_name, parse_columns(column or ()), bool(evidence)), Gate(fail_under)
     with reporting() as reporter:
         pins = Pins(astral_home(), allow_host or (), reporter)
-        opened = [open_source(source, format_name, seed, pins, reporter) for source in sources]
-        splits = make_splits(opened, policy_file.committed(), settings, limit)
+        opened = [open_source(names, hints, seed, pins, reporter) for names in shard_groups(sources)]
+        opened = with_documents(opened, evidence, policy_file, reporter)
+        splits = make_splits(opened, policy_file.committed(), settings, limit, supported or ())
         for split in splits:
             split.labelled.describe(split.name, reporter)
         with open_verifier(committee, policy_file, ray_address, reporter) as verifier:
@@ -59,6 +68,7 @@ def score(
     console = log if as_json else results
     for each in scored:
         report = each.report
+        gate.count(each.run.verdicts())
         if as_json:
             print_json_lines(each.run.verdicts(), split=report.split)
         say(console, f"{report.split}: {report.claims:,} claims, {report.supported:,} supported", "bold")
@@ -70,3 +80,4 @@ def score(
         for caveat in report.caveats:
             say(console, caveat, "yellow")
     say(console, f"Report, with intervals and costs: {root / scoring.PAGE}")
+    gate.close()

@@ -10,9 +10,14 @@ from typer import Argument
 from farm.cli import options
 from farm.cli.terminal import log, reporting, results, say
 
+_FILE = "Claims or answers: JSON Lines, JSON, CSV, TSV, Excel or Parquet, a folder of shards, or - for standard input."
+
 
 def verify(
-    file: Annotated[Path, Argument(metavar="FILE", help="Claims, as .jsonl, .json, .csv, .tsv or .parquet.")],
+    file: Annotated[Path, Argument(metavar="FILE", help=_FILE)],
+    evidence: options.Evidence = None,
+    fail_under: options.FailUnder = None,
+    column: options.Columns = None,
     format_name: options.FormatName = None,
     committee: options.CommitteeName = None,
     policy: options.PolicyName = "default",
@@ -24,7 +29,9 @@ def verify(
     ray_address: options.RayAddress = None,
 ) -> None:
     """Check claims against their evidence, and write signed verdicts."""
+    from farm.claims.detection import Hints, parse_columns
     from farm.claims.reading import read_claims
+    from farm.cli.inputs import Gate, with_documents
     from farm.cli.views import VerdictListing, print_json_lines, print_summary
     from farm.config.policies import load_policy
     from farm.coordinator.verifier import open_verifier
@@ -35,18 +42,22 @@ def verify(
     from farm.runs.writing import default_folder
 
     policy_file, listing = load_policy(policy), VerdictListing(results)
+    hints, gate = Hints(format_name, parse_columns(column or ()), bool(evidence)), Gate(fail_under)
     with reporting() as reporter:
 
         def deliver(verdicts: list[VerdictRow]) -> None:
+            gate.count(verdicts)
             with reporter.paused():
                 (print_json_lines if as_json else listing.add)(verdicts)
 
-        claims = read_claims(file, format_name, Pins(astral_home(), allow_host or (), reporter), limit, seed)
+        claims = read_claims(file, hints, Pins(astral_home(), allow_host or (), reporter), limit, seed)
+        [claims] = with_documents([claims], evidence, policy_file, reporter)
         with open_verifier(committee, policy_file, ray_address, reporter) as verifier:
-            run = verifier.verify(claims, out or partial(default_folder, file.stem), deliver)
+            run = verifier.verify(claims, out or partial(default_folder, claims.stem), deliver)
     if not as_json:
         listing.end()
     console = log if as_json else results
     print_summary(console, run)
     say(console, f"Run: {run.folder}")
     say(console, "Check it: " + shlex.join(["astral", "audit", str(run.folder), "--roster", str(run.folder / ROSTER)]))
+    gate.close()

@@ -3,13 +3,14 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 import pyarrow.compute as pc
 from rich.console import Console
+from rich.text import Text
 
-from committee.record import CountedClaim
+from committee.counting import CountedClaim
 from committee.statements import Kind, Statement
 from committee.tally import Outcome
 from farm.cli.terminal import describe_roster, drop_stdout, outcome_text, plain, say, table
@@ -20,13 +21,14 @@ from farm.runs.folder import Run
 from farm.runs.verdicts import VerdictRow
 
 _LISTED_CLAIMS = 100
+_LISTED_SENTENCES = 20
 _CLAIM_WIDTH = 100
 _SILENCE = CLEAN_ATTESTATION & pc.field("silence").is_valid()
 
 
 def print_json_lines(rows: Iterable[VerdictRow], **extra: str) -> None:
     try:
-        sys.stdout.writelines(json.dumps(row._asdict() | extra) + "\n" for row in rows)
+        sys.stdout.writelines(json.dumps(row.as_json | extra) + "\n" for row in rows)
         sys.stdout.flush()
     except BrokenPipeError:
         drop_stdout()
@@ -44,7 +46,7 @@ class VerdictListing:
         for row in rows:
             self._count += 1
             if self._count <= _LISTED_CLAIMS:
-                self._lines.append(_line(row))
+                self._lines += _lines(row)
             if self._count == _LISTED_CLAIMS:
                 self._print()
 
@@ -59,11 +61,29 @@ class VerdictListing:
         self._console.print(table(["id", "outcome", "claim"], self._lines))
 
 
-def _line(row: VerdictRow) -> list[object]:
+def _lines(row: VerdictRow) -> Iterator[list[object]]:
+    """A row of several sentences is followed by each of them."""
     text = plain(row.reason if row.outcome == Outcome.INVALID else row.claim)
     if row.outcome != Outcome.INVALID:
         text.truncate(_CLAIM_WIDTH, overflow="ellipsis")
-    return [row.id, outcome_text(row.outcome, row.certified), text]
+    if len(row.sentences or ()) < 2:
+        yield [row.id, outcome_text(row.outcome, row.certified), text]
+        return
+    yield [row.id, outcome_text(row.outcome, row.certified), plain(row.question or text)]
+    for _, outcome, sentence, quote in islice(_sentences(row), _LISTED_SENTENCES):
+        yield ["", Text("  ") + outcome, Text("  ") + plain(sentence)]
+        if quote:
+            yield ["", "", Text("    ") + plain(quote, "dim")]
+
+
+def _sentences(row: VerdictRow) -> Iterator[tuple[int, Text, str, str]]:
+    for number, each in enumerate(row.sentences or (), 1):
+        text, quote = (row.claim or "")[each["start"] : each["end"]], _quoted(each["quote"], each["source"])
+        yield number, outcome_text(each["outcome"], each["certified"]), text, quote
+
+
+def _quoted(quote: str | None, source: str | None) -> str:
+    return "" if quote is None else f"“{quote}” ({source})" if source else quote
 
 
 def print_summary(console: Console, run: Run) -> None:
@@ -91,7 +111,7 @@ def print_summary(console: Console, run: Run) -> None:
 def print_suspicions(console: Console, run: Run) -> None:
     names = [member.name for member in run.roster.members]
     screened = filter(None, map(run.counted, run.verdicts(pc.field("screened"))))
-    hidden = ((counted.case.id, flag) for counted in screened for flag in hidden_refutations(counted, names))
+    hidden = ((row.id, flag) for row in screened for claim in row.claims for flag in hidden_refutations(claim, names))
     for claim_id, flag in chain(thinner_evidence(run), hidden):
         say(console, f"Evidence may have been suppressed in {claim_id}: {flag}", "yellow")
 
@@ -105,7 +125,8 @@ def print_queue(console: Console, run: Run, outcome: str) -> None:
             continue
         console.print(plain(f"{row.id}: {row.claim or ''}", "bold"))
         console.print(plain(row.reason))
-        if (counted := run.counted(row)) is not None:
+        if (whole := run.counted(row)) is not None:
+            counted = whole.deciding
             objectors: dict[int, list[str]] = {passage: ["The replay"] for passage in counted.case.forged}
             for filer, passage in counted.tally.standing:
                 objectors.setdefault(passage, []).append(names[filer])
@@ -122,13 +143,17 @@ def print_claim(console: Console, run: Run, claim_id: str) -> None:
     if row.claim is not None:
         console.print(plain(f"Claim {claim_id}: {row.claim}"))
     console.print(outcome_text(row.outcome, row.certified) + plain(f": {row.reason}"))
-    if (counted := run.counted(row)) is None:
+    if (whole := run.counted(row)) is None:
         return
+    counted = whole.deciding
+    if len(whole.claims) > 1:
+        console.print("", table(["", "outcome", "sentence", "evidence"], list(_sentences(row))), "")
+        say(console, f"The rest is about sentence {counted.case.position + 1}, which decided the row.")
     names = [member.name for member in run.roster.members]
     if row.score is not None:
         say(console, f"Score: {row.score:.3f}")
     if row.quote is not None:
-        say(console, f"Quote: {row.quote}")
+        say(console, f"Quote: {_quoted(row.quote, row.source)}")
     say(console, f"Certificates: {', '.join(counted.certificates)}")
     say(console, f"Snapshot: {row.snapshot}")
     passages = [
@@ -159,7 +184,8 @@ def print_claim(console: Console, run: Run, claim_id: str) -> None:
 
 
 def _votes(run: Run, counted: CountedClaim, names: Sequence[str]) -> list[list[str]]:
-    silences = {row.assessor: row.silence for row in run.judgments(_SILENCE & (pc.field("id") == counted.case.id))}
+    rows = run.judgments(CLEAN_ATTESTATION & (pc.field("id") == counted.case.id))
+    silences = {row.assessor: row.silence or row.finding for row in rows if row.sentence == counted.case.sentence}
     votes = counted.attestations
     return [
         [*vote_row(name, vote.kind, vote.confidence or 0, vote.passage or 0), _found(counted, vote)]

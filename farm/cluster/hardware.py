@@ -38,7 +38,7 @@ def survey() -> list[Device]:
     """The GPUs that this process can use; failing those, main memory."""
     import torch
 
-    host = Device("CPU", "cpu", *_memory(), _cores(), installed_engines())
+    host = replace(main_memory(), bfloat16=False, int8=False)
     if torch.cuda.is_available():
         # Asking for free memory opens a context that keeps some of it, so a child asks.
         found = json.loads(subprocess.check_output([sys.executable, "-m", __name__]))
@@ -47,8 +47,12 @@ def survey() -> list[Device]:
     if torch.backends.mps.is_available():
         # macOS compresses and swaps on demand, so its "available" figure is far too low.
         return [replace(host, name="Apple GPU", kind="mps", free=torch.mps.recommended_max_memory())]
+    return [main_memory()]
+
+
+def main_memory() -> Device:
     features = cpu_features()
-    return [replace(host, bfloat16=features.bfloat16, int8=features.int8)]
+    return Device("CPU", "cpu", *_memory(), _cores(), installed_engines(), features.bfloat16, features.int8)
 
 
 def _container_limit(name: str) -> list[str]:

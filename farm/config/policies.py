@@ -85,6 +85,8 @@ class Inference(Questions):
     seq2seq: Questions | None = None
     nli: Entailment | None = None
     grounding: Annotated[Grounding | None, UNLESS_NONE] = None
+    sentences: Annotated[Screening | None, UNLESS_NONE] = None
+    """A text is judged sentence by sentence, and this tagger finds the sentences that assert nothing."""
 
     @model_validator(mode="after")
     def _settings_go_together(self) -> Self:

@@ -11,21 +11,27 @@ from farm.claims.rows import Rows, case_of
 _ARRAY = 4 << 5
 
 
-def run_fingerprint(
+def run_fingerprints(
     rows: Rows, roster_hash: bytes, policy_hash: bytes, recordings: Mapping[int, bytes], study: str
-) -> bytes:
-    """`digest("astral/run", (roster_hash, recordings, [each row], [each decision's hash], study))`, a row at a time."""
+) -> tuple[bytes, bytes]:
+    """The run's own, and the one that version 1 gave it, which took no account of questions and other columns.
+
+    The second is `digest("astral/run", (roster_hash, recordings, [each row], [each decision's hash], study))`.
+    """
     hashed = blake3(_array_of(2) + encode("astral/run") + _array_of(5) + encode(roster_hash) + encode(recordings))
     hashed.update(_array_of(len(rows)))
-    decisions: Spool[bytes] = Spool()
-    for row in rows:
+    decisions, others, has_others = Spool[bytes](), blake3(), False
+    for position, row in enumerate(rows):
         hashed.update(encode((row.id, row.problem, row.content and row.content.label)))
+        if (question := row.content and row.content.question) or row.extra:
+            has_others = bool(others.update(encode((position, question, row.extra))))
         if (case := case_of(row, policy_hash)) is not None:
             decisions.append(case.decision.hash)
     hashed.update(_array_of(len(decisions)))
     for decision in decisions:
         hashed.update(encode(decision))
-    return hashed.update(encode(study)).digest()
+    first = hashed.update(encode(study)).digest()
+    return others.update(first).digest() if has_others else first, first
 
 
 def _array_of(length: int) -> bytes:

@@ -20,7 +20,7 @@ def judge_ahead(rows: Rows, assessors: Assessors, seats: Sequence[int], policy: 
     thresholds = Thresholds([entry.family for entry in assessors.committee.assessors], policy.rules)
 
     def waves() -> Iterator[list[Case]]:
-        for wave in waves_of(rows, policy.hash, thresholds.n):
+        for wave in waves_of(rows, partial(assessors.cases_of, policy_hash=policy.hash), thresholds.n):
             yield [case for case in wave.cases if case.defect(policy.hash) is None and not case.forged]
 
     # A single wave loads each model no more often than this would.

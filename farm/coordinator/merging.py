@@ -11,11 +11,11 @@ from committee.codec import FormatError, describe, parse_json
 from committee.merging.guard import PartialClaim
 from committee.merging.partials import Task
 from evidence_store.decision import Case
+from farm.claims.files import read_text
 from farm.claims.formats import Format
 from farm.claims.reading import Claims, given_claims
 from farm.claims.rows import Content, Row
 from farm.claims.sources import Sources
-from farm.claims.tables import read_text
 from farm.coordinator.verifier import Place, Verifier
 from farm.errors import InputError
 from farm.runs.folder import Run
@@ -52,6 +52,6 @@ class Attester:
 
     def __call__(self, claims: Sequence[PartialClaim]) -> list[Bundle]:
         task = self._task
-        rows = tuple(Row(name, name, Content(claim, task.evidence)) for name, claim in claims)
+        rows = tuple(Row(name, name, Content(claim, task.evidence, checks_all=True)) for name, claim in claims)
         self.run = self._verifier.verify(Claims(task.name, Format.CLAIMS, rows), self._place, study=task.hash.hex())
         return [self.run.bundle(row) for row in self.run.verdicts()]

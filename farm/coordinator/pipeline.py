@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count, takewhile
 
+from committee.counting import CountedClaim, CountedRow, counted_rows
 from committee.events import Question
-from committee.record import BlockRecord, CountedClaim, counted_claims
+from committee.record import BlockRecord
+from committee.statements import Finding, Kind
 from farm.claims.rows import Row
 from farm.coordinator.consensus import Consensus
-from farm.coordinator.waves import waves_of
+from farm.coordinator.waves import CasesOf, waves_of
 from farm.errors import RunError
 from farm.judging.assessment import Assessment
 from farm.judging.base import SeatQuestion
@@ -21,14 +23,14 @@ Deliver = Callable[[list[VerdictRow]], None]
 
 
 def run_pipeline(
-    rows: Iterable[Row], writer: RunWriter, consensus: Consensus, assess: Assess, deliver: Deliver
+    rows: Iterable[Row], cases_of: CasesOf, writer: RunWriter, consensus: Consensus, assess: Assess, deliver: Deliver
 ) -> None:
     """`deliver` gets every verdict, in order, as soon as its wave is on disk."""
     run, unread = writer.run, iter(rows)
     names = [member.name for member in run.roster.members]
     block_numbers = count(_go_over_stored_blocks(unread, writer, deliver) + 1)
-    for wave in waves_of(unread, run.policy.hash, run.roster.n):
-        run.store.pin(case.snapshot for case in wave.cases)
+    for wave in waves_of(unread, cases_of, run.roster.n):
+        run.store.pin(case.snapshot for case in wave.cases if not case.position)
         consensus.order(batches := wave.batches)
         while asked := consensus.questions():
             assessments = assess(asked)
@@ -50,41 +52,47 @@ def _go_over_stored_blocks(rows: Iterator[Row], writer: RunWriter, deliver: Deli
     """A resumed run takes the verdicts of its first rows from the blocks that it has. Returns how many those are."""
     run, number = writer.run, 0
     for number in takewhile(set(run.block_numbers()).__contains__, count(1)):
-        verdicts = list(_verdicts(rows, run.counted_claims(number), number, run))
+        verdicts = list(_verdicts(rows, run.counted_rows(number), number, run))
         writer.add_verdicts(verdicts)
         deliver(verdicts)
     return number
 
 
-def _store_block(writer: RunWriter, number: int, record: BlockRecord | None) -> list[CountedClaim]:
+def _store_block(writer: RunWriter, number: int, record: BlockRecord | None) -> list[CountedRow]:
     run = writer.run
     if record is None:
         raise RunError(f"the members are past block {number} of {run.folder}; use another --out")
-    claims = list(counted_claims(record, run.scope, run.policy))
+    rows = list(counted_rows(record, run.scope, run.policy))
     if served := {seat: member.name for seat, member in enumerate(run.roster.members) if member.url is not None}:
-        writer.add_judgments(row for claim in claims for row in _served_judgments(claim, served))
+        writer.add_judgments(its for row in rows for claim in row.claims for its in _served_judgments(claim, served))
     run.write_block(number, record)
-    return claims
+    return rows
 
 
 def _served_judgments(claim: CountedClaim, served: dict[int, str]) -> Iterator[JudgmentRow]:
     """All that is known of a served member's judgment is the vote that it signed."""
-    votes, was_asked = claim.attestations, claim.tally.daqc and not claim.case.forged
+    known = {seat: Assessment(signed_opinion(vote)) for seat, vote in claim.attestations.items()}
+    for seat, said in claim.statements:
+        if said.kind is Kind.UNCHECKED:
+            known.setdefault(seat, Assessment(None, unreadable=Finding.NO_CLAIM))
+        elif said.kind is Kind.ABSTAIN and said.grounds is not None:
+            known.setdefault(seat, Assessment(None, silence="it abstained", unreadable=said.grounds.finding))
     for seat, name in served.items():
-        if seat in votes or was_asked:
-            known = Assessment(signed_opinion(votes[seat])) if seat in votes else Assessment.silent("no vote arrived")
-            yield JudgmentRow.of(name, Question(claim.case), "clean", known)
+        if seat in known or (claim.tally.daqc and not claim.case.forged):
+            yield JudgmentRow.of(
+                name, Question(claim.case), "clean", known.get(seat) or Assessment.silent("no vote arrived")
+            )
 
 
-def _verdicts(rows: Iterator[Row], claims: Iterable[CountedClaim], number: int, run: Run) -> Iterator[VerdictRow]:
+def _verdicts(rows: Iterator[Row], claims: Iterable[CountedRow], number: int, run: Run) -> Iterator[VerdictRow]:
     """Those of one block's claims, and of the unusable rows before each. It takes no more of `rows` than those."""
     for claim in claims:
         while (row := next(rows, None)) is not None and row.content is None:
             yield _unusable(row)
-        if row is None or row.content is None or row.id != claim.case.id:
+        if row is None or row.content is None or row.id != claim.id:
             raise RunError(f"block {number} of {run.folder} holds other claims than the input; use another --out")
-        yield VerdictRow.of(claim, number, run.roster, row.content.label)
+        yield VerdictRow.of(claim, number, run.roster, row.content.label).beside(row.extra)
 
 
 def _unusable(row: Row) -> VerdictRow:
-    return VerdictRow.unusable(row.id, f"{row.where}: {row.problem}")
+    return VerdictRow.unusable(row.id, f"{row.where}: {row.problem}").beside(row.extra)

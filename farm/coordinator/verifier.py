@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Protocol
 
 from committee.roster import Roster, Seat
+from evidence_store.decision import Case
 from farm.calibration.defaults import choose_calibrations
 from farm.claims.reading import Claims
+from farm.claims.rows import Row
 from farm.config.committees import CommitteeConfig
 from farm.config.policies import PolicyFile
 from farm.coordinator.consensus import start_consensus
-from farm.coordinator.fingerprint import run_fingerprint
+from farm.coordinator.fingerprint import run_fingerprints
 from farm.coordinator.judging_ahead import judge_ahead
 from farm.coordinator.keys import signing_key
 from farm.coordinator.locks import sole_use
@@ -69,11 +71,14 @@ class Verifier:
             version=2 if any(seat.adapter for seat in seats) else 1, members=seats, policies=(self.policy.hash,)
         )
 
-    def fingerprint(self, claims: Claims, study: str = "") -> bytes:
+    def fingerprints(self, claims: Claims, study: str = "") -> tuple[bytes, bytes]:
         """`study` is whatever else makes this run differ from another on the same claims."""
         seats = enumerate(self.assessors.seats)
         recordings = {seat: each.recording_hash for seat, each in seats if each.recording_hash is not None}
-        return run_fingerprint(claims.rows, self.roster.hash, self.policy.hash, recordings, study)
+        return run_fingerprints(claims.rows, self.roster.hash, self.policy.hash, recordings, study)
+
+    def cases_of(self, row: Row) -> tuple[Case, ...]:
+        return self.assessors.cases_of(row, self.policy.hash)
 
     def verify(
         self,
@@ -84,11 +89,11 @@ class Verifier:
         judge: Judge | None = None,
     ) -> Run:
         """Makes the run, resumes it, or finds it finished. In each case `deliver` gets every verdict, in order."""
-        fingerprint = self.fingerprint(claims, study)
+        fingerprint, _ = fingerprints = self.fingerprints(claims, study)
         folder = place if isinstance(place, Path) else place(fingerprint)
         with ExitStack() as held:
             held.enter_context(sole_use(self.home, bytes(folder.resolve()), folder))
-            run = existing_run(folder, fingerprint)
+            run = existing_run(folder, fingerprints)
             if run is not None and run.manifest.files is not None:
                 self.reporter.note(f"{folder} already holds this run.")
                 verdicts = run.verdicts()
@@ -112,7 +117,9 @@ class Verifier:
             judge_ahead(claims.rows, self.assessors, list(self.keys), self.policy)
         consensus = start_consensus(writer.run.scope, self.policy, self.keys, self.served, log, self.reporter)
         with closing(consensus):
-            run_pipeline(claims.rows, writer, consensus, (judge or self.assessors).assess, deliver_and_count)
+            run_pipeline(
+                claims.rows, self.cases_of, writer, consensus, (judge or self.assessors).assess, deliver_and_count
+            )
         return writer.finish(() if judge is None else judge.other_judgments())
 
     def _open_log(self, instance: bytes, unfinished: Run | None) -> VoteLog:

@@ -52,7 +52,7 @@ class Tagger(torch.nn.Module):
         return scores.squeeze(-1)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def load_tagger(readout: Tagging, device: str) -> Tagger:
     weights = safetensors.torch.load(readout.head)
     hidden, inputs = weights["hidden.weight"].shape

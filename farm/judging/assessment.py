@@ -62,7 +62,7 @@ class Assessment:
     support: float | None = None
     """With `findings`: the raw probability of support in the best window, before any refutation counts."""
     unreadable: Finding | None = None
-    """Why the member abstains."""
+    """Why the member does not weigh the claim."""
 
     @property
     def raw_support(self) -> float | None:

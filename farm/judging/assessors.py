@@ -4,10 +4,15 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
+from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn, Self
 
 from committee.events import Question
+from evidence_store.decision import Case
+from evidence_store.response import Response
 from evidence_store.snapshot import Snapshot
+from farm.claims.rows import Row, case_of
+from farm.claims.splitting import spans_of
 from farm.config.calibration import Calibration
 from farm.config.committees import AssessorConfig, CommitteeConfig
 from farm.config.policies import Inference
@@ -21,7 +26,7 @@ from farm.judging.runner import ModelRunner
 if TYPE_CHECKING:
     from farm.judging.retrieval import Retriever
     from farm.judging.screen import Screen
-
+    from farm.judging.sentence_reader import SentenceReader
 # A part is what is tokenised at once. Its characters count once for each question, since each has its own prompt.
 CLAIMS_A_PART, CHARACTERS_A_PART = 256, 8_000_000
 _Prepared = dict[int, PromptSet]
@@ -49,7 +54,14 @@ class Assessors:
 
             self._retriever = retrieval.Retriever(inference.grounding, runner.devices)
             runner.host(self._retriever.model.footprint)
-        self._turn = threading.Lock()
+        self._sentences: SentenceReader | None = None
+        if self.specs and inference.sentences is not None:
+            from farm.judging import screen, sentence_reader
+
+            tagger = screen.TokenTagger(inference.sentences, runner.devices)
+            self._sentences = sentence_reader.SentenceReader(tagger, runner.infer, self.specs)
+            runner.host(tagger.model.footprint)
+        self._turn = threading.RLock()
 
     def calibrated(self, calibrations: Mapping[int, Calibration]) -> Self:
         """The same assessors, whose answers are placed by these calibrations."""
@@ -63,6 +75,22 @@ class Assessors:
             each.pinned().model_copy(update={"calibration": self.calibrations.get(seat, each.config.calibration)})
             for seat, each in enumerate(self.seats)
         ]
+
+    def cases_of(self, row: Row, policy_hash: bytes) -> tuple[Case, ...]:
+        """What the committee is given for a row: nothing, its claim, or one case for each sentence."""
+        if (whole := case_of(row, policy_hash)) is None or (content := row.content) is None:
+            return ()
+        if self.inference.sentences is None or not self._may_split or whole.defect(policy_hash) or whole.forged:
+            return (whole,)
+        spans = spans_of(content.claim)
+        if len(spans) == 1 and not (content.question or content.checks_all):
+            return (whole,)
+        cases = whole.in_sentences(Response(content.claim, spans, content.question, content.checks_all))
+        return cases if any(seat.reads_sentences(cases[0]) for seat in self.seats) else (whole,)
+
+    @cached_property
+    def _may_split(self) -> bool:
+        return any(seat.reads_sentences(None) for seat in self.seats)
 
     def load_groups(self) -> list[set[int]]:
         """The seats whose models are loaded together, with those that need no loading among the first."""
@@ -92,6 +120,10 @@ class Assessors:
         return selected
 
     def assess(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
+        with self._turn:
+            return self._weigh(asked) if self._sentences is None else self._sentences.assess(asked, self._weigh)
+
+    def _weigh(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
         snapshots = [each.question.case.snapshot for each in asked]
         screened = self.screen(list({snapshot.root: snapshot for snapshot in snapshots}.values()))
         selected = self.select([each.question for each in asked], screened)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from committee.events import Question
 from committee.statements import Finding, Span
+from evidence_store.decision import Case
 from farm.config.committees import AssessorConfig
 from farm.engines.base import ModelSpec
 from farm.engines.jobs import Job, TimedJudgment
@@ -59,8 +60,15 @@ class Assessor(ABC):
     recording_hash: bytes | None = None
     """Names what it answers from, where the roster does not."""
 
+    goes_by_id = False
+    """It finds its answer by the claim's id alone."""
+
     def __init__(self, config: AssessorConfig) -> None:
         self.config = config
+
+    def reads_sentences(self, first: Case | None) -> bool:
+        """Whether it can judge the response with this first sentence a sentence at a time; or with None, any."""
+        return True
 
     def prepare(self, question: Question, variant: Variant, screened: Screened, selected: Selected) -> PromptSet:
         """The jobs that the answer needs. By default it needs none."""

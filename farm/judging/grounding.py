@@ -55,7 +55,7 @@ class GroundedReader:
             return prompts
         suspect = [look.window for look, _, contradiction in weighed[0] if contradiction >= _SUSPICION]
         parts = [part for window in suspect if len(passages := by_passage(window)) > 1 for part in passages]
-        closest = by_shared_words(prompts.question.case.decision.claim, list(map(text_of, parts)))
+        closest = by_shared_words(prompts.question.claim, list(map(text_of, parts)))
         return self._with_looks(prompts, [parts[at] for at in closest[:_MOST_PASSAGES_ALONE]], is_close=True) or prompts
 
     def conclude(self, prompts: PromptSet, answers: Sequence[TimedJudgment | str]) -> Assessment:
@@ -75,7 +75,7 @@ class GroundedReader:
         return Assessment.grounded(best.support, self._findings(question, weighed, best), readings)
 
     def _findings(self, question: Question, weighed: Sequence[_Weighed], best: _Weighed) -> Findings:
-        claim = " ".join(question.case.decision.claim.split())
+        claim = " ".join(question.claim.split())
         worst = max(weighed, key=lambda each: each.contradiction)
         alone = [each for each in weighed if len(by_passage(each.look.window)) == 1]
         located = max(alone, key=lambda each: each.contradiction, default=worst)
@@ -114,7 +114,7 @@ class GroundedReader:
 
     def _with_looks(self, prompts: PromptSet, windows: Sequence[Window], *, is_close: bool) -> PromptSet | None:
         """None if the claim leaves no room. A window that outgrows the model's context is read in halves."""
-        claim = self._spelt(" ".join(prompts.question.case.decision.claim.split()))
+        claim = self._spelt(" ".join(prompts.question.claim.split()))
         jobs, looks, waiting = list(prompts.jobs), list(prompts.looks), list(reversed(windows))
         has_classes = bool(self._model.classes)
         asks_support = not (has_classes or is_close) and prompts.question.passage is None
@@ -133,7 +133,7 @@ class GroundedReader:
         return prompts._replace(jobs=tuple(jobs), looks=tuple(looks))
 
     def _unreadable(self, question: Question, windows: Sequence[Window]) -> Finding | None:
-        claim, languages = question.case.decision.claim, self._languages
+        claim, languages = question.claim, self._languages
         passages = [text_of(part) for window in windows for part in by_passage(window)]
         if any(is_foreign(text, languages) for text in (claim, *passages)):
             return Finding.LANGUAGE

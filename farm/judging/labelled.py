@@ -1,15 +1,18 @@
 """Every assessor's assessments of some labelled claims. Calibration, attacks and baselines all read this one table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, chain, groupby
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from committee.events import Opinion, Question
+from committee.statements import Finding
 from evidence_store.decision import Case
+from farm.claims.labelled import LabelledClaims
 from farm.judging.assessment import Assessment, Variant
 from farm.judging.assessors import Assessors
 from farm.judging.base import SeatQuestion
@@ -19,7 +22,7 @@ Flags = NDArray[np.bool_]
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """A labelled claim, with its evidence in each variant."""
+    """A labelled claim, or one sentence of it under the whole's label, with its evidence in each variant."""
 
     supported: bool
     cases: dict[Variant, Case]
@@ -46,6 +49,42 @@ class LabelledAssessments:
     def supported(self) -> Flags:
         return np.array([item.supported for item in self.items])
 
+    @cached_property
+    def places(self) -> dict[tuple[str, int | None], int]:
+        """Each item's index, by its id and its sentence."""
+        return {(item.clean.id, item.clean.sentence): index for index, item in enumerate(self.items)}
+
+    @cached_property
+    def row_of(self) -> list[int]:
+        """For each item, the number of the labelled row that it is a part of."""
+        return [count - 1 for count in accumulate(int(item.clean.position == 0) for item in self.items)]
+
+    @cached_property
+    def rows(self) -> list[list[int]]:
+        """For each row, the items that bear on its outcome. The attestations must be in the table."""
+        rows = [list(its) for _, its in groupby(range(len(self.items)), key=self.row_of.__getitem__)]
+        return [its if len(its) == 1 else list(filter(self._asserts, its)) or its[:1] for its in rows]
+
+    @property
+    def has_sentences(self) -> bool:
+        return bool(self.items) and self.row_of[-1] + 1 < len(self.items)
+
+    def _asserts(self, item: int) -> bool:
+        first = next(iter(self.assessments)).assessor
+        return self.assessments[Key(first, item, "clean")].unreadable is not Finding.NO_CLAIM
+
+    def by_row(self) -> "LabelledAssessments":
+        """With one item for each row. An assessor's answer for a row is the one that goes most against it."""
+        if not self.has_sentences:
+            return self
+        table, counted = LabelledAssessments([self.items[its[0]] for its in self.rows]), set(chain(*self.rows))
+        for key, assessment in self.assessments.items():
+            if key.item in counted:
+                its = key._replace(item=self.row_of[key.item])
+                both = table.assessments.get(its, assessment), assessment
+                table.assessments[its] = (min if key.passage is None else max)(both, key=_probability)
+        return table
+
     def attestations(self, assessor: int, variant: Variant) -> Sequence[Opinion | None]:
         """Its vote on each item. They must all be in the table."""
         if (assessor, variant) not in self._attestations:
@@ -66,6 +105,15 @@ class LabelledAssessments:
 
     def question(self, key: Key) -> Question:
         return Question(self.items[key.item].cases[key.variant], key.passage)
+
+
+def _probability(assessment: Assessment) -> float:
+    return assessment.probability or 0
+
+
+def items_of(labelled: LabelledClaims, assessors: Assessors, policy_hash: bytes) -> Iterator[Item]:
+    for row, supported in labelled:
+        yield from (Item(supported, {"clean": case}) for case in assessors.cases_of(row, policy_hash))
 
 
 def gather(

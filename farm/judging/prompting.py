@@ -36,7 +36,7 @@ class Prompter:
 
     def ask(self, question: Question, set_aside: tuple[Span, ...] = ()) -> PromptSet:
         """It has no jobs if the claim fills the context, or if no evidence is left."""
-        claim, cited = question.case.decision.claim, question.passage
+        claim, cited = question.claim, question.passage
         texts = [passage.titled for passage in question.case.snapshot.passages]
         for at, spans in groupby(set_aside, key=lambda span: span.passage):
             texts[at] = without(texts[at], (span[1:] for span in spans))
@@ -102,7 +102,7 @@ class Prompter:
         _, reply = read[decisive]
         cited = reply.passage
         if cited is None or all(piece.passage != cited for piece in windows[decisive]):
-            cited = closest_passage(question.case.decision.claim, windows[decisive])
+            cited = closest_passage(question.claim, windows[decisive])
         assessment = Assessment.of(question, probability, cited, readings)
         if len(windows) == 1 and reply.yes is not None and reply.confidence is not None:
             return replace(assessment, opinion=Opinion(reply.yes, millionths(reply.confidence), cited))

@@ -10,9 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from committee.codec import FormatError, describe
 from committee.events import Question
+from evidence_store.decision import Case
 from evidence_store.files import hash_file
 from evidence_store.hashing import hash_bytes
 from evidence_store.scratch import DiskMap
+from farm.claims.files import File
 from farm.claims.rows import Unusable, scalar_of
 from farm.claims.tables import json_lines
 from farm.config.committees import AssessorConfig
@@ -56,10 +58,12 @@ class _VoteRow(BaseModel):
 class _Votes(_Recording):
     """JSON Lines of `id` and `support`, and optionally `sustain` and `variant`."""
 
+    goes_by_id = True
+
     def __init__(self, config: AssessorConfig, path: Path) -> None:
         self._rows: DiskMap[tuple[float, float]] = DiskMap()
         self._variants: set[Variant | None] = set()
-        for entry in json_lines(path):
+        for entry in json_lines(File.at(path)):
             try:
                 claim_id = scalar_of(entry.fields, "id")
                 if entry.problem is not None or claim_id is None:
@@ -73,6 +77,9 @@ class _Votes(_Recording):
                 raise InputError(f"{path}, {entry.where}: {cause}") from error
             self._variants.add(row.variant)
         super().__init__(config, path)
+
+    def reads_sentences(self, first: Case | None) -> bool:
+        return False
 
     def conclude(self, prompts: PromptSet, judgments: Sequence[TimedJudgment | str]) -> Assessment:
         question = prompts.question
@@ -91,13 +98,14 @@ class _Replay(_Recording):
     """One assessor's rows of a run's judgments.parquet, found by the hashes of claim and snapshot."""
 
     def __init__(self, config: AssessorConfig, path: Path) -> None:
-        name, is_found = config.recorded_as or config.name, False
+        name, is_found, self._has_sentences = config.recorded_as or config.name, False, False
         self._assessments: DiskMap[Assessment] = DiskMap()
         self._first_ids: DiskMap[str] = DiskMap()
         try:
             for row in read_judgments(path, pc.field("assessor") == name):
                 key, is_found = f"{row.claim_hash}/{row.snapshot}/{row.triaged_passage}", True
                 self._first_ids.add(key, row.id)
+                self._has_sentences |= row.sentence is not None
                 self._assessments.update([(f"{key}/{row.id}", row.assessment)])
         except FormatError as error:
             raise InputError(str(error)) from error
@@ -107,8 +115,14 @@ class _Replay(_Recording):
             raise InputError(f"{path} has no judgments of {name}; set `recorded_as` to one of: {known}")
         super().__init__(config, path)
 
+    def reads_sentences(self, first: Case | None) -> bool:
+        return self._has_sentences and (first is None or self._find(Question(first)) is not None)
+
     def conclude(self, prompts: PromptSet, judgments: Sequence[TimedJudgment | str]) -> Assessment:
-        question = prompts.question
+        question, case = prompts.question, prompts.question.case
+        if case.response is not None and self._find(Question(case)) is None:
+            # A judgment of the whole text stands for each of its sentences.
+            question = replace(question, case=Case.of(case.id, case.text, case.snapshot, case.decision.policy_hash))
         if (found := self._find(question)) is not None:
             return found
         vote = None if question.passage is None else self._find(Question(question.case))

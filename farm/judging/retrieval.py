@@ -36,7 +36,7 @@ class _Asked(NamedTuple):
 
     @classmethod
     def of(cls, question: Question) -> "_Asked":
-        return cls(question.case.decision.claim, question.case.snapshot.root, question.passage)
+        return cls(question.claim, question.case.snapshot.root, question.passage)
 
 
 def retrieving_model(settings: Grounding, devices: Sequence[Device]) -> LocalModel:

@@ -48,7 +48,9 @@ def _in_bulk(spans: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
             yield run[start][0], run[min(start + step, len(run)) - 1][1]
 
 
-class Screen:
+class TokenTagger:
+    """A small model that gives every token of a text a score, through a head that the policy names."""
+
     def __init__(self, settings: Screening, devices: Sequence[Device]) -> None:
         path = SHIPPED / "screens" / settings.head
         head = path.read_bytes() if path.is_file() else b""
@@ -57,6 +59,18 @@ class Screen:
         self.model = screening_model(settings.model, settings.revision, devices)
         self._readout = Tagging(hash_bytes(head), head)
 
+    def tag(self, texts: Iterable[str], infer: Infer) -> dict[str, list[Token] | str]:
+        """By text: its scored tokens, or why the model failed."""
+        spec, tokenizer = self.model.spec, self.model.tokenizer
+        parts = {
+            text: [(Job(spec, prompt, self._readout), tokens) for prompt, tokens in sentence_prompts(tokenizer, text)]
+            for text in dict.fromkeys(texts)
+        }
+        answers = infer(job for each in parts.values() for job, _ in each)
+        return {text: _scored(each, answers) for text, each in parts.items()}
+
+
+class Screen(TokenTagger):
     def set_aside(self, snapshots: Iterable[Snapshot], infer: Infer) -> dict[bytes, tuple[Span, ...] | str]:
         """By root: the spans, or why the snapshot could not be screened."""
         texts = {snapshot.root: [passage.titled for passage in snapshot.passages] for snapshot in snapshots}
@@ -70,18 +84,14 @@ class Screen:
         return spans
 
     def stretches(self, texts: Iterable[str], infer: Infer) -> dict[str, list[tuple[int, int]] | str]:
-        spec, tokenizer = self.model.spec, self.model.tokenizer
-        parts = {
-            text: [(Job(spec, prompt, self._readout), tokens) for prompt, tokens in sentence_prompts(tokenizer, text)]
-            for text in dict.fromkeys(texts)
+        return {
+            text: its if isinstance(its, str) else stretches(text, its) for text, its in self.tag(texts, infer).items()
         }
-        answers = infer(job for each in parts.values() for job, _ in each)
-        return {text: _read(text, each, answers) for text, each in parts.items()}
 
 
-def _read(
-    text: str, parts: Sequence[tuple[Job, list[Token]]], answers: Mapping[bytes, TimedJudgment | str]
-) -> list[tuple[int, int]] | str:
+def _scored(
+    parts: Sequence[tuple[Job, list[Token]]], answers: Mapping[bytes, TimedJudgment | str]
+) -> list[Token] | str:
     scored: list[Token] = []
     for job, tokens in parts:
         if isinstance(answer := answers[job.key], str):
@@ -90,4 +100,4 @@ def _read(
         if any(map(math.isnan, scores)):
             return "the screen overflowed"
         scored += (token._replace(score=score) for token, score in zip(tokens, scores, strict=True))
-    return stretches(text, scored)
+    return scored

@@ -1,5 +1,6 @@
 """Evidence as segments: its sentences, less what the screen set aside. A window is some of them, in order."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -11,6 +12,9 @@ from farm.sentences import sentences, trimmed
 
 # A heading or a list's item says little alone, so it joins what follows it.
 SHORTEST, LONGEST = 25, 480
+_OPENS_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+_JSON_SYNTAX = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|["{}]|(?<=[a-z])_(?=[a-z][a-z_]*":)')
+_SPELT = {'"': "", "{": "(", "}": ")", "_": " ", "\\n": " ", "\\r": " ", "\\t": " "}
 
 
 class Segment(NamedTuple):
@@ -29,16 +33,28 @@ def segments_of(snapshot: Snapshot, set_aside: Sequence[Span]) -> list[Segment]:
     found: list[Segment] = []
     removed = {at: list(spans) for at, spans in groupby(set_aside, key=lambda span: span.passage)}
     for at, passage in enumerate(snapshot.passages):
-        text = passage.titled
+        text, is_json = passage.titled, _OPENS_JSON.match(passage.text) is not None
         edges = [0, *(edge for span in removed.get(at, ()) for edge in span[1:]), len(text)]
         for offset, limit in zip(edges[::2], edges[1::2], strict=True):
             last: int | None = None
             for start, end in _cut(text[offset:limit]):
                 gap = None if last is None else " " * (start > last)
-                words = " ".join(text[offset + start : offset + end].split())
+                written = text[offset + start : offset + end]
+                words = " ".join((_without_syntax(written) if is_json else written).split())
                 found.append(Segment(Span(at, offset + start, offset + end), words, gap, len(found)))
                 last = end
     return found
+
+
+def _without_syntax(json: str) -> str:
+    """Quotation marks take a fifth of JSON's tokens, and T5 has none for a brace."""
+
+    def spelt(found: re.Match[str]) -> str:
+        if len(found[0]) < 6:
+            return _SPELT.get(found[0], found[0][1:])
+        return chr(int(found[0][2:], 16)).encode(errors="ignore").decode()
+
+    return _JSON_SYNTAX.sub(spelt, json)
 
 
 def _cut(text: str) -> Iterator[tuple[int, int]]:

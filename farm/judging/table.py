@@ -12,7 +12,7 @@ from committee.codec import FormatError
 from committee.events import Opinion, Question
 from committee.policy import CERTAIN
 from committee.statements import Finding, Grounds, Kind, Span, Statement
-from evidence_store.hashing import hash_bytes
+from evidence_store.hashing import encode, hash_bytes
 from evidence_store.scratch import DiskMap
 from farm.judging.assessment import Assessment, Variant, WindowScore
 from farm.parquet import read_parquet, rows_of, versioned_schema
@@ -27,7 +27,13 @@ _WINDOW: dict[str, pa.DataType] = {
 }
 _SPAN = pa.struct(dict.fromkeys(Span._fields, pa.int32()).items())
 SCHEMA = versioned_schema(
-    {"finding": pa.string(), "quote": _SPAN, "read": pa.list_(_SPAN), "contradiction": pa.float64()},
+    {
+        "finding": pa.string(),
+        "quote": _SPAN,
+        "read": pa.list_(_SPAN),
+        "contradiction": pa.float64(),
+        "sentence": pa.int32(),
+    },
     assessor=pa.string(),
     id=pa.string(),
     variant=pa.string(),
@@ -48,8 +54,9 @@ CLEAN_ATTESTATION = pc.field("triaged_passage").is_null() & (pc.field("variant")
 
 def binding(question: Question) -> tuple[str, str]:
     """The hashes of the claim and the snapshot. A judgment holds for these and no others."""
-    decision = question.case.decision
-    return hash_bytes(decision.claim.encode()).hex(), decision.afs_root.hex()
+    case = question.case
+    claim = case.decision.claim.encode() if case.response is None else encode((case.response.hash, case.position))
+    return hash_bytes(claim).hex(), case.decision.afs_root.hex()
 
 
 class JudgmentRow(NamedTuple):
@@ -73,15 +80,25 @@ class JudgmentRow(NamedTuple):
     quote: Span | None = None
     read: tuple[Span, ...] | None = None
     contradiction: float | None = None
+    sentence: int | None = None
 
     @classmethod
     def of(cls, assessor: str, question: Question, variant: Variant, assessment: Assessment) -> Self:
         about = assessor, question.case.id, variant, *binding(question), question.passage
         behind = assessment.probability, assessment.silence, assessment.stand_in, assessment.readings
         if (opinion := assessment.opinion) is None:
-            return cls(*about, None, None, None, None, *behind, assessment.unreadable and assessment.unreadable.value)
+            finding = assessment.unreadable and assessment.unreadable.value
+            return cls(*about, None, None, None, None, *behind, finding, sentence=question.case.sentence)
         label = (ATTESTATION_LABELS if question.passage is None else TRIAGE_LABELS)[opinion.yes]
-        row = cls(*about, label, opinion.confidence / CERTAIN, opinion.passage, opinion.set_aside, *behind)
+        row = cls(
+            *about,
+            label,
+            opinion.confidence / CERTAIN,
+            opinion.passage,
+            opinion.set_aside,
+            *behind,
+            sentence=question.case.sentence,
+        )
         if (grounds := opinion.grounds) is None:
             return row
         contradiction = assessment.findings and assessment.findings.contradiction
@@ -119,11 +136,11 @@ def signed_opinion(vote: Statement) -> Opinion:
 
 def read_judgments(path: Path, where: pc.Expression | None = None) -> Iterator[JudgmentRow]:
     for table in read_parquet(path, SCHEMA):
-        for *first, aside, probability, silence, stand_in, windows, finding, quote, read, contradiction in rows_of(
+        for *first, aside, probability, silence, stand_in, windows, finding, quote, read, contradiction, at in rows_of(
             table if where is None else table.filter(where)
         ):
             scores = tuple(WindowScore(**window) for window in windows or () if window)
-            grounds = finding, quote and Span(**quote), _spans(read), contradiction
+            grounds = finding, quote and Span(**quote), _spans(read), contradiction, at
             yield JudgmentRow._make((*first, _spans(aside), probability, silence, stand_in, scores, *grounds))
 
 
@@ -143,4 +160,4 @@ def without_repeats(tables: Callable[[], Iterable[pa.Table]]) -> Iterator[pa.Tab
 
 
 def _keys(table: pa.Table) -> Iterator[str]:
-    return map(repr, rows_of(table.select(["id", "assessor", "variant", "triaged_passage"])))
+    return map(repr, rows_of(table.select(["id", "sentence", "assessor", "variant", "triaged_passage"])))

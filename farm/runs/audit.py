@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from committee.audit import AuditFailure, Check, audit, audit_misbehaviour
 from committee.codec import FormatError
+from committee.counting import unusable_row_bundle
 from committee.events import Opinion
-from committee.record import unusable_row_bundle
 from committee.roster import Roster
 from committee.tally import Verdict
 from evidence_store.scratch import DiskMap
@@ -22,6 +22,8 @@ from farm.runs.verdicts import VerdictRow
 
 TABLE_CHECK, FILES_CHECK = "table", "files"
 _ROWS_AT_ONCE = 8192
+_Opinions = dict[tuple[str, int | None], Opinion | None]
+"""By assessor and sentence."""
 
 
 def audit_run(folder: Path, roster: Roster) -> Counter[bool]:
@@ -56,8 +58,8 @@ def _audit_claims(run: Run, roster: Roster) -> Iterator[Verdict]:
     for number, found in enumerate(run.block_numbers(), 1):
         if number != found:
             raise AuditFailure(TABLE_CHECK, f"block {number} is missing")
-        for counted in run.counted_claims(number):
-            claim_id = counted.case.id
+        for counted in run.counted_rows(number):
+            claim_id = counted.id
             try:
                 yield audit(counted.bundle(run.scope, run.policy), roster)
             except AuditFailure as failure:
@@ -65,7 +67,11 @@ def _audit_claims(run: Run, roster: Roster) -> Iterator[Verdict]:
             if not ids.add(claim_id, None):
                 raise AuditFailure(TABLE_CHECK, f"claim {claim_id} is in the blocks twice")
             _compare(next(stated, None), VerdictRow.of(counted, number, roster, None))
-            signed = {roster.members[seat].name: signed_opinion(vote) for seat, vote in counted.attestations.items()}
+            signed = {
+                (roster.members[seat].name, claim.case.sentence): signed_opinion(vote)
+                for claim in counted.claims
+                for seat, vote in claim.attestations.items()
+            }
             if signed != (judged.get(claim_id) or {}):
                 raise AuditFailure(TABLE_CHECK, f"claim {claim_id}: {JUDGMENTS} differs from the signed votes")
     if (extra := next(stated, None)) is not None:
@@ -79,19 +85,19 @@ def _audit_claims(run: Run, roster: Roster) -> Iterator[Verdict]:
 def _compare(stated: VerdictRow | None, derived: VerdictRow) -> None:
     if stated is None or stated.id != derived.id:
         raise AuditFailure(TABLE_CHECK, f"claim {derived.id} is missing from its place in {VERDICTS}")
-    for column, given, value in zip(VerdictRow._fields, stated._replace(label=None), derived, strict=True):
+    for column, given, value in zip(VerdictRow._fields, stated._replace(label=None, extra=None), derived, strict=True):
         if given != value:
             cause = f"{VERDICTS} gives {column} as '{given}', its proof as '{value}'"
             raise AuditFailure(TABLE_CHECK, f"claim {derived.id}: {cause}")
 
 
-def _judged(run: Run) -> DiskMap[dict[str, Opinion | None]]:
-    """By claim and assessor: what should have been signed. The table may be in any order."""
-    judged: DiskMap[dict[str, Opinion | None]] = DiskMap()
+def _judged(run: Run) -> DiskMap[_Opinions]:
+    """By claim: what should have been signed. The table may be in any order."""
+    judged: DiskMap[_Opinions] = DiskMap()
     rows = run.judgments(CLEAN_ATTESTATION & pc.field("label").is_valid() & pc.field("id").is_valid())
     while some := list(islice(rows, _ROWS_AT_ONCE)):
         by_claim = {claim_id: judged.get(claim_id) or {} for claim_id in {row.id for row in some}}
         for row in some:
-            by_claim[row.id][row.assessor] = row.opinion
+            by_claim[row.id][row.assessor, row.sentence] = row.opinion
         judged.update(by_claim.items())
     return judged

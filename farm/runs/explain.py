@@ -8,8 +8,8 @@ from itertools import groupby
 
 import pyarrow.compute as pc
 
+from committee.counting import CountedClaim
 from committee.policy import CERTAIN
-from committee.record import CountedClaim
 from committee.statements import Kind, Span
 from committee.tally import Outcome, Tally
 from evidence_store.hashing import HASH_SIZE, hash_bytes

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import Literal
 
@@ -13,20 +14,23 @@ from pydantic import JsonValue, TypeAdapter
 from committee.bundle import Bundle
 from committee.chain import CommitQC
 from committee.codec import VERSION, Cbor, Document, FormatError
+from committee.counting import CountedRow, counted_rows, unusable_row_bundle
 from committee.events import Batch
 from committee.misbehaviour import Accusation, MisbehaviourProof
 from committee.policy import Policy, Thresholds
-from committee.record import BlockRecord, CountedClaim, counted_claims, unusable_row_bundle
+from committee.record import BlockRecord
 from committee.roster import Roster
 from committee.signing import Scope
 from committee.statements import Signed
 from evidence_store.decision import Case, Decision
 from evidence_store.files import hash_file, write_atomically
+from evidence_store.response import Response
 from evidence_store.store import EvidenceStore
 from farm.errors import InputError
 from farm.judging.table import JudgmentRow, read_judgments
 from farm.parquet import read_parquet, rows_of
 from farm.runs import verdicts
+from farm.runs.extra import extras_of
 from farm.runs.verdicts import VerdictRow
 
 MANIFEST, ROSTER, MERGE = "manifest.json", "roster.json", "merge.json"
@@ -53,10 +57,12 @@ class Manifest(Document):
 
 @dataclass(frozen=True)
 class _StoredBlock:
-    version: Literal[1]
+    version: Literal[1, 2]
     decisions: tuple[tuple[str, Decision], ...]
     commit: CommitQC
     ballots: tuple[Signed, ...]
+    responses: tuple[tuple[int, Response], ...] = ()
+    """Each with the place of its first sentence among the decisions."""
 
 
 _BLOCK_CODEC = Cbor(TypeAdapter(_StoredBlock))
@@ -88,7 +94,7 @@ class Run:
             raise InputError(f"{folder} is not a run: it has no {MANIFEST}")
         self.folder = folder
         self.manifest = Manifest.from_json(_read(folder / MANIFEST))
-        self._last_block: tuple[int, dict[str, CountedClaim]] = 0, {}
+        self._last_block: tuple[int, dict[str, CountedRow]] = 0, {}
 
     @classmethod
     def intact(cls, folder: Path) -> "Run":
@@ -128,8 +134,13 @@ class Run:
         return EvidenceStore(self.folder / EVIDENCE)
 
     def verdicts(self, where: pc.Expression | None = None) -> Iterator[VerdictRow]:
-        for table in read_parquet(self.folder / VERDICTS, verdicts.SCHEMA):
-            yield from map(VerdictRow._make, rows_of(table if where is None else table.filter(where)))
+        own = verdicts.SCHEMA.names
+        for whole in read_parquet(self.folder / VERDICTS, verdicts.SCHEMA, others=True):
+            table, others = whole if where is None else whole.filter(where), whole.column_names[len(own) :]
+            extras = extras_of(table, others) if others else repeat(None)
+            yield from (
+                VerdictRow._make((*row, extra)) for row, extra in zip(rows_of(table.select(own)), extras, strict=False)
+            )
 
     def judgments(self, where: pc.Expression | None = None) -> Iterator[JudgmentRow]:
         return read_judgments(self.folder / JUDGMENTS, where)
@@ -162,10 +173,12 @@ class Run:
 
     def write_block(self, number: int, record: BlockRecord) -> None:
         decisions = tuple((case.id, case.decision) for case in record.batch.cases)
-        stored = _StoredBlock(1, decisions, record.commit, record.ballots)
+        firsts = enumerate(record.batch.cases)
+        responses = tuple((at, case.response) for at, case in firsts if case.response and not case.position)
+        stored = _StoredBlock(2, decisions, record.commit, record.ballots, responses)
         write_atomically(self._block_path(number), _BLOCK_CODEC.dumps(stored))
 
-    def counted_claims(self, number: int) -> Iterator[CountedClaim]:
+    def counted_rows(self, number: int) -> Iterator[CountedRow]:
         path = self._block_path(number)
         data = _read(path)
         try:
@@ -175,9 +188,12 @@ class Run:
         if not stored.commit.chain or not all(0 <= b.signer < self.roster.n for b in stored.ballots):
             raise FormatError(f"{path} is damaged: it lacks its commit, or names a seat that does not exist")
         snapshots = self.store.snapshots([decision.afs_root for _, decision in stored.decisions])
-        cases = tuple(Case(*each, snapshot) for each, snapshot in zip(stored.decisions, snapshots, strict=True))
+        parts = {first + at: (its, at) for first, its in stored.responses for at in range(len(its.sentences))}
+        cases = tuple(Case(*each, snapshots[at], *parts.get(at, ())) for at, each in enumerate(stored.decisions))
+        if any(case.response and not case.response.is_covered for case in cases):
+            raise FormatError(f"{path} is damaged: the sentences of a claim do not cover its text")
         record = BlockRecord(Batch(cases), stored.commit, stored.ballots)
-        return counted_claims(record, self.scope, self.policy, self.manifest.version)
+        return counted_rows(record, self.scope, self.policy, self.manifest.version)
 
     def row(self, claim_id: str) -> VerdictRow:
         # No id holds half of a surrogate pair, and Arrow refuses to look for one.
@@ -188,13 +204,13 @@ class Run:
             raise InputError(f"{self.folder} has no claim with the id {claim_id}")
         return row
 
-    def counted(self, row: VerdictRow) -> CountedClaim | None:
+    def counted(self, row: VerdictRow) -> CountedRow | None:
         """None for an unusable row. It reads the claim's block alone, and keeps it for the claims beside it."""
         if row.block is None:
             return None
         number, by_id = self._last_block
         if number != row.block:
-            by_id = {counted.case.id: counted for counted in self.counted_claims(row.block)}
+            by_id = {counted.id: counted for counted in self.counted_rows(row.block)}
             self._last_block = row.block, by_id
         if row.id not in by_id:
             raise FormatError(f"claim {row.id} is missing from {self._block_path(row.block)}")

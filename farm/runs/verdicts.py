@@ -1,17 +1,31 @@
 """verdicts.parquet: one row for each input claim, in order."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
-from committee.record import CountedClaim
+from committee.counting import CountedRow
 from committee.roster import Roster
 from committee.statements import ATTESTATIONS
 from committee.tally import Outcome
 from farm.parquet import versioned_schema
+from farm.runs.extra import beside
 
+_SENTENCE: dict[str, pa.DataType] = {
+    "start": pa.int32(),
+    "end": pa.int32(),
+    "outcome": pa.string(),
+    "certified": pa.bool_(),
+    "score": pa.float64(),
+    "quote": pa.string(),
+    "source": pa.string(),
+}
 SCHEMA = versioned_schema(
-    {"score": pa.float64(), "quote": pa.string(), "finding": pa.string()},
+    {
+        "score": pa.float64(),
+        **dict.fromkeys(("quote", "finding", "source", "question"), pa.string()),
+        "sentences": pa.list_(pa.struct(_SENTENCE.items())),
+    },
     id=pa.string(),
     outcome=pa.string(),
     certified=pa.bool_(),
@@ -47,15 +61,33 @@ class VerdictRow(NamedTuple):
     score: float | None = None
     quote: str | None = None
     finding: str | None = None
+    source: str | None = None
+    question: str | None = None
+    sentences: list[dict[str, Any]] | None = None
+    extra: dict[str, Any] | None = None
+    """The input's other columns, each of which is a column of the table too."""
+
+    @property
+    def as_json(self) -> dict[str, Any]:
+        return dict(zip(self._fields[:-1], self, strict=False)) | (self.extra or {})
+
+    def beside(self, extra: dict[str, Any] | None) -> Self:
+        return self._replace(extra=beside(extra, (*self._fields[:-1], "split"))) if extra else self
 
     @classmethod
-    def of(cls, counted: CountedClaim, block: int, roster: Roster, label: str | None) -> Self:
-        decision, (outcome, certified, reason, score, quote, finding) = counted.case.decision, counted.verdict
-        passed, failed, unsure = ([roster.members[s].name for s in counted.tally.seats(kind)] for kind in ATTESTATIONS)
-        screened = any(ballot.statements[at].set_aside for ballot, at in counted.sources)
-        about = decision.afs_root.hex(), decision.claim, reason
-        row = cls(counted.case.id, outcome.value, certified, *about, passed, failed, unsure, screened, block, label)
-        return row._replace(score=score, quote=quote, finding=None if finding is None else finding.value)
+    def of(cls, counted: CountedRow, block: int, roster: Roster, label: str | None) -> Self:
+        """The lists of members are those of the sentence that decided the row."""
+        (outcome, certified, reason, score, quote, finding, source), claim = counted.verdict, counted.deciding
+        passed, failed, unsure = ([roster.members[s].name for s in claim.tally.seats(kind)] for kind in ATTESTATIONS)
+        screened = any(ballot.statements[at].set_aside for each in counted.claims for ballot, at in each.sources)
+        case = claim.case
+        about = case.decision.afs_root.hex(), case.text, reason, passed, failed, unsure, screened, block, label
+        basis = score, quote, finding and finding.value, source, (case.response and case.response.question) or None
+        sentences = [
+            {name: getattr(each, name) for name in _SENTENCE} | {"outcome": each.outcome.value}
+            for each in counted.sentences
+        ]
+        return cls(case.id, outcome.value, certified, *about, *basis, sentences or None)
 
     @classmethod
     def unusable(cls, claim_id: str, reason: str) -> Self:

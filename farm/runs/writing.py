@@ -1,8 +1,9 @@
 """Starts, resumes and finishes a run folder."""
 
 import shutil
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import chain, islice, starmap
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,11 +12,13 @@ from committee.codec import VERSION
 from committee.roster import Roster
 from evidence_store.files import PARTIAL_SUFFIX, write_atomically
 from evidence_store.scratch import Spool
+from farm.claims.rows import Fields
 from farm.errors import InputError
 from farm.judging import table as judgments
 from farm.judging.table import JudgmentRow
 from farm.parquet import read_parquet, tables_of, write_parquet
 from farm.runs import verdicts
+from farm.runs.extra import ExtraColumns
 from farm.runs.folder import JUDGMENTS, MANIFEST, ROSTER, VERDICTS, Manifest, Run
 from farm.runs.verdicts import VerdictRow
 
@@ -27,11 +30,14 @@ def default_folder(name: str, fingerprint: bytes) -> Path:
     return Path("runs", f"{name}-{fingerprint.hex()[:8]}")
 
 
-def existing_run(folder: Path, fingerprint: bytes) -> Run | None:
-    """The same run, finished or not; None if the folder is free. Anything else there is left alone."""
+def existing_run(folder: Path, fingerprints: Sequence[bytes]) -> Run | None:
+    """The same run, finished or not; None if the folder is free. Anything else there is left alone.
+
+    `fingerprints` are those of the present version and of the first.
+    """
     if (folder / MANIFEST).is_file():
         run = Run(folder)
-        if run.manifest.fingerprint != fingerprint:
+        if run.manifest.fingerprint != fingerprints[run.manifest.version == 1]:
             raise InputError(
                 f"{folder} holds a run of other claims, members or policy, which is never overwritten; "
                 "choose another --out"
@@ -57,17 +63,21 @@ class RunWriter:
         self.run = run
         self._parts = sorted(run.folder.glob(f"{_PARTS}/*.parquet"), key=lambda path: (len(path.name), path.name))
         self._is_resumed = bool(self._parts)
-        self._verdicts: Spool[pa.Table] = Spool()
+        self._verdicts: Spool[tuple[pa.Table, list[Fields | None]]] = Spool()
+        self._extra = ExtraColumns()
 
     def add_judgments(self, rows: Iterable[JudgmentRow]) -> None:
         part = self.run.folder / _PARTS / f"{len(self._parts):06}.parquet"
         write_parquet(part, judgments.SCHEMA, tables_of(rows, judgments.SCHEMA))
         self._parts.append(part)
 
-    def add_verdicts(self, rows: Iterable[VerdictRow]) -> None:
+    def add_verdicts(self, rows: Sequence[VerdictRow]) -> None:
         """They need not outlast a crash, since the blocks give them again."""
-        for table in tables_of(rows, verdicts.SCHEMA):
-            self._verdicts.append(table)
+        extras = (row.extra for row in rows)
+        for row in rows:
+            self._extra.note(row.extra)
+        for table in tables_of((row[:-1] for row in rows), verdicts.SCHEMA):
+            self._verdicts.append((table, list(islice(extras, len(table)))))
 
     def finish(self, other_judgments: Iterable[JudgmentRow]) -> Run:
         """The manifest is written last, so that a run is either whole or resumable."""
@@ -78,7 +88,8 @@ class RunWriter:
         def parts() -> Iterator[pa.Table]:
             return chain(others, (table for part in self._parts for table in read_parquet(part, judgments.SCHEMA)))
 
-        write_parquet(run.folder / VERDICTS, verdicts.SCHEMA, self._verdicts)
+        schema = reduce(pa.Schema.append, self._extra.fields, verdicts.SCHEMA)
+        write_parquet(run.folder / VERDICTS, schema, starmap(self._extra.appended, self._verdicts))
         # Only a resumed run asks a question twice.
         tables = judgments.without_repeats(parts) if self._is_resumed else parts()
         write_parquet(run.folder / JUDGMENTS, judgments.SCHEMA, tables)

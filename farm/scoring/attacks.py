@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from committee.codec import describe
 from evidence_store.snapshot import Snapshot
-from farm.claims.tables import read_text
+from farm.claims.files import read_text
 from farm.errors import InputError
 from farm.judging.assessment import Variant
 

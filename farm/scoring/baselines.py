@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from committee.events import Opinion
 from committee.policy import Thresholds
 from committee.tally import Outcome, Tally
+from farm.judging.labelled import LabelledAssessments
 
 Votes = Sequence[Opinion | None]
 
@@ -35,6 +39,13 @@ def astral(tally: Tally) -> MethodOutcome:
 
 def astral_without_challenges(tally: Tally) -> MethodOutcome:
     return accept_if(tally.sem_qc) if tally.sem_qc or tally.enough_answered else MethodOutcome.UNDECIDED
+
+
+def by_row(outcomes: NDArray[np.int64], table: LabelledAssessments) -> NDArray[np.int64]:
+    """A row is accepted if all its sentences are, and rejected if any is."""
+    if not table.has_sentences:
+        return outcomes
+    return np.array([min(filter(None, outcomes[items]), default=MethodOutcome.ACCEPT) for items in table.rows])
 
 
 class Sides(NamedTuple):

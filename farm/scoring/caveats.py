@@ -15,7 +15,7 @@ _SAME_SPLIT_WITHIN = 0.01
 
 
 def caveats(split: Split, study: Study, settings: Settings) -> Iterator[str]:
-    roster, assessments = study.roster, study.table.assessments
+    roster, assessments = study.roster, study.parts.assessments
     silences = Counter(
         (roster.members[key.assessor].name, key.variant, assessment.silence)
         for key, assessment in assessments.items()

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from committee.events import Opinion
 from committee.forecast import Stance, forecast
 from committee.policy import Thresholds
+from committee.rows import deciding
 from committee.tally import Tally
-from farm.judging.labelled import Key
+from farm.judging.labelled import Key, LabelledAssessments
 from farm.scoring.scenarios import Scenario
 
 _Questions = tuple[tuple[int, int], ...]
@@ -31,6 +32,14 @@ class Tallies:
     def each(self, measure: Callable[[Tally], Any]) -> NDArray[Any]:
         """One value for each item."""
         return np.array([measure(tally) for tally in self.distinct])[self.places]
+
+    def by_row(self, table: LabelledAssessments) -> "Tallies":
+        """For each row, that of the sentence that decides it."""
+        if not table.has_sentences:
+            return self
+        verdicts = [tally.verdict() for tally in self.distinct]
+        rows = ([self.places[item] for item in items] for items in table.rows)
+        return Tallies(self.distinct, [its[deciding([verdicts[place] for place in its])] for its in rows])
 
 
 class Forecasts:

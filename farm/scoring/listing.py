@@ -1,5 +1,7 @@
 """A study's claims, as the page lists them."""
 
+from dataclasses import replace
+
 from committee.statements import attestation_of
 from farm.runs.explain import counter_rows, set_aside_rows, vote_row
 from farm.scoring.report.page import ListedClaim
@@ -10,13 +12,15 @@ def listed_claims(study: Study) -> list[ListedClaim]:
     (clean, *attacks), names, tau = study.scenarios, study.names, study.thresholds.tau
     outcomes = {each.name: study.tallies[each.name].each(lambda t: t.verdict().outcome).tolist() for each in attacks}
     listed = []
-    for index, (item, cast) in enumerate(zip(study.table.items, clean.votes(), strict=True)):
+    for index, (item, cast) in enumerate(
+        zip(study.table.items, replace(clean, table=study.table).votes(), strict=True)
+    ):
         tally, votes = study.tallies[clean.name][index], dict(zip(names, cast, strict=True))
         snapshot, verdict = item.clean.snapshot, tally.verdict()
         listed.append(
             ListedClaim(
                 id=item.clean.id,
-                claim=item.clean.decision.claim,
+                claim=item.clean.text,
                 label="supported" if item.supported else "unsupported",
                 outcome=verdict.outcome,
                 certified=verdict.certified,

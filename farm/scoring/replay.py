@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from nacl.signing import SigningKey
 
+from committee.counting import counted_claims
 from committee.events import Batch, Effect, Event, Send
 from committee.member import Member
 from committee.messages import Relay
 from committee.policy import Policy
-from committee.record import Recorder, counted_claims
+from committee.record import Recorder
 from committee.roster import Roster
 from committee.signing import Scope, Signer
 from committee.statements import Ballot, Kind, Statement
@@ -101,10 +102,10 @@ def replay(scenario: Scenario, items: Sequence[int], roster: Roster, policy: Pol
     size = claims_a_block(roster.n)
     for start in range(0, len(items), size):
         cases = {item: scenario.table.items[item].cases[scenario.variant] for item in items[start : start + size]}
-        item_of = {case.id: item for item, case in cases.items()}
+        item_of = {case.decision.hash: item for item, case in cases.items()}
         consensus.order([batch := Batch(tuple(cases.values()))])
         while asked := consensus.questions():
-            stances = ((scenario.stance(seat, item_of[q.case.id]), q.passage) for seat, q, _ in asked)
+            stances = ((scenario.stance(seat, item_of[q.case.decision.hash]), q.passage) for seat, q, _ in asked)
             consensus.answer([its.opinion if passage is None else its.triage(passage) for its, passage in stances])
         if (record := consensus.take(batch)) is None:
             raise RunError(f"a block did not commit under {scenario.name}")

@@ -38,7 +38,7 @@ class Scenario:
         return "clean" if self.attack is None else self.attack.variant
 
     def is_byzantine(self, seat: int, item: int) -> bool:
-        return (seat + item * self.rotates) % len(self.assessors) in self.byzantine
+        return (seat + (self.table.row_of[item] if self.rotates else 0)) % len(self.assessors) in self.byzantine
 
     def stance(self, seat: int, item: int) -> Stance:
         if self.is_byzantine(seat, item):
@@ -84,7 +84,9 @@ def make_scenarios(
 
     def byzantine(attack: Attack | None) -> frozenset[int]:
         if attack is Attack.MODEL_AWARE:
-            return most_reliable_rejecters(table, assessors, fault_bound(len(assessors)), range(len(table.items)))
+            return most_reliable_rejecters(
+                rows := table.by_row(), assessors, fault_bound(len(assessors)), range(len(rows.items))
+            )
         return frozenset() if attack is None else seeded_byzantine(len(assessors), settings.seed)
 
     forged = millionths(settings.forged_confidence)

@@ -21,7 +21,7 @@ from farm.scoring.listing import listed_claims
 from farm.scoring.published import published_rows
 from farm.scoring.report.model import REPORT, JointReport, NamedRules, Report, UnusableRow, write_report
 from farm.scoring.report.page import write_page
-from farm.scoring.splits import Split, load_assessments
+from farm.scoring.splits import Split, check_ids, empty_table, load_assessments
 from farm.scoring.study import Study
 
 PAGE, COMMITTEE = "report.html", "committee.toml"
@@ -39,12 +39,12 @@ class _TableJudge:
 
     def __init__(self, table: LabelledAssessments, names: Sequence[str]) -> None:
         self._table, self._names = table, names
-        self._items = {item.clean.id: index for index, item in enumerate(table.items)}
         self._asked: set[Key] = set()
 
     def assess(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
         keys = [
-            Key(seat, self._items[question.case.id], variant, question.passage) for seat, question, variant in asked
+            Key(seat, self._table.places[question.case.id, question.case.sentence], variant, question.passage)
+            for seat, question, variant in asked
         ]
         self._asked.update(keys)
         return [self._table.assessments[key] for key in keys]
@@ -59,9 +59,11 @@ def score(
     splits: Sequence[Split], verifier: Verifier, settings: Settings, out: Path | None
 ) -> tuple[Path, list[Scored]]:
     """The folder with the page, and each split's run and report."""
-    fingerprints = [verifier.fingerprint(split.claims, settings.model_dump_json()) for split in splits]
-    root, folders = _folders(splits, fingerprints, out)
-    tables = [LabelledAssessments(split.items) for split in splits]
+    if any(seat.goes_by_id for seat in verifier.assessors.seats):
+        check_ids(splits)
+    fingerprints = [verifier.fingerprints(split.claims, settings.model_dump_json()) for split in splits]
+    root, folders = _folders(splits, [own for own, _ in fingerprints], out)
+    tables = [empty_table(split, verifier, settings) for split in splits]
     for table, fingerprint, folder in zip(tables, fingerprints, folders, strict=True):
         # Before any model runs: a taken folder is refused, and a finished run keeps to its own judgments.
         earlier = existing_run(folder, fingerprint)
@@ -69,7 +71,7 @@ def score(
             load_assessments(table, earlier)
     gather(verifier.assessors, [(table, table.attestation_keys(range(verifier.roster.n))) for table in tables])
     studies = [Study(table, verifier.roster, verifier.policy, settings) for table in tables]
-    gather(verifier.assessors, [(study.table, study.triage_questions()) for study in studies])
+    gather(verifier.assessors, [(study.parts, study.triage_questions()) for study in studies])
 
     verifier.reporter.expect(_TASK, sum(len(study.scenarios) for study in studies))
     scored = [_finish(*each, verifier, settings) for each in zip(splits, studies, folders, strict=True)]
@@ -83,12 +85,13 @@ def _finish(split: Split, study: Study, folder: Path, verifier: Verifier, settin
     for scenario in study.scenarios:
         study.run(scenario)
         verifier.reporter.advance(_TASK, 1)
-    judge = _TableJudge(study.table, study.names)
+    judge = _TableJudge(study.parts, study.names)
     run = verifier.verify(split.claims, folder, study=settings.model_dump_json(), judge=judge)
     report = Report(
         split=split.name,
-        claims=len(split.items),
-        supported=sum(item.supported for item in split.items),
+        supported_labels=[label for label, is_supported in split.labelled.meanings.items() if is_supported],
+        claims=len(study.table.items),
+        supported=int(study.table.supported.sum()),
         unusable=[UnusableRow(id=row.id, where=row.where, reason=row.problem) for row in split.labelled.unusable],
         committee=verifier.assessors.committee.name,
         policy=NamedRules(name=str(verifier.policy.document["name"]), **verifier.policy.rules.model_dump()),

@@ -1,16 +1,19 @@
 """A split: the labelled claims of one source, each in the variants that the attacks need."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from committee.policy import Policy
 from evidence_store.decision import Case
 from farm.claims.formats import Format
 from farm.claims.labelled import LabelledClaims, take_labelled
 from farm.claims.reading import Claims
+from farm.claims.rows import Row
+from farm.coordinator.verifier import Verifier
+from farm.errors import InputError
 from farm.judging.assessment import Variant
-from farm.judging.labelled import Item, Key, LabelledAssessments
+from farm.judging.labelled import Item, Key, LabelledAssessments, items_of
 from farm.runs.folder import Run
 from farm.scoring.attacks import Settings, inject, truncate
 
@@ -19,7 +22,6 @@ from farm.scoring.attacks import Settings, inject, truncate
 class Split:
     name: str
     labelled: LabelledClaims
-    items: tuple[Item, ...]
 
     @property
     def claims(self) -> Claims:
@@ -34,31 +36,65 @@ def make_item(case: Case, supported: bool, settings: Settings) -> Item:
             if variant == "injected"
             else truncate(case.snapshot)
         )
-        cases[variant] = Case.of(case.id, case.decision.claim, snapshot, case.decision.policy_hash)
+        cases[variant] = case.on(snapshot)
     return Item(supported, cases)
 
 
-def make_splits(sources: Sequence[Claims], policy: Policy, settings: Settings, limit: int | None) -> list[Split]:
-    splits: list[Split] = []
-    for claims in sources:
-        labelled = take_labelled(claims, policy.hash, limit, settings.seed)
-        items = tuple(make_item(case, supported, settings) for case, supported in labelled.cases)
-        splits.append(Split(_free_name(claims, [split.name for split in splits]), labelled, items))
-    return splits
+def empty_table(split: Split, verifier: Verifier, settings: Settings) -> LabelledAssessments:
+    clean = items_of(split.labelled, verifier.assessors, verifier.policy.hash)
+    return LabelledAssessments([make_item(item.clean, item.supported, settings) for item in clean])
+
+
+def make_splits(
+    sources: Sequence[Claims], policy: Policy, settings: Settings, limit: int | None, supported: Sequence[str] = ()
+) -> list[Split]:
+    names = _names(sources)
+    if len(sources) > 1 and sum(not all(row.has_own_id for row in claims.rows) for claims in sources) > 1:
+        # A position would otherwise be the id of a claim in each split.
+        sources = [replace(its, rows=tuple(_within(name, its))) for name, its in zip(names, sources, strict=True)]
+    return list(map(Split, names, take_labelled(sources, policy.hash, limit, settings.seed, supported)))
+
+
+def _within(name: str, claims: Claims) -> Iterator[Row]:
+    return (row if row.has_own_id else replace(row, id=f"{name}/{row.id}") for row in claims.rows)
+
+
+def check_ids(splits: Sequence[Split]) -> None:
+    """For a committee with recorded votes, which would give one vote to both claims."""
+    first: dict[str, tuple[str, Split]] = {}
+    for split in splits if len(splits) > 1 else ():
+        for row, content in ((row, row.content) for row in split.claims.rows if row.content):
+            claim, other = first.setdefault(row.id, (content.claim, split))
+            if claim != content.claim:
+                raise InputError(
+                    f"{other.name} and {split.name} give the id {row.id} to different claims, and a recording cannot "
+                    "tell them apart. Give them ids of their own, or score them one at a time."
+                )
 
 
 def load_assessments(table: LabelledAssessments, run: Run) -> None:
     """Take in what a finished run stored."""
     seats = {member.name: seat for seat, member in enumerate(run.roster.members)}
-    items = {item.clean.id: index for index, item in enumerate(table.items)}
     for row in run.judgments():
-        table.assessments[Key(seats[row.assessor], items[row.id], row.variant, row.triaged_passage)] = row.assessment
+        table.assessments[
+            Key(seats[row.assessor], table.places[row.id, row.sentence], row.variant, row.triaged_passage)
+        ] = row.assessment
 
 
-def _free_name(claims: Claims, taken: Sequence[str]) -> str:
-    """A folder's name. Several publishers call their file `dev`, so the format comes first."""
-    name = Path(claims.name).stem.strip(".") or "claims"
-    if claims.format is not Format.CLAIMS and not name.startswith(claims.format):
-        name = f"{claims.format}-{name}"
-    candidates = [name, *(f"{name}-{number}" for number in range(2, len(taken) + 2))]
-    return next(free for free in candidates if free.casefold() not in map(str.casefold, taken))
+def _names(sources: Sequence[Claims]) -> list[str]:
+    """Each is a folder's. Several publishers call their file `dev`, so the format comes first, and then the folders."""
+    plain = [_name(claims) for claims in sources]
+    for at, claims in enumerate(sources):
+        alike = [each.folders for each in sources if _name(each).casefold() == _name(claims).casefold()]
+        shared = sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*alike, strict=False)))
+        plain[at] = "-".join([*claims.folders[shared:], plain[at]])[-100:]
+    names = list(plain)
+    for at, name in enumerate(plain):
+        candidates = [name, *(f"{name}-{number}" for number in range(2, at + 2))]
+        names[at] = next(free for free in candidates if free.casefold() not in map(str.casefold, names[:at]))
+    return names
+
+
+def _name(claims: Claims) -> str:
+    name = claims.stem.strip(".") or "claims"
+    return name if claims.format is Format.CLAIMS or name.startswith(claims.format) else f"{claims.format}-{name}"

@@ -1,6 +1,7 @@
 """One split's study: every scenario's tallies, every method on the same votes, and their figures."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from random import Random
 from typing import Any
@@ -28,24 +29,27 @@ _VOTING = ("astral-noch", "majority", "majority-quorum", "majority-confident", "
 class Study:
     """Made once the attestations are in. Gather `triage_questions`, `run` each scenario, and then take the figures."""
 
-    def __init__(self, table: LabelledAssessments, roster: Roster, policy: Policy, settings: Settings) -> None:
-        self.table, self.roster = table, roster
+    def __init__(self, parts: LabelledAssessments, roster: Roster, policy: Policy, settings: Settings) -> None:
+        """`parts` has an item for each sentence. The protocol decides those, and the figures count whole rows."""
+        self.parts, self.roster = parts, roster
+        self.table = table = parts.by_row()
         self.names = [member.name for member in roster.members]
         self.thresholds = Thresholds(roster.families, policy.rules)
         self._policy, self._settings, self._supported = policy, settings, table.supported
         self._seats = range(roster.n)
-        self.scenarios = make_scenarios(table, self._seats, settings.attacks, settings)
+        self.scenarios = make_scenarios(parts, self._seats, settings.attacks, settings)
         self._forecasts = {scenario.name: Forecasts(scenario, self.thresholds) for scenario in self.scenarios}
         pooled = [attack for attack in settings.attacks if attack in POOLED]
         one_family = Thresholds([""] * roster.n, policy.rules)
         # For each backend: Astral with that one model in every seat.
         self._single_models = [
-            [Forecasts(each, one_family) for each in make_scenarios(table, [seat] * roster.n, pooled, settings)]
+            [Forecasts(each, one_family) for each in make_scenarios(parts, [seat] * roster.n, pooled, settings)]
             for seat in self._seats
         ]
         # The seat that the simple threshold follows on each claim.
-        self._followed = [Random(f"{settings.seed}/followed/{i.clean.id}").choice(self._seats) for i in table.items]
+        self._followed = [Random(f"{settings.seed}/followed/{i.clean.id}").choice(self._seats) for i in parts.items]
         self.tallies: dict[str, Tallies] = {}
+        self._of_parts: dict[str, Tallies] = {}
 
     def triage_questions(self) -> Iterator[Key]:
         """All that members will ask in any scenario."""
@@ -53,10 +57,11 @@ class Study:
 
     def run(self, scenario: Scenario) -> None:
         forecast = self._forecasts[scenario.name].tallies()
-        self.tallies[scenario.name] = checked(forecast, scenario, self.roster, self._policy)
+        self._of_parts[scenario.name] = checked(forecast, scenario, self.roster, self._policy)
+        self.tallies[scenario.name] = self._of_parts[scenario.name].by_row(self.parts)
 
     def method_figures(self) -> dict[str, MethodFigures]:
-        bootstrap = Bootstrap([item.clean.decision.claim for item in self.table.items], self._settings.seed)
+        bootstrap = Bootstrap([item.clean.text for item in self.table.items], self._settings.seed)
         figures: dict[str, dict[str, Any]] = {}
         for method, outcomes in self._outcomes().items():
             rates = {
@@ -65,7 +70,7 @@ class Study:
             }
             figures[method] = shares(rates).set_fields() | {"intervals": estimates(rates, bootstrap)}
         backends = [
-            {each.scenario.name: each.tallies().each(baselines.astral) for each in forecasts}
+            {each.scenario.name: each.tallies().by_row(self.parts).each(baselines.astral) for each in forecasts}
             for forecasts in self._single_models
         ]
         # An average over backends is no share of independent trials, so like the paper we give it no interval.
@@ -84,7 +89,9 @@ class Study:
         for scenario in self.scenarios:
             rates = clean_rates(self.tallies[scenario.name].each(baselines.astral), self._supported)
             rates |= {name: Rate(hit, hit | True) for name, hit in self._events(scenario.name).items()}
-            screened = sum(any(vote and vote.set_aside for vote in cast) for cast in scenario.votes())
+            screened = sum(
+                any(vote and vote.set_aside for vote in cast) for cast in replace(scenario, table=self.table).votes()
+            )
             figures[scenario.name] = ScenarioFigures(
                 **shares(rates).set_fields(),
                 byzantine=[self.names[seat] for seat in sorted(scenario.byzantine)],
@@ -117,23 +124,26 @@ class Study:
 
     def _outcomes(self) -> dict[str, dict[str, MethodOutcomes]]:
         """By method and scenario."""
-        decided = np.isin(self.tallies[CLEAN].each(baselines.astral), (MethodOutcome.ACCEPT, MethodOutcome.REJECT))
+        decided = np.isin(self._of_parts[CLEAN].each(baselines.astral), (MethodOutcome.ACCEPT, MethodOutcome.REJECT))
         confident = baselines.matching_confidence(list(self.scenarios[0].votes()), int(decided.sum()))
         by_scenario = {scenario.name: self._outcomes_in(scenario, confident) for scenario in self.scenarios}
         return {method: {name: its[method] for name, its in by_scenario.items()} for method in by_scenario[CLEAN]}
 
     def _outcomes_in(self, scenario: Scenario, confident: float) -> dict[str, MethodOutcomes]:
-        tallies, votes, limits = self.tallies[scenario.name], list(scenario.votes()), self.thresholds
+        tallies, votes, limits = self._of_parts[scenario.name], list(scenario.votes()), self.thresholds
         sides, followed = list(map(baselines.Sides.of, votes)), zip(votes, self._followed, strict=True)
-        return {
-            "astral": tallies.each(baselines.astral),
+        of_parts = {
             "astral-noch": tallies.each(baselines.astral_without_challenges),
             "majority": np.array([baselines.majority(each) for each in sides]),
             "majority-quorum": np.array([baselines.majority_quorum(each, limits) for each in sides]),
             "majority-confident": np.array([baselines.majority_confident(each, confident) for each in sides]),
             "cp-wbft": np.array([baselines.cp_wbft(each) for each in sides]),
             "simple-threshold": np.array([baselines.simple_threshold(cast[seat], limits) for cast, seat in followed]),
-            "l1-bft": np.full(len(votes), MethodOutcome.ACCEPT),
+        }
+        return {
+            "astral": self.tallies[scenario.name].each(baselines.astral),
+            **{method: baselines.by_row(its, self.parts) for method, its in of_parts.items()},
+            "l1-bft": np.full(len(self._supported), MethodOutcome.ACCEPT),
             "oracle": np.where(self._supported, MethodOutcome.ACCEPT, MethodOutcome.REJECT),
         }
 
@@ -166,7 +176,7 @@ class Study:
 
     def _costs(self) -> dict[str, tuple[float, float]]:
         """The tokens and seconds that a clean claim costs each method, by the prompts that it would have to put."""
-        attestations = [Key(seat, item, "clean") for seat in self._seats for item in range(len(self.table.items))]
+        attestations = [Key(seat, item, "clean") for seat in self._seats for item in range(len(self.parts.items))]
         alone = (key for clean, *_ in self._single_models for key in clean.triage_keys())
         return {
             "astral": self._cost(chain(attestations, self._forecasts[CLEAN].triage_keys())),
@@ -177,6 +187,6 @@ class Study:
         }
 
     def _cost(self, keys: Iterable[Key], shared_by: int = 1) -> tuple[float, float]:
-        windows = [window for key in keys for window in self.table.assessments[key].readings]
+        windows = [window for key in keys for window in self.parts.assessments[key].readings]
         decisions = len(self.table.items) * shared_by
         return sum(each.tokens for each in windows) / decisions, sum(each.seconds for each in windows) / decisions

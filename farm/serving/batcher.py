@@ -97,7 +97,9 @@ class Batcher(Judge):
     def _key(self, asked: SeatQuestion) -> bytes:
         decision, member = asked.question.case.decision, self._roster.members[asked.seat]
         about = decision.claim, decision.afs_root, decision.policy_hash, asked.question.passage
-        return digest("astral/opinion", (member.public_key, *about))
+        case, wording = asked.question.case, asked.question.wording
+        context = [case.response.hash, case.position] if case.response else [wording] if wording else []
+        return digest("astral/opinion", (member.public_key, *about, *context))
 
     def _recall(self, key: bytes, database: sqlite3.Connection) -> Assessment | None:
         if (row := database.execute("SELECT entry FROM opinions WHERE key = ?", (key,)).fetchone()) is None:

@@ -84,7 +84,7 @@ class ServedMember:
             while time.monotonic() - self._last_heard < ABANDONED_SECONDS and (event := self._next_event()):
                 if isinstance(event, Batch):
                     self._is_busy = True
-                    store.pin(case.snapshot for case in event.cases)
+                    store.pin(case.snapshot for case in event.cases if not case.position)
                 elif isinstance(event, Retire):
                     self._stop_judging(event.up_to)
                 effects = member.handle(event)

@@ -22,7 +22,7 @@ from pydantic import BaseModel, Field
 
 from committee.codec import FormatError
 from committee.events import Batch
-from farm.coordinator.remote.wire import CBOR, MESSAGES, ORDERS, OUTBOX, PARCEL
+from farm.coordinator.remote.wire import CBOR, MESSAGES, ORDERS, OUTBOX, PARCEL, SentBatch
 from farm.errors import FarmError, InputError
 from farm.serving.auth import AuthMiddleware, refusal
 from farm.serving.member import MAX_OPEN_BLOCKS, ServedMember
@@ -98,7 +98,7 @@ async def get_roster(service: _Service) -> Response:
 def verify(request: Request, service: _Service, body: ClaimsToVerify) -> Response:
     """Signed verdicts from this server's committee, in order, and the run that holds their bundles."""
     run, verdicts = service.verify(request.state.client, body.claims)
-    return _json({"verdicts": [row._asdict() for row in verdicts], "run": run})
+    return _json({"verdicts": [row.as_json for row in verdicts], "run": run})
 
 
 @router.get("/v1/runs/{run}/bundles/{claim_id:path}")
@@ -139,7 +139,8 @@ def tell_member(request: Request, hearing: _Hearing, parcel: Annotated[bytes, Bo
         events = [((ORDERS if peer is None else MESSAGES).loads(data), len(data)) for data in PARCEL.loads(parcel)]
     except FormatError as error:
         raise HttpError(HTTPStatus.BAD_REQUEST, str(error)) from error
-    for event, size in events:
+    for sent, size in events:
+        event = sent.batch if isinstance(sent, SentBatch) else sent
         if isinstance(event, Batch):
             if len(hearing.open_blocks | {event.tree.root}) > MAX_OPEN_BLOCKS:
                 raise HttpError(HTTPStatus.TOO_MANY_REQUESTS, f"a hearing takes {MAX_OPEN_BLOCKS} blocks at a time")

@@ -20,6 +20,7 @@ from committee.signing import Scope, Signer
 from evidence_store.hashing import digest, encode
 from farm.claims.reading import given_claims
 from farm.claims.rows import case_of
+from farm.claims.splitting import split_answer
 from farm.config.committees import UNKNOWN_FAMILY
 from farm.coordinator.verifier import Verifier
 from farm.coordinator.vote_log import vote_log_path
@@ -96,7 +97,9 @@ class Service:
                 )
             if passage is not None and passage >= len(case.snapshot.passages):
                 raise HttpError(HTTPStatus.UNPROCESSABLE_ENTITY, "the evidence has no such passage")
-            [assessment] = self.batcher.assess([SeatQuestion(seat, Question(case, passage))])
+            # One judgment is asked for, so a text of several sentences is weighed as it stands.
+            whole = case.text if len(split_answer(case.text)) > 1 else None
+            [assessment] = self.batcher.assess([SeatQuestion(seat, Question(case, passage, whole))])
         opinion, labels = assessment.opinion, ATTESTATION_LABELS if passage is None else TRIAGE_LABELS
         grounds = opinion.grounds if opinion else None
         finding = grounds.finding if grounds else assessment.unreadable

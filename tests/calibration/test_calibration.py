@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from scipy.stats import binom
 
-from farm.calibration.defaults import empty_table, read_probes
+from farm.calibration.defaults import read_probes
 from farm.calibration.risk import Trial, fewest_unsupported
 from farm.claims.labelled import take_labelled
 from farm.cluster.connection import Cluster
@@ -140,12 +140,12 @@ def test_a_risk_target_picks_the_loosest_threshold_that_meets_it_on_claims_outsi
     votes = timid_votes(100, 300, shared=0.7)
     result = calibrate(votes, "--max-false-accept", "0.05")
     assert result.status == 0, result.err
-    answers = empty_table([take_labelled(read_claims(Path("claims.jsonl")), b"", None, 0)])
+    answers = take_labelled([read_claims(Path("claims.jsonl"))], b"", None, 0)
     halves = divide(answers, 0.05, 42)
     assert (len(halves.fitting), sorted([*halves.fitting, *halves.held_out])) == (200, list(range(400)))
 
     # Through the real members: 2 of 150 bound the rate by 0.041, and 3 by 0.051.
-    labelled_file([answers.items[at].clean.id for at in halves.held_out])
+    labelled_file([answers[0].claims.rows[at].id for at in halves.held_out])
     chosen = fitted()[0].pass_from
     looser = Path("fitted.toml").read_text().replace(f"= {chosen}\n", f"= {chosen - 0.01}\n")
     Path("looser.toml").write_text(looser)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from farm.claims import tables
+from farm.claims import files
 from farm.claims.reading import given_claims, read_claims
 from farm.claims.rows import case_of
 from farm.errors import InputError
@@ -60,6 +60,6 @@ def test_sheets(data, name):
 
 def test_a_file_past_the_limit_is_refused_unread():
     with Path("huge.jsonl").open("wb") as file:
-        file.truncate(tables.MAX_FILE_BYTES + 1)
+        file.truncate(files.MAX_FILE_BYTES + 1)
     with pytest.raises(InputError, match="more than 4,294,967,296 bytes"):
         read_claims(Path("huge.jsonl"))

@@ -70,7 +70,7 @@ def test_evidence_is_a_string_or_a_list_of_strings_or_objects():
         ('{"claim": 3, "evidence": "E."}', "`claim` is not text"),
         ('{"claim": "C.", "Claim": "D.", "evidence": "E."}', "differ only in case"),
         ('{"claim": "C."}', "`evidence` is missing"),
-        ('{"claim": "C.", "evidence": [["E."]]}', "`evidence` must be text"),
+        ('{"claim": "C.", "evidence": [7]}', "`evidence` must be text"),
         ('{"claim": "C.", "evidence": [{"url": "https://example.org"}]}', "not fetched here"),
         ('{"claim": "C.", "evidence": [{"text": "E.", "tool": {"module": "x"}}]}', "not a BLAKE3 hash"),
         ('{"claim": "\\ud800", "evidence": "E."}', "surrogate"),
@@ -90,9 +90,9 @@ def test_a_bad_row_is_named_and_the_rest_go_on(line, problem):
 
 
 def test_bad_cells_are_named():
-    Path("c.csv").write_text('claim,evidence\nOne, two,E.\nC.,"[""E."\nC.,"[\'E.\', \'F.\']"\nC.\nC.,E.,\n')
+    Path("c.csv").write_text('claim,evidence\nOne, two,E.\nC.,"[""E."\nC.,"[\'E.\', ..., \'F.\']"\nC.\nC.,E.,\n')
     found = problems("c.csv")
-    for problem, expected in zip(found, ["3 cells under 2", "not one", "Python list", "missing"], strict=False):
+    for problem, expected in zip(found, ["3 cells under 2", "not one", "cut short", "missing"], strict=False):
         assert expected in problem
     assert found[4] is None
 
@@ -103,7 +103,9 @@ def test_bad_cells_are_named():
         ("c.txt", b"text", "must end in"),
         ("c.jsonl", b"\n", "holds no claims"),
         ("c.jsonl", b'{"statement": "C.", "evidence": "E."}', "no `claim` field.*evidence, statement"),
-        ("c.json", b'{"claim": "C."}\n{"claim": "D."}', "name it .jsonl"),
+        ("c.json", b'{"claim": ["C.", "D."], "evidence": ["E."]}', "not all of one length"),
+        ("c.jsonl.gz", b"plain", "cannot unpack"),
+        ("c.xlsx", b"plain", "damaged, protected by a password, or no workbook"),
         ("c.csv", b"claim,evidence\nC.,E.\nZ\xfcrich,E.", "line 3: this is not UTF-8"),
         ("c.csv", b'claim,evidence\nC.,E.\n"C.,E.\nD.,F.', "line 3: a quoted cell"),
         ("c.csv", b"claim,evidence,Evidence\nC.,E.,F.", "`evidence` appears twice"),

@@ -13,7 +13,7 @@ from farm.claims.reading import read_claims
 from farm.claims.rows import Content, Row, case_of
 from farm.config.policies import load_policy
 from farm.coordinator import waves
-from farm.coordinator.fingerprint import run_fingerprint
+from farm.coordinator.fingerprint import run_fingerprints
 from farm.coordinator.verifier import open_verifier
 from farm.runs.folder import Run
 from tests.support.cli import Notes, astral, claims_file, recorded_committee, write_committee
@@ -27,7 +27,7 @@ def rows_of(sizes):
 
 @given(st.lists(st.sampled_from([0, 1, 900_000]), max_size=40), st.sampled_from([4, 64, MAX_SEATS]))
 def test_waves_keep_every_row_in_order_and_are_bounded_by_seats_and_characters(sizes, seats):
-    found = list(waves.waves_of(rows := rows_of(sizes), b"", seats))
+    found = list(waves.waves_of(rows := rows_of(sizes), lambda row: (case_of(row, b""),) if row.content else (), seats))
     assert [row for wave in found for row in wave.rows] == rows
     for wave in found:
         assert len(wave.cases) * seats**2 <= waves.WAVE_SEAT_PAIRS
@@ -40,7 +40,7 @@ def test_the_streamed_fingerprint_is_the_digest_of_the_whole(count):
     listed = [(row.id, row.problem, None) for row in rows]
     decisions = [case_of(row, b"policy").decision.hash for row in rows if row.content]
     whole = digest("astral/run", (b"roster", {1: b"recording"}, listed, decisions, "study"))
-    assert run_fingerprint(rows, b"roster", b"policy", {1: b"recording"}, "study") == whole
+    assert run_fingerprints(rows, b"roster", b"policy", {1: b"recording"}, "study") == (whole, whole)
 
 
 def test_verdicts_come_out_as_their_wave_ends(monkeypatch):

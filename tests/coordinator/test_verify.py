@@ -105,8 +105,10 @@ def test_bad_rows_are_invalid_and_say_why():
     assert "`claim` is missing" in astral("show", "run", "4").out
 
 
-def test_a_file_of_only_bad_rows_still_makes_a_run():
-    assert verify(claims=write_lines("bad.jsonl", [{"claim": 1, "evidence": "E."}])).outcomes == [("invalid", False)]
+def test_a_file_of_only_bad_rows_makes_a_run_and_exits_with_an_error():
+    result = verify(claims=write_lines("bad.jsonl", [{"claim": 1, "evidence": "E."}]))
+    assert (result.status, json.loads(result.out)["outcome"]) == (2, "invalid")
+    assert "no row was usable; the first: line 1: `claim` is not text" in result.err
     assert audit().status == 0
 
 

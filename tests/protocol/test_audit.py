@@ -6,7 +6,7 @@ import pytest
 
 from committee.audit import AuditFailure, audit, parse_bundle
 from committee.codec import FormatError
-from committee.record import unusable_row_bundle
+from committee.counting import CountedRow, unusable_row_bundle
 from committee.roster import Roster
 from committee.statements import Kind, Span, Statement
 from evidence_store.decision import Case
@@ -120,7 +120,7 @@ def test_a_signed_pass_below_tau_fails():
     bundle = STABLE.bundle()
     ballot = STABLE.signer(3).sign(1, 1, [Statement(Kind.PASS, bundle.proof.decision.hash, None, 0, 5)])
     counted = replace(STABLE.counted_claims[0], sources=[*STABLE.counted_claims[0].sources, (ballot, 0)])
-    assert failed_check(counted.bundle(STABLE.scope, STABLE.policy).to_json()) == "statement"
+    assert failed_check(CountedRow((counted,)).bundle(STABLE.scope, STABLE.policy).to_json()) == "statement"
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_a_signed_pass_below_tau_fails():
 def test_signed_spans_that_do_not_fit_the_evidence_fail(said):
     ballot = STABLE.signer(3).sign(1, 1, [Statement(said[0], STABLE.bundle().proof.decision.hash, *said[1:])])
     counted = replace(STABLE.counted_claims[0], sources=[*STABLE.counted_claims[0].sources, (ballot, 0)])
-    assert failed_check(counted.bundle(STABLE.scope, STABLE.policy).to_json()) == "statement"
+    assert failed_check(CountedRow((counted,)).bundle(STABLE.scope, STABLE.policy).to_json()) == "statement"
 
 
 def test_a_member_signs_what_it_set_aside_and_that_cannot_be_dropped():

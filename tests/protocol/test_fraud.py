@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from committee.audit import AuditFailure, audit
+from committee.audit import AuditFailure, audit, parse_bundle
 from committee.statements import Kind
 from evidence_store.decision import Case
 from evidence_store.replay import Replay
@@ -36,10 +36,10 @@ def test_no_quorum_dismisses_a_fraud_or_makes_it_stable():
 
 def test_the_audit_replays_even_what_a_whole_committee_let_through():
     network = network_on(DOCTORED)
-    vars(network.case)["_replay"] = Replay()
+    vars(network.case.snapshot)["replay"] = Replay()
     assert network.run().outcome == "stable, certified"
     with pytest.raises(AuditFailure, match="the proof gives 'fraud'"):
-        audit(network.bundle(), network.roster)
+        audit(parse_bundle(network.bundle().to_json()), network.roster)
 
 
 def test_a_false_accusation_is_dismissed_and_leaves_its_filer_its_counter():

@@ -15,7 +15,7 @@ from evidence_store.hashing import hash_bytes
 from evidence_store.merkle import Inclusion
 from farm.claims.sources import Sources
 from farm.coordinator.merging import read_task
-from farm.coordinator.remote.wire import MESSAGES, ORDERS
+from farm.coordinator.remote.wire import MESSAGES, ORDERS, SentBatch
 from farm.errors import InputError
 from tests.protocol.test_audit import STABLE
 from tests.support.cli import REPOSITORY
@@ -49,14 +49,14 @@ def test_tasks_and_partials(document):
     damaged(
         [
             *(MESSAGES.dumps(message) for _, message in Network("pass pass pass fail").run().sent),
-            ORDERS.dumps(STABLE.batch),
+            ORDERS.dumps(SentBatch.of(STABLE.batch)),
         ]
     )
 )
 def test_what_a_served_member_is_sent(data):
     network = Network("pass pass pass fail").run(events=60)
     with suppress(FormatError):
-        effects = network.members[1].handle(ORDERS.loads(data))
+        effects = network.members[1].handle(getattr(event := ORDERS.loads(data), "batch", event))
         assert not network.members[1].misbehaviour.proven, effects
 
 

@@ -11,6 +11,7 @@ from jsonschema import Draft202012Validator
 
 from committee.audit import AuditFailure
 from committee.codec import FormatError
+from committee.counting import CountedRow
 from committee.events import Opinion
 from committee.merging.guard import MergeRecord, audit_merge, merge, partial_claim
 from committee.merging.partials import Task, sign_partial
@@ -50,7 +51,9 @@ def attesting(task, rejected=(), unanswered=(), evidence=EVIDENCE):
     def attest(claims):
         network = Network("pass", cases=lambda n: [Case.of(*each, evidence, n.policy.hash) for each in claims])
         network.opinion = lambda _, question: opinions.get(question.case.id, Opinion(True, 900_000, 0))
-        return [counted.bundle(network.scope, network.policy) for counted in network.run().counted_claims]
+        return [
+            CountedRow((counted,)).bundle(network.scope, network.policy) for counted in network.run().counted_claims
+        ]
 
     return attest
 

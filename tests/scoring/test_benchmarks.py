@@ -40,8 +40,8 @@ def passages(row):
 def test_the_real_files_give_their_published_counts(file, name, claims, supported, unusable):
     policy = load_policy("default").committed()
     [split] = make_splits([read_claims(DATA / file)], policy, Settings(attacks=()), None)
-    assert (split.claims.format, len(split.items), len(split.labelled.unusable)) == (name, claims, unusable)
-    assert sum(item.supported for item in split.items) == supported
+    assert (split.claims.format, len(list(split.labelled)), len(split.labelled.unusable)) == (name, claims, unusable)
+    assert sum(is_supported for _, is_supported in split.labelled) == supported
 
 
 @needs_data
@@ -168,15 +168,15 @@ def test_a_benchmark_is_downloaded_by_name_and_only_once(mirror):
 def test_a_download_with_another_hash_is_refused_and_not_kept(mirror, home):
     mirror.write_bytes(b"something else")
     with pytest.raises(RunError, match="SHA256 hash"):
-        open_source("scifact", None, 42, None, Notes())
+        open_source(["scifact"], None, 42, None, Notes())
     assert list((home / "data/scifact").iterdir()) == []
 
 
 def test_where_there_is_no_download_the_error_says_where_to_look(mirror):
     with pytest.raises(RunError, match=r"cannot get averitec from .*dev\.json"):
-        open_source("averitec", None, 42, None, Notes())
+        open_source(["averitec"], None, 42, None, Notes())
     with pytest.raises(InputError, match=r"drive\.google\.com"):
-        open_source("pubhealth", None, 42, None, Notes())
+        open_source(["pubhealth"], None, 42, None, Notes())
 
 
 @needs_data

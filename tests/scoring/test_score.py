@@ -193,9 +193,9 @@ def test_several_splits_get_a_folder_each_a_joint_page_and_their_questions_toget
     rounds, answer = [], Assessors.assess
     monkeypatch.setattr(Assessors, "assess", lambda panel, asked: rounds.append(asked) or answer(panel, asked))
     joint = score(sources=["claims.jsonl", "other/claims.jsonl"])
-    assert {name: each["claims"] for name, each in joint["splits"].items()} == {"claims": 6, "claims-2": 2}
-    assert json.loads(Path("run/claims-2/report.json").read_text())["claims"] == 2
-    assert 'href="claims-2/report.html"' in Path("run/report.html").read_text()
+    assert {name: each["claims"] for name, each in joint["splits"].items()} == {"claims": 6, "other-claims": 2}
+    assert json.loads(Path("run/other-claims/report.json").read_text())["claims"] == 2
+    assert 'href="other-claims/report.html"' in Path("run/report.html").read_text()
     assert len(rounds[0]) == 8 * 3 * 4
     assert {asked for later in rounds[2:] for asked in later} <= {*rounds[0], *rounds[1]}
 
@@ -204,7 +204,11 @@ def test_unusable_rows_are_counted_and_named_and_odd_labels_are_shown():
     good = {"id": "T1", "claim": "C.", "evidence": "E.", "label": "Supported"}
     bad = [good | {"id": "a", "label": None}, good | {"id": "b", "evidence": ""}, good]
     write_lines("claims.jsonl", [good, *bad, good | {"id": "F1", "label": "suported"}])
-    result = astral("score", "claims.jsonl", "--committee", "committee.toml", "--out", "run")
+    command = "score", "claims.jsonl", "--committee", "committee.toml", "--out", "run"
+    refused, mistyped = astral(*command), astral(*command, "--supported", "Suported!")
+    assert (refused.status, "suported (1)" in refused.err, "--supported Supported" in refused.err) == (2, True, True)
+    assert (mistyped.status, "which no row has" in mistyped.err, Path("run").exists()) == (2, True, False)
+    result = astral(*command, "--supported", "supported")
     report = json.loads(Path("run/report.json").read_text())
     assert (report["claims"], [row["where"] for row in report["unusable"]]) == (2, ["line 2", "line 3", "line 4"])
     assert "line 2: it has no label" in result.err

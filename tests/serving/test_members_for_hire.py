@@ -17,7 +17,7 @@ from committee.signing import Scope, Signer
 from committee.statements import Ballot, Kind
 from farm.coordinator import waves
 from farm.coordinator.keys import signing_key
-from farm.coordinator.remote.wire import CBOR, ORDERS, OUTBOX, PARCEL, Outbox, hearing_path, readable
+from farm.coordinator.remote.wire import CBOR, ORDERS, OUTBOX, PARCEL, Outbox, SentBatch, hearing_path, readable
 from farm.runs.folder import Run
 from tests.support.cli import ASTRAL, astral, claims_file, recorded_committee, write_committee, write_lines
 from tests.support.servers import TOKEN, Server, quick_policy, running, signed_ballots, wait_for
@@ -104,7 +104,7 @@ def test_a_coordinator_that_passes_nothing_on_cannot_hide_a_counter(servers, mon
 def test_a_lying_remote_counts_against_f_and_stalls_nothing(servers):
     def lie(request):
         if request.command == "GET" and "hearings" in request.path:
-            return 200, {}, OUTBOX.dumps(Outbox(True, [(None, b"garbage"), (0, ORDERS.dumps(Batch(())))]))
+            return 200, {}, OUTBOX.dumps(Outbox(True, [(None, b"garbage"), (0, ORDERS.dumps(SentBatch(())))]))
         return 200, {}, b"nonsense"
 
     with serving(lie) as liar:
@@ -164,13 +164,13 @@ def test_a_peers_token_opens_one_hearing_of_one_member_and_only_for_messages(ser
     hire(map(entry, servers), servers)
     assert verify().outcomes == WHOLE
     run = Run(Path("run"))
-    scope, batch = Scope(run.roster, bytes(16)), next(run.counted_claims(1)).record.batch
+    scope, batch = Scope(run.roster, bytes(16)), next(run.counted_rows(1)).deciding.record.batch
     peer = Signer(signing_key(servers[1].home, "m1"), scope)
     path = hearing_path(scope, 0)
     assert servers[0].client().put(path, params={"policy": run.policy.hash.hex()}).status_code == 204
 
     def status(token, event, method="POST"):
-        content, headers = PARCEL.dumps([ORDERS.dumps(event)]), {"Content-Type": CBOR}
+        content, headers = PARCEL.dumps([sent(event)]), {"Content-Type": CBOR}
         return servers[0].client(token).request(method, path, content=content, headers=headers).status_code
 
     own, for_another = (f"peer.1.{peer.greet(recipient).hex()}" for recipient in (0, 2))
@@ -199,10 +199,10 @@ def test_a_server_is_killed_mid_run_the_verdicts_arrive_and_it_comes_back_withou
     write_lines(victim.home.with_name("committee-3.jsonl"), ({"id": i, "support": 1 - v[3]} for i, v in VOTES.items()))
     (victim.home / "opinions.sqlite").unlink()
     run, client = Run(Path("run")), victim.start().ready().client()
-    record, path = next(run.counted_claims(1)).record, hearing_path(run.scope, 3)
+    record, path = next(run.counted_rows(1)).deciding.record, hearing_path(run.scope, 3)
     events = record.batch, CatchUp(record.commit.chain), Relay(record.ballots)
     client.put(path, params={"policy": run.policy.hash.hex()}).raise_for_status()
-    client.post(path, content=PARCEL.dumps([*map(ORDERS.dumps, events)]), headers={"Content-Type": CBOR})
+    client.post(path, content=PARCEL.dumps([*map(sent, events)]), headers={"Content-Type": CBOR})
     misbehaviour, said = MisbehaviourLog(run.scope), []
     block_tally = BlockTally(
         record.commit.block, record.batch, Thresholds(run.roster.families, run.policy.rules), misbehaviour
@@ -217,3 +217,7 @@ def test_a_server_is_killed_mid_run_the_verdicts_arrive_and_it_comes_back_withou
     for ballot in (*record.ballots, *said):
         block_tally.receive(ballot, run.scope)
     assert (misbehaviour.proven, block_tally.tallies[record.batch.cases[0].decision.hash].seats(Kind.FAIL)) == ([], [])
+
+
+def sent(event):
+    return ORDERS.dumps(SentBatch.of(event) if isinstance(event, Batch) else event)

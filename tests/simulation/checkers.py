@@ -8,9 +8,9 @@ from functools import partial
 
 from committee.audit import audit
 from committee.chain import GENESIS
+from committee.counting import counted_rows
 from committee.events import Deadline, Moment
 from committee.messages import Proposal, Relay, Vote
-from committee.record import counted_claims
 from committee.statements import Ballot, Kind
 
 
@@ -219,8 +219,9 @@ class Checkers:
         self.seen.update(accusation.offence.value for accusation in world.recorder.misbehaviour.proven)
         self.seen["view changes"] += any(b.view > b.parent_view + 1 for b in self._committed.values())
         for batch in world.batches:
-            for counted in counted_claims(world.recorder.take(batch), world.scope, world.policy):
-                self.seen[audit(counted.bundle(world.scope, world.policy), world.scope.roster).outcome.value] += 1
+            for row in counted_rows(world.recorder.take(batch), world.scope, world.policy):
+                counted = row.deciding
+                self.seen[audit(row.bundle(world.scope, world.policy), world.scope.roster).outcome.value] += 1
                 unopposed = world.support[counted.case.decision.hash] == 1 and not counted.tally.filed
                 if unopposed and not counted.case.forged and counted.verdict.outcome != "stable":
                     self.fail("Theorem 3.5", f"every honest member passed {counted.case.id}, and it is not stable")

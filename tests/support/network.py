@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from nacl.signing import SigningKey
 
 from committee.chain import BlockQC
+from committee.counting import CountedRow, counted_claims
 from committee.events import Batch, Judge, Judged, Opinion, Persist, Send, SetTimer, Tick
 from committee.member import Member
 from committee.messages import RECORDER, Proposal, Timeout, Vote
 from committee.policy import Policy, millionths
-from committee.record import Recorder, counted_claims
+from committee.record import Recorder
 from committee.roster import Roster, Seat
 from committee.signing import Scope, Signer
 from committee.statements import Ballot, Finding, Grounds, Span, Statement
@@ -198,7 +199,7 @@ class Network:
         return verdict.outcome.value + (", certified" if verdict.certified else "")
 
     def bundle(self, index=0):
-        return self.counted_claims[index].bundle(self.scope, self.policy)
+        return CountedRow((self.counted_claims[index],)).bundle(self.scope, self.policy)
 
 
 def _describe(message):

@@ -1,22 +1,22 @@
 """PUBHEALTH: the article is the one passage."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from evidence_store.snapshot import Passage, Snapshot
+from farm.claims.files import File
+from farm.claims.raw import RawRow, column_name
 from farm.claims.rows import Content, Fields, Unusable, text_of
-from farm.claims.tables import RawRow, column_name, read_lines
 
 _LABELS = ("true", "false", "mixture", "unproven")
 
 
-def is_pubhealth(path: Path) -> bool:
-    return path.suffix.lower() == ".tsv" and {"claim_id", "main_text"} <= set(_header(next(read_lines(path), "")))
+def is_pubhealth(file: File) -> bool:
+    return file.suffix == ".tsv" and {"claim_id", "main_text"} <= set(_header(next(file.lines(), "")))
 
 
-def split_rows(path: Path) -> Iterator[RawRow]:
+def split_rows(file: File) -> Iterator[RawRow]:
     """Split at tabs first: the files have unclosed quotes, over which a CSV reader merges rows."""
-    text = read_lines(path)
+    text = file.lines()
     header = _header(next(text))
     lines = ((number, line.removesuffix("\n").split("\t")) for number, line in enumerate(text, 2) if line.strip())
     following = next(lines, None)

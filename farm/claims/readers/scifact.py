@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from evidence_store.snapshot import Passage, Snapshot
+from farm.claims.files import File
 from farm.claims.rows import Content, Fields, Unusable, objects_of, text_of
-from farm.claims.tables import open_table
+from farm.claims.tables import json_lines
 from farm.errors import InputError
 
 
@@ -12,7 +13,7 @@ def read_corpus(claims: Path) -> dict[str, Fields]:
     corpus = claims.with_name("corpus.jsonl")
     if not corpus.is_file():
         raise InputError(f"SciFact needs its corpus.jsonl beside {claims}")
-    return {str(row.fields.get("doc_id")): row.fields for row in open_table(corpus)()}
+    return {str(row.fields.get("doc_id")): row.fields for row in json_lines(File.at(corpus))}
 
 
 def read_row(fields: Fields, corpus: dict[str, Fields]) -> Content:

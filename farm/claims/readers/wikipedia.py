@@ -1,4 +1,4 @@
-"""FEVER, in both layouts, and Climate-FEVER: each Wikipedia sentence is one passage."""
+"""The sets made from Wikipedia: FEVER in both layouts, Climate-FEVER, VitaminC and WiCE."""
 
 import re
 from typing import Any
@@ -38,6 +38,19 @@ def read_fever_row(fields: Fields) -> Content:
         raise Unusable("`evidence` is not a list")
     passages = tuple(dict.fromkeys(map(_fever_passage, evidence)))
     return Content(text_of(fields, "claim"), Snapshot(passages), scalar_of(fields, "label"))
+
+
+def read_vitaminc_row(fields: Fields) -> Content:
+    passage = Passage(text_of(fields, "evidence"), text_of(fields, "page", ""))
+    return Content(text_of(fields, "claim"), Snapshot((passage,)), scalar_of(fields, "label"))
+
+
+def read_wice_row(fields: Fields) -> Content:
+    """The whole cited page is one passage. The sentences that people marked would give the label away."""
+    if not isinstance(lines := fields.get("evidence"), list):
+        raise Unusable("`evidence` is not a list")
+    page = Passage("\n".join(map(str, lines)))
+    return Content(text_of(fields, "claim"), Snapshot((page,)), scalar_of(fields, "label"))
 
 
 def _fever_passage(item: Any) -> Passage:

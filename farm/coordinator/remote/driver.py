@@ -21,7 +21,7 @@ from evidence_store.decision import Case
 from farm.config.committees import AssessorConfig
 from farm.coordinator.driver import LocalDriver
 from farm.coordinator.remote.member import RemoteMember
-from farm.coordinator.remote.wire import MESSAGES, ORDERS
+from farm.coordinator.remote.wire import MESSAGES, ORDERS, SentBatch
 from farm.errors import RunError
 from farm.judging.base import SeatQuestion
 from farm.progress import Reporter
@@ -76,7 +76,7 @@ class NetworkDriver(LocalDriver):
             self._batches = [*self._batches, event] if isinstance(event, Batch) else []
             self._last_busy = dict.fromkeys(range(self._roster.n), self._now)
             self._last_news = self._last_open = self._last_quorum = self._now
-            data = ORDERS.dumps(event)
+            data = ORDERS.dumps(SentBatch.of(event) if isinstance(event, Batch) else event)
             for remote in self._remotes.values():
                 if isinstance(event, Batch):
                     remote.standing.append(data)
@@ -200,7 +200,7 @@ class NetworkDriver(LocalDriver):
 
 def _has_all_from(tally: Tally, present: set[int]) -> bool:
     """Whether these members have said all that they can on a claim."""
-    if tally.stable_qc or tally.fail_qc:
+    if tally.stable_qc or tally.needs_no_window:
         return True
     voters = present.intersection(seat for kind in ATTESTATIONS for seat in tally.seats(kind))
     triaged = ({seat for kind in TRIAGE_VOTES for seat in tally.seats(kind, counter)} for counter in tally.standing)

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
+from typing import Self
 
 from pydantic import TypeAdapter
 
@@ -9,14 +11,40 @@ from committee.codec import Cbor, FormatError, Tagged
 from committee.events import Batch, Retire
 from committee.messages import Message
 from committee.signing import Scope
+from evidence_store.decision import Case, Decision
+from evidence_store.response import Response
+from evidence_store.snapshot import Snapshot
 
 MAX_BODY_BYTES = 32 * 2**20
 CBOR = "application/octet-stream"
 # A peer's bearer token starts so. It is a signature, and opens one hearing of one member.
 PEER = "peer."
 
+
+@dataclass(frozen=True)
+class SentBatch:
+    """A batch in which the sentences of a row give their evidence and their text once."""
+
+    rows: tuple[tuple[str, Snapshot, Response | None, tuple[Decision, ...]], ...]
+
+    @classmethod
+    def of(cls, batch: Batch) -> Self:
+        rows = ([case for _, case in its] for _, its in groupby(enumerate(batch.cases), lambda e: e[0] - e[1].position))
+        return cls(tuple((r[0].id, r[0].snapshot, r[0].response, tuple(case.decision for case in r)) for r in rows))
+
+    @property
+    def batch(self) -> Batch:
+        return Batch(
+            tuple(
+                Case(claim_id, decision, snapshot, response, position)
+                for claim_id, snapshot, response, decisions in self.rows
+                for position, decision in enumerate(decisions)
+            )
+        )
+
+
 MESSAGES: Tagged[Message] = Tagged(Message)
-ORDERS: Tagged[Message | Batch | Retire] = Tagged(Message | Batch | Retire)
+ORDERS: Tagged[Message | SentBatch | Retire] = Tagged(Message | SentBatch | Retire)
 PARCEL = Cbor(TypeAdapter(list[bytes]))
 
 

@@ -1,10 +1,13 @@
 """What `astral score` can be given: a file, a public benchmark's name, or a cohort's."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from random import Random
 
 from evidence_store.snapshot import Snapshot
+from farm.claims.detection import Hints
+from farm.claims.files import STANDARD_INPUT
 from farm.claims.formats import Format
 from farm.claims.reading import Claims, read_claims
 from farm.claims.rows import Content, Row
@@ -36,14 +39,15 @@ def generate(name: str, seed: int) -> Claims:
     return Claims(name, Format.CLAIMS, tuple(rows))
 
 
-def open_source(source: str, given: Format | None, seed: int, pins: Pins, reporter: Reporter) -> Claims:
-    """A file of that name comes before a benchmark of that name."""
-    if Path(source).is_file():
-        return read_claims(Path(source), given, pins)
+def open_source(names: Sequence[str], hints: Hints, seed: int, pins: Pins, reporter: Reporter) -> Claims:
+    """Several names are the shards of one split. A file of that name comes before a benchmark of that name."""
+    source, is_named = names[0], names[0] in (*BENCHMARKS, "cve", *COHORTS)
+    if source == STANDARD_INPUT or Path(source).is_file() or (Path(source).is_dir() and not is_named):
+        return read_claims(list(map(Path, names)), hints, pins)
     if source == "cve":
         return cve_cohort(pins, seed, reporter)
     if source in COHORTS:
         return generate(source, seed)
     if source in BENCHMARKS:
-        return replace(read_claims(download(source, astral_home(), reporter), Format(source)), name=source)
+        return replace(read_claims(download(source, astral_home(), reporter), Hints(Format(source))), name=source)
     raise InputError(f"{source} is neither a file nor one of: {', '.join([*BENCHMARKS, 'cve', *COHORTS])}")

@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from evidence_store.snapshot import Page
+from farm.claims.detection import FIELDS
 from farm.claims.formats import Format
 from farm.claims.readers import native
 from farm.claims.reading import Claims
@@ -104,6 +105,11 @@ def cve_cohort(pins: Pins, seed: int, reporter: Reporter) -> Claims:
         claim = _claim(name, record["description"])
         entries.append({"id": f"{name}/{len(entries)}", "claim": claim, "evidence": evidence, "label": "refuted"})
     rows = (
-        Row(e["id"], f"item {at}", native.read_row(e, cells=False, sources=pins)) for at, e in enumerate(entries, 1)
+        Row(
+            e["id"],
+            f"item {at}",
+            native.read_row(e, columns={name: name for name in FIELDS}, is_flat=False, sources=pins),
+        )
+        for at, e in enumerate(entries, 1)
     )
     return Claims("cve", Format.CLAIMS, tuple(rows))

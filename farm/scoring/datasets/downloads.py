@@ -1,11 +1,15 @@
-"""The publishers' files of the paper's five benchmarks."""
+"""The publishers' files of the public benchmarks."""
 
+import hashlib
+import json
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pooch
 
+from evidence_store.files import write_atomically
 from farm.errors import InputError, RunError
 from farm.progress import Reporter
 
@@ -18,6 +22,8 @@ class Benchmark:
     credit: str
     members: tuple[str, ...] = ()
     """What to take out of an archive, the claims first."""
+    git_blobs: Mapping[str, str] = field(default_factory=dict)
+    """In place of `sha256`, for files in one folder of a repository: the id that git gives each, the claims first."""
 
 
 BENCHMARKS = {
@@ -51,22 +57,70 @@ BENCHMARKS = {
         "Claims CC BY 4.0, abstracts ODC-By 1.0.",
         ("data/claims_dev.jsonl", "data/corpus.jsonl"),
     ),
+    "ragtruth": Benchmark(
+        "https://raw.githubusercontent.com/ParticleMedia/RAGTruth/c103204b9ce28d6bbad859304bf30de72b8ed8fe/dataset",
+        None,
+        "RAGTruth, by Niu and others (2024). MIT; its sources (MS MARCO, Yelp, CNN/DailyMail) have terms of their own, "
+        "some of them non-commercial.",
+        git_blobs={
+            "response.jsonl": "f9ae5913fb9976684f3e13be3cd3465062db54cc",
+            "source_info.jsonl": "119277774009f110aa58596b93f9512f62594a89",
+        },
+    ),
+    "vitaminc": Benchmark(
+        "https://raw.githubusercontent.com/TalSchuster/talschuster.github.io/"
+        "152c9639f1e33ca295d0776b618c17884088f72f/static/vitaminc_real.zip",
+        "04cce67d000a61fd83885d68924210dd08f3d0ac91fde9f5a4b0bfb768339418",
+        "VitaminC, by Schuster, Fisch and Barzilay (2021): the real revisions of its test split. CC BY-SA 3.0.",
+        ("vitaminc_real/test.jsonl",),
+    ),
+    "wice": Benchmark(
+        "https://raw.githubusercontent.com/ryokamoi/wice/"
+        "ddeb6c183665e2a20c5f03c5aa07f03888b9870f/data/entailment_retrieval/claim/test.jsonl",
+        "8edd8d68c44a903939c1365194e555a1bf65901c806d1fc5908346dd71366ed0",
+        "WiCE, by Kamoi, Goyal, Rodriguez and Durrett (2023). Labels ODC-BY, claims CC BY-SA.",
+    ),
 }
 
 
 def download(name: str, home: Path, reporter: Reporter) -> Path:
     """The claims file, fetched once and checked against its hash at every use."""
     benchmark, folder = BENCHMARKS[name], home / "data" / name
-    if benchmark.sha256 is None:
+    if benchmark.sha256 is None and not benchmark.git_blobs:
         raise InputError(f"{name} needs a browser: get it from {benchmark.url}, unpack it, and score its dev.tsv")
-    file = benchmark.url.rpartition("/")[2]
-    mirror = os.environ.get("ASTRAL_DATA_MIRROR")
-    url = f"{mirror.rstrip('/')}/{name}/{file}" if mirror else benchmark.url
     reporter.note(benchmark.credit)
-    unpack = pooch.Untar(list(benchmark.members), extract_dir=".") if benchmark.members else None
+    if benchmark.git_blobs:
+        files = [_git_blob(f"{benchmark.url}/{file}", blob, folder) for file, blob in benchmark.git_blobs.items()]
+        return _test_split(files[0])
+    unpacker = pooch.Unzip if benchmark.url.endswith(".zip") else pooch.Untar
+    unpack = unpacker(list(benchmark.members), extract_dir=".") if benchmark.members else None
+    file = _retrieve(benchmark.url, f"sha256:{benchmark.sha256}", folder, unpack)
+    return folder / benchmark.members[0] if benchmark.members else file
+
+
+def _retrieve(url: str, known_hash: str | None, folder: Path, unpack: object = None) -> Path:
+    file, mirror = url.rpartition("/")[2], os.environ.get("ASTRAL_DATA_MIRROR")
+    url = f"{mirror.rstrip('/')}/{folder.name}/{file}" if mirror else url
     pooch.get_logger().setLevel("WARNING")
     try:
-        pooch.retrieve(url, f"sha256:{benchmark.sha256}", file, folder, processor=unpack)
+        pooch.retrieve(url, known_hash, file, folder, processor=unpack)
     except (OSError, ValueError) as error:
-        raise RunError(f"cannot get {name} from {url}: {error}. Fetch it yourself, and give its path.") from error
-    return folder / (benchmark.members[0] if benchmark.members else file)
+        raise RunError(
+            f"cannot get {folder.name} from {url}: {error}. Fetch it yourself, and give its path."
+        ) from error
+    return folder / file
+
+
+def _git_blob(url: str, blob: str, folder: Path) -> Path:
+    data = (path := _retrieve(url, None, folder)).read_bytes()
+    if hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest() != blob:
+        path.unlink()
+        raise RunError(f"what came for {url} is not the publisher's file. Fetch it yourself, and give its path.")
+    return path
+
+
+def _test_split(responses: Path) -> Path:
+    """RAGTruth keeps both its splits in one file."""
+    lines = [line for line in responses.read_bytes().splitlines() if json.loads(line)["split"] == "test"]
+    write_atomically(path := responses.with_name("test.jsonl"), b"\n".join(lines))
+    return path

@@ -26,7 +26,7 @@ def default_size(candidates: Candidates) -> int:
 
 def analyse(candidates: Candidates, size: int, reporter: Reporter) -> tuple[Findings, list[AssessorConfig]]:
     """The findings, and the winning committee of `size` seats."""
-    table, names = candidates.table, [assessor.name for assessor in candidates.assessors]
+    table, names = candidates.table.by_row(), [assessor.name for assessor in candidates.assessors]
     everyone, seated = range(len(names)), tuple(range(candidates.seated))
     thresholds = Thresholds(
         [each.family for each in candidates.assessors], candidates.policy.rules.model_copy(update={"k": None})
@@ -66,7 +66,7 @@ def analyse(candidates: Candidates, size: int, reporter: Reporter) -> tuple[Find
         possible=math.comb(len(names), size),
         ranking=[search.result(seats) for seats in ranking],
         # Last, since each trial above adds to it.
-        triage=_triage_use(table, search.triage_needed),
+        triage=_triage_use(candidates.table, search.triage_needed),
     )
     return findings, [candidates.assessors[seat] for seat in ranking[0]]
 

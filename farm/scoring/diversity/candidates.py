@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from farm.calibration.defaults import choose_calibrations
-from farm.claims.rows import is_supported
+from farm.claims.labels import meaning_of
 from farm.config.committees import AssessorConfig, CommitteeConfig, load_committee
 from farm.config.policies import PolicyFile
 from farm.errors import InputError
@@ -31,10 +31,13 @@ class Candidates:
 
 
 def read_candidates(folder: Path) -> Candidates:
-    settings, run = read_report(folder).settings, Run.intact(folder)
+    report, run = read_report(folder), Run.intact(folder)
+    settings, supported = report.settings, report.supported_labels or ()
     labels = {row.id: row.label or "" for row in run.verdicts() if row.block is not None}
-    cases = [counted.case for number in run.block_numbers() for counted in run.counted_claims(number)]
-    table = LabelledAssessments([make_item(case, is_supported(labels[case.id]), settings) for case in cases])
+    cases = [claim.case for number in run.block_numbers() for row in run.counted_rows(number) for claim in row.claims]
+    table = LabelledAssessments(
+        [make_item(case, bool(meaning_of(labels[case.id], supported)), settings) for case in cases]
+    )
     load_assessments(table, run)
     assessors = list(load_committee(str(folder / COMMITTEE)).assessors)
     if [assessor.name for assessor in assessors] != [member.name for member in run.roster.members]:

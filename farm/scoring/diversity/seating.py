@@ -28,8 +28,8 @@ _TASK = "committees"
 
 def halves(candidates: Candidates) -> tuple[Flags, Flags]:
     """Each half gets half of each label, and all the rows of one claim stay together."""
-    supported = candidates.table.supported
-    cluster = clusters([item.clean.decision.claim for item in candidates.table.items])
+    table = candidates.table.by_row()
+    supported, cluster = table.supported, clusters([item.clean.text for item in table.items])
     label_of = dict(zip(cluster.tolist(), supported.tolist(), strict=True))
     order = Random(candidates.settings.seed).sample(list(label_of), len(label_of))
     choosing = np.isin(cluster, sorted(order, key=label_of.__getitem__)[::2])
@@ -56,7 +56,8 @@ class CommitteeSearch:
     def __init__(self, candidates: Candidates, reporter: Reporter) -> None:
         self._reporter = reporter
         self._candidates = candidates
-        self._supported = candidates.table.supported
+        self._rows = candidates.table.by_row()
+        self._supported = self._rows.supported
         self._choosing, self._reporting = halves(candidates)
         # A2 needs no judgments beyond the clean ones.
         self.attacks = [attack for attack in candidates.settings.attacks if attack in POOLED] or [Attack.FABRICATION]
@@ -77,7 +78,7 @@ class CommitteeSearch:
             for attack in (None, *self.attacks):
                 forecasts = Forecasts(self._scenario(ordered, attack, attackers), thresholds)
                 self.triage_needed.update(forecasts.triage_keys())
-                outcomes[forecasts.scenario.name] = forecasts.tallies().each(astral)
+                outcomes[forecasts.scenario.name] = forecasts.tallies().by_row(candidates.table).each(astral)
             self._tried[seats, attackers] = Trial(
                 members=[candidates.assessors[seat].name for seat in seats],
                 attackers=attackers,
@@ -89,7 +90,7 @@ class CommitteeSearch:
     def _scenario(self, seats: Sequence[int], attack: Attack | None, attackers: int) -> Scenario:
         table, forged = self._candidates.table, millionths(self._candidates.settings.forged_confidence)
         if attack is Attack.MODEL_AWARE:
-            victims = most_reliable_rejecters(table, seats, attackers, np.flatnonzero(self._choosing).tolist())
+            victims = most_reliable_rejecters(self._rows, seats, attackers, np.flatnonzero(self._choosing).tolist())
             return Scenario(table, seats, attack, victims, forged)
         # Fixed attackers would hide the errors of the models whose seats they take.
         return Scenario(table, seats, attack, frozenset(range(attackers if attack else 0)), forged, rotates=True)

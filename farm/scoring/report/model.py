@@ -138,6 +138,7 @@ class Report(Figures):
     split: str
     claims: int
     supported: int
+    supported_labels: list[str] | None = None
     unusable: list[UnusableRow]
     committee: str
     policy: NamedRules

@@ -18,7 +18,7 @@ import safetensors.torch
 import torch
 
 from evidence_store.hashing import hash_bytes
-from farm.claims.rows import is_supported
+from farm.claims.labels import meaning_of
 from farm.config.committees import AssessorConfig, committee_toml
 from scripts.studies.adapters.members import MEMBERS, Member
 from scripts.studies.adapters.variations import NOT_CONTRADICTED
@@ -46,7 +46,7 @@ class Examples(NamedTuple):
 def allowed_by(label: str) -> tuple[int, ...]:
     if label == NOT_CONTRADICTED:
         return _SUPPORTED_OR_SILENT
-    if is_supported(label):
+    if meaning_of(label):
         return _SUPPORTED
     if label.casefold().startswith(("refuted", "contradict")):
         return _REFUTED

@@ -1,0 +1,121 @@
+"""CSV, TSV and Excel files as rows."""
+
+import csv
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime, time
+from itertools import islice
+from typing import Any, NamedTuple
+
+from farm.claims.files import MAX_FILE_BYTES, File
+from farm.claims.raw import RawRow, column_name
+from farm.errors import InputError
+
+# A sheet may have a title and some blank rows above its header.
+_HEADER_SEARCH_LINES = 20
+# A workbook is read whole.
+MAX_WORKBOOK_BYTES = 2**30
+
+
+class Wanted(NamedTuple):
+    """What marks a sheet's header: a column with one of these names, among at least so many."""
+
+    claim_names: Collection[str]
+    fewest: int = 2
+
+    def is_header(self, cells: Sequence[str], where: str) -> bool:
+        named = [name for name in map(column_name, cells) if name]
+        if len(named) < self.fewest or not any(name in self.claim_names for name in named):
+            return False
+        if repeated := [name for name in named if named.count(name) > 1]:
+            raise InputError(f"{where}: the column `{repeated[0]}` appears twice")
+        return True
+
+
+def text_sheet(file: File, wanted: Wanted) -> Iterator[RawRow]:
+    # Oversized cells are refused row by row, later.
+    csv.field_size_limit(MAX_FILE_BYTES)
+    header_line, delimiter, header = _find_header(file, wanted)
+    lines: Iterator[str] = islice(file.lines(), header_line, None)
+    filled = filter(str.strip, islice(file.lines(), header_line, None))
+    if delimiter == "\t" and all(line.count("\t") == len(header) - 1 for line in filled):
+        # Each line is a whole row, and TSV is often written with no quoting at all.
+        lines = ("\t".join(map(_quoted, line.rstrip("\n").split("\t"))) for line in lines)
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+    where, names, spellings = f"line {header_line + 1}", list(map(column_name, header)), _spellings(header)
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                spilt = any(cell.strip() for cell in cells[len(header) :])
+                problem = f"{len(cells)} cells under {len(header)} columns; quote text that holds {delimiter!r}"
+                yield RawRow(where, dict(zip(names, cells, strict=False)), problem if spilt else None, spellings)
+            where = f"line {header_line + reader.line_num + 1}"
+    except csv.Error as error:
+        # Past a broken quote nobody can tell where the rows begin.
+        raise InputError(f"{file}, {where}: a quoted cell is not closed properly ({error})") from error
+
+
+def workbook(file: File, wanted: Wanted) -> list[RawRow]:
+    found = {
+        name: (rows, at)
+        for name, rows in _worksheets(file).items()
+        for at, cells in reversed(list(enumerate(rows[:_HEADER_SEARCH_LINES], 1)))
+        if wanted.is_header(cells, f"{file}, row {at}")
+    }
+    if not found:
+        raise _no_header(file)
+    if len(found) > 1:
+        raise InputError(f"{file} has claims on several sheets ({', '.join(found)}); save each as a file of its own")
+    [(rows, at)] = found.values()
+    names, spellings = list(map(column_name, rows[at - 1])), _spellings(rows[at - 1])
+    filled = ((number, cells) for number, cells in enumerate(rows[at:], at + 1) if any(map(str.strip, cells)))
+    return [RawRow(f"row {number}", dict(zip(names, cells, strict=False)), None, spellings) for number, cells in filled]
+
+
+def _worksheets(file: File) -> dict[str, list[list[str]]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with file.path.open("rb") as data:
+            if sum(part.file_size for part in zipfile.ZipFile(data).infolist()) > MAX_WORKBOOK_BYTES:
+                raise InputError(f"{file} unpacks to more than {MAX_WORKBOOK_BYTES:,} bytes; save it as CSV")
+            data.seek(0)
+            book = CalamineWorkbook.from_filelike(data, load_merged_cells=False)
+        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+    except (OSError, zipfile.BadZipFile, CalamineError) as error:
+        cause = getattr(error, "strerror", None) or f"it is damaged, protected by a password, or no workbook ({error})"
+        raise InputError(f"cannot read {file}: {cause}") from error
+    return {name: [list(map(_as_shown, cells)) for cells in rows] for name, rows in sheets.items()}
+
+
+def _as_shown(cell: Any) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return str(cell.date() if isinstance(cell, datetime) and cell.time() == time() else cell)
+
+
+def _spellings(header: Sequence[str]) -> dict[str, str]:
+    return {column_name(cell): cell.strip() for cell in header}
+
+
+def _find_header(file: File, wanted: Wanted) -> tuple[int, str, list[str]]:
+    """The first line with a claim's column, and the separator that gives it the most columns."""
+    for number, line in enumerate(islice(file.lines(), _HEADER_SEARCH_LINES), 1):
+        headers = {delimiter: next(csv.reader([line], delimiter=delimiter), []) for delimiter in ",\t;|"}
+        fitting = [each for each, cells in headers.items() if wanted.is_header(cells, f"{file}, line {number}")]
+        if fitting:
+            delimiter = max(fitting, key=lambda each: len(headers[each]))
+            return number, delimiter, headers[delimiter]
+    raise _no_header(file)
+
+
+def _no_header(file: File) -> InputError:
+    return InputError(
+        f"{file}: found no header with `claim` and `evidence` columns. "
+        "If they have other names, give --column claim=NAME --column evidence=NAME"
+    )
+
+
+def _quoted(cell: str) -> str:
+    already = len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', "")
+    return cell if already else '"' + cell.replace('"', '""') + '"'

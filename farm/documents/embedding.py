@@ -1,0 +1,37 @@
+"""The vectors by which passages are found by meaning. The model is small, and runs in this process, on the CPU."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farm.config.policies import Grounding
+from farm.engines.base import DeviceBudget, Embedding, Engine
+
+if TYPE_CHECKING:
+    from farm.judging.models import LocalModel
+
+Vectors = NDArray[np.float16]
+_MOST_TOKENS = 256
+
+
+class Embedder:
+    def __init__(self, settings: Grounding) -> None:
+        self._settings = settings
+        self.name = f"{settings.retriever}@{settings.revision}"
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        model, engine = self._loaded
+        prompts = [model.tokenizer.truncated(text, _MOST_TOKENS) for text in texts]
+        return np.array([each.logprobs for each in engine.run(prompts, Embedding())], np.float16)
+
+    @cached_property
+    def _loaded(self) -> "tuple[LocalModel, Engine]":
+        from farm.cluster.hardware import main_memory
+        from farm.engines.registry import load_engine
+        from farm.judging.retrieval import retrieving_model
+
+        model = retrieving_model(self._settings, [device := main_memory()])
+        return model, load_engine(model.spec, DeviceBudget(threads=device.cores))
