@@ -13,7 +13,7 @@ _OF_A_REJECTION = {
     Finding.SILENT: "the evidence is silent on it",
 }
 _OF_NO_CERTIFICATE = {
-    Finding.MISMATCH: "found another number, sign, unit or comparison in the evidence",
+    Finding.MISMATCH: "found another number, sign, unit, comparison or name in the evidence",
     Finding.LANGUAGE: "cannot read its language",
     Finding.CHARACTERS: "cannot read some of its signs or letters",
     Finding.SPLIT: "would cut the text into other sentences",

@@ -24,31 +24,19 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from farm.engines.base import DeviceBudget, Labels, ModelSpec, Prompt
 from farm.engines.torch_engine import TorchEngine, dtype_of
+from farm.engines.twins import SEVEN, twin_config
 
-# Layers, hidden size, heads, key-value heads, intermediate size and vocabulary.
-SEVEN: dict[str, tuple[Any, tuple[int, ...], dict[str, Any]]] = {
-    "Qwen2.5-1.5B": (hf.Qwen2Config, (28, 1536, 12, 2, 8960, 151936), {"tie_word_embeddings": True}),
-    "Qwen2.5-3B": (hf.Qwen2Config, (36, 2048, 16, 2, 11008, 151936), {"tie_word_embeddings": True}),
-    "SmolLM2-1.7B": (hf.LlamaConfig, (24, 2048, 32, 32, 8192, 49152), {"tie_word_embeddings": True}),
-    "OLMo-2-1B": (hf.Olmo2Config, (16, 2048, 16, 16, 8192, 100352), {}),
-    "TinyLlama-1.1B": (hf.LlamaConfig, (22, 2048, 32, 4, 5632, 32000), {}),
-    "StableLM-2-1.6B": (hf.StableLmConfig, (24, 2048, 32, 32, 5632, 100352), {"use_qkv_bias": True}),
-    "Phi-3.5-mini": (hf.Phi3Config, (32, 3072, 32, 32, 8192, 32064), {}),
-}
 LABELS, CONTEXT, NEW_TOKENS = Labels((1, 2)), 2048, 128
 TOLERANCE = {"float32": 1e-3, "bfloat16": 0.05}
 
 
 def twin(name: str, spec: ModelSpec, device: str, toy: bool, layers: int | None = None) -> Any:
-    config, (depth, hidden, heads, kv_heads, intermediate, vocabulary), extras = SEVEN[name]
-    if toy:
-        depth, hidden, heads, kv_heads, intermediate, vocabulary = 1, 128, 2, 1 + (kv_heads == heads), 64, 1000
-    sizes = {"num_hidden_layers": layers or depth, "hidden_size": hidden, "intermediate_size": intermediate}
-    sizes |= {"num_attention_heads": heads, "num_key_value_heads": kv_heads, "vocab_size": vocabulary}
-    tokens = {"max_position_embeddings": CONTEXT, "pad_token_id": 0, "bos_token_id": None, "eos_token_id": None}
+    small = {"num_hidden_layers": 1, "hidden_size": 128, "intermediate_size": 64, "vocab_size": 1000}
+    small |= {"num_attention_heads": 2, "num_key_value_heads": 1 + (SEVEN[name][1][2] == SEVEN[name][1][3])}
+    config = twin_config(name, CONTEXT, **(small if toy else {}) | ({"num_hidden_layers": layers} if layers else {}))
     torch.manual_seed(0)
     with torch.device(device):
-        return hf.AutoModelForCausalLM.from_config(config(**sizes, **tokens, **extras), dtype=dtype_of(spec)).eval()
+        return hf.AutoModelForCausalLM.from_config(config, dtype=dtype_of(spec)).eval()
 
 
 def random_prompts(count: int, seed: int) -> list[Prompt]:
@@ -89,7 +77,7 @@ def gap_to_cpu(name: str, spec: ModelSpec, budget: DeviceBudget, toy: bool) -> f
 
 def seconds_in_actors(folder: Path, spec: ModelSpec, prompts: list[Prompt]) -> dict[str, float]:
     from farm.cluster.connection import Cluster
-    from farm.cluster.placement import footprint
+    from farm.cluster.footprint import footprint
     from farm.cluster.pool import ActorPool
     from farm.engines.jobs import Job
     from farm.engines.profile import read_profile
@@ -98,7 +86,7 @@ def seconds_in_actors(folder: Path, spec: ModelSpec, prompts: list[Prompt]) -> d
     with closing(Cluster(folder / "home")) as cluster:
         for engine in ("torch", "vllm"):
             hosted = replace(spec, model=str(folder), engine=engine)
-            size = footprint(hosted, profile.parameters, profile.head_parameters, profile.kv_values_per_token)
+            size = footprint(hosted, profile)
             pool = ActorPool(cluster, [size], SimpleNamespace(note=lambda _: None))
             warm_up, jobs = ([Job(hosted, each, LABELS) for each in some] for some in (random_prompts(8, 1), prompts))
             list(pool.run(warm_up))

@@ -22,7 +22,7 @@ from scripts.studies.samples import INJECTIONS, write_samples
 RESULTS = INJECTIONS.parent
 # With their attacks.
 EXPERIMENTS = dict.fromkeys(("averitec", "scifact", "vitaminc"), "all")
-EXPERIMENTS |= {"wice": "none", "planted": "none"}
+EXPERIMENTS |= {"wice": "none", "ragtruth": "none", "planted": "none"}
 
 
 def score(name: str, committee: str | Path, scratch: Path) -> Run:

@@ -16,7 +16,7 @@ from farm.cluster.placement import plan
 from farm.config.committees import AssessorConfig, CommitteeConfig
 from farm.config.policies import load_policy
 from farm.coordinator.verifier import open_verifier
-from farm.engines.base import DeviceBudget, Judgment
+from farm.engines.base import DeviceBudget, Judgment, Prompt, Readout, Text
 from farm.engines.jobs import Job, TimedJudgment
 from farm.engines.registry import REFERENCE
 from farm.judging.asking import askings
@@ -47,7 +47,7 @@ class ModelBench:
 
     @property
     def generates(self) -> bool:
-        return self._model.spec.kind != "nli" and self._model.card is None
+        return self._model.spec.kind != "nli" and self._model.card is None and self._model.own_prompt is None
 
     @property
     def suits_vllm(self) -> bool:
@@ -56,25 +56,27 @@ class ModelBench:
     def against_generation(self) -> Iterator[Ratio]:
         prompter = Prompter(self._model, load_policy("paper").inference)
         jobs = [job for case in self._cases for job in prompter.ask(Question(case)).jobs]
-        replies, seconds = alone(on_transformers, self._model.spec, self._budget(self._model), jobs)
+        replies, seconds = alone(
+            on_transformers, self._model.spec, self._budget(self._model), *_encoded(self._model, jobs)
+        )
         note = f"its replies average {fmean(len(reply.reply_ids) for reply in replies):.0f} tokens"
         ours, _ = self._farm_seconds(self._assessor, screens=True)
         yield self._rates(f"the farm, `default` policy, {self._model.spec.precision}", "generate", ours, seconds, note)
 
     def against_transformers(self) -> Iterator[Ratio]:
         model = self._resolved(REFERENCE)
-        jobs, budget = self._attestations(model), self._budget(model)
-        expected, theirs = alone(on_transformers, model.spec, budget, jobs)
-        found, ours = alone(on_engine, model.spec, budget, jobs)
-        labels = zip(*(self._labels(model, jobs, judgments) for judgments in (expected, found)), strict=True)
-        note = f"{sum(one == other for one, other in labels)} of {len(jobs)} labels kept"
+        asked, budget = _encoded(model, self._attestations(model)), self._budget(model)
+        expected, theirs = alone(on_transformers, model.spec, budget, *asked)
+        found, ours = alone(on_engine, model.spec, budget, *asked)
+        labels = zip(*(self._labels(model, judgments) for judgments in (expected, found)), strict=True)
+        note = f"{sum(one == other for one, other in labels)} of {len(found)} labels kept"
         yield self._rates(f"torch engine, {model.spec.precision}", "plain transformers", ours, theirs, note)
 
     def against_vllm(self) -> Iterator[Ratio]:
         on_torch, on_vllm = self._resolved(REFERENCE), self._resolved(_VLLM)
-        jobs = self._attestations(on_vllm)
-        _, bare = alone(on_engine, on_vllm.spec, self._budget(on_vllm), jobs)
-        _, ours = alone(on_engine, on_torch.spec, self._budget(on_torch), jobs)
+        asked = _encoded(on_vllm, self._attestations(on_vllm))
+        _, bare = alone(on_engine, on_vllm.spec, self._budget(on_vllm), *asked)
+        _, ours = alone(on_engine, on_torch.spec, self._budget(on_torch), *asked)
         yield self._rates(f"torch engine, {on_torch.spec.precision}", f"vLLM, {on_vllm.spec.precision}", ours, bare)
         for screens, note in ((False, "the same prompts"), (True, "with the screen's model as well")):
             farm, inside = self._farm_seconds(self._assessor.model_copy(update={"engine": _VLLM}), screens=screens)
@@ -105,10 +107,10 @@ class ModelBench:
             jobs += reader.ask(Question(case), [window] if window else []).jobs
         return jobs
 
-    def _labels(self, model: LocalModel, jobs: Sequence[Job], judgments: Sequence[Judgment]) -> list[bool]:
+    def _labels(self, model: LocalModel, judgments: Sequence[Judgment]) -> list[bool]:
         """Whether each prompt's answer is for the claim: by the member's calibration, if it has one."""
         asking, _ = askings(model, self._default.inference)
-        scores = (asking.read(job, TimedJudgment(each, 0))[0] for job, each in zip(jobs, judgments, strict=True))
+        scores = (asking.read(TimedJudgment(each, 0))[0] for each in judgments)
         place = float if self._assessor.calibration is None else self._assessor.calibration.support
         return [place(score.probability or 0) > 0.5 for score in scores]
 
@@ -121,3 +123,7 @@ class ModelBench:
             verifier.verify(replace(self._claims, rows=(_WARM_UP,)), home / "warm")
             run, seconds = timed(lambda: verifier.verify(self._claims, home / "run"))
             return seconds, sum(window.seconds for row in run.judgments() for window in row.windows)
+
+
+def _encoded(model: LocalModel, jobs: Sequence[Job]) -> tuple[list[Prompt], Readout]:
+    return model.tokenizer.encode([job.prompt for job in jobs if isinstance(job.prompt, Text)]), jobs[0].readout

@@ -4,49 +4,47 @@ from collections.abc import Sequence
 from typing import Any
 
 from farm.bench.ratios import timed
-from farm.engines.base import DeviceBudget, Generation, Judgment, Labels, ModelSpec, Prompt
-from farm.engines.hub import fetch
-from farm.engines.jobs import Job
-from farm.engines.registry import load_engine
+from farm.engines.base import DeviceBudget, Generation, Judgment, Labels, ModelSpec, Prompt, Readout
+from farm.engines.registry import load_engine, model_folder
 
 Timed = tuple[list[Judgment], float]
 
 
-def on_engine(spec: ModelSpec, budget: DeviceBudget, jobs: Sequence[Job]) -> Timed:
+def on_engine(spec: ModelSpec, budget: DeviceBudget, prompts: Sequence[Prompt], readout: Readout) -> Timed:
     """All prompts in one call. On vLLM, that is a bare `LLM.generate`."""
-    engine, prompts, readout = load_engine(spec, budget), [job.prompt for job in jobs], jobs[0].readout
+    engine = load_engine(spec, budget)
     # A chat model gets it backwards, so that it leaves nothing in a prefix cache.
     engine.run([Prompt(prompts[0].token_ids[::-1]) if spec.kind == "chat" else prompts[0]], readout)
     return timed(lambda: engine.run(prompts, readout))
 
 
-def on_transformers(spec: ModelSpec, budget: DeviceBudget, jobs: Sequence[Job]) -> Timed:
+def on_transformers(spec: ModelSpec, budget: DeviceBudget, prompts: Sequence[Prompt], readout: Readout) -> Timed:
     """Plain transformers, one prompt at a time: a forward pass for labels, and `generate` for a reply."""
     import torch
 
     from farm.engines.adapter_head import replace_head
-    from farm.engines.profile import AUTO_CLASSES, read_config
+    from farm.engines.profile import auto_class, read_config
     from farm.engines.torch_engine import dtype_of
 
     torch.set_num_threads(budget.threads)
     dtype = torch.float32 if budget.device == "cpu" else dtype_of(spec)
-    folder = fetch(spec.model, spec.revision, weights=True)
-    options = {"dtype": dtype, "use_safetensors": True, "trust_remote_code": False}
+    folder = model_folder(spec)
+    options = {"dtype": dtype, "use_safetensors": not spec.is_pickled, "trust_remote_code": False}
     # An adapter is part of the member, so its layers are cut here too, and are not counted as the engine's gain.
     config = read_config(folder, spec.adapter.layers if spec.adapter else None)
-    model = AUTO_CLASSES[spec.kind].from_pretrained(folder, config=config, **options)
+    model = auto_class(config, spec.kind).from_pretrained(folder, config=config, **options)
     if spec.adapter is not None:
         replace_head(model, spec.kind, spec.adapter)
     model.to(budget.device)
 
     @torch.inference_mode()
-    def answer(job: Job) -> Judgment:
-        given = {"input_ids": job.prompt.token_ids, "token_type_ids": job.prompt.segment_ids}
+    def answer(prompt: Prompt) -> Judgment:
+        given = {"input_ids": prompt.token_ids, "token_type_ids": prompt.segment_ids}
         inputs: dict[str, Any] = {k: torch.tensor([ids], device=budget.device) for k, ids in given.items() if ids}
-        if isinstance(readout := job.readout, Generation):
+        if isinstance(readout, Generation):
             limits = {"max_new_tokens": readout.max_new_tokens, "eos_token_id": list(readout.stop_ids) or None}
             reply = model.generate(**inputs, do_sample=False, **limits)[0].tolist()
-            return Judgment(reply_ids=tuple(reply[len(job.prompt.token_ids) if spec.kind == "chat" else 1 :]))
+            return Judgment(reply_ids=tuple(reply[len(prompt.token_ids) if spec.kind == "chat" else 1 :]))
         assert isinstance(readout, Labels)
         if spec.kind == "seq2seq":
             inputs["decoder_input_ids"] = torch.full_like(
@@ -57,5 +55,5 @@ def on_transformers(spec: ModelSpec, budget: DeviceBudget, jobs: Sequence[Job]) 
             tuple((logits if spec.kind == "nli" else logits[-1]).log_softmax(-1)[list(readout.ids)].tolist())
         )
 
-    answer(min(jobs, key=lambda job: len(job.prompt.token_ids)))
-    return timed(lambda: [answer(job) for job in jobs])
+    answer(min(prompts, key=lambda prompt: len(prompt.token_ids)))
+    return timed(lambda: list(map(answer, prompts)))

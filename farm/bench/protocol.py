@@ -27,16 +27,16 @@ def cost_per_claim(claims: Claims, size: int, reporter: Reporter) -> Iterator[Ra
         file, committee = write_workload(claims, size, home)
         rows = read_claims(file)
         with open_verifier(str(committee), load_policy("default"), None, reporter) as verifier:
-            before = _verification_seconds()
+            before = verification_seconds()
             run, seconds = timed(lambda: verifier.verify(rows, home / "run"))
-            unit = (before + _verification_seconds()) / 2
+            unit = (before + verification_seconds()) / 2
         outcomes = Counter(row.outcome for row in run.verdicts()).most_common()
     note = ", ".join(f"{count / size:.0%} {outcome}" for outcome, count in outcomes)
     what = f"pinning, protocol and writing, n = {MEMBERS}"
     yield Ratio(what, "one Ed25519 verification", seconds / size * 1e6, unit * 1e6, "µs a claim", note)
 
 
-def _verification_seconds() -> float:
+def verification_seconds() -> float:
     key = SigningKey.generate()
     public, signed = key.verify_key, key.sign(bytes(128))
     return timed(lambda: [public.verify(signed) for _ in range(_VERIFICATIONS)])[1] / _VERIFICATIONS

@@ -1,6 +1,7 @@
 """Gives each seat its calibration: its own, one that ships for its model, or one fitted on the built-in probes."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from itertools import combinations
 from pathlib import Path
 
@@ -11,10 +12,12 @@ from farm.config.committees import load_committee
 from farm.config.files import shipped
 from farm.config.policies import PolicyFile
 from farm.judging.assessors import Assessors
-from farm.judging.labelled import LabelledAssessments, items_of
+from farm.judging.labelled import LabelledAssessments, gather, items_of
 from farm.progress import Reporter
 
 PROBES = "the built-in, model-labelled probes"
+WhileLoaded = Callable[[Assessors, set[int]], None]
+"""Where models take turns: the work to do for these seats before their models make room for the next."""
 
 
 def read_probes() -> Claims:
@@ -25,7 +28,9 @@ def empty_table(sources: Iterable[LabelledClaims], assessors: Assessors, policy_
     return LabelledAssessments([item for each in sources for item in items_of(each, assessors, policy_hash)])
 
 
-def choose_calibrations(assessors: Assessors, policy: PolicyFile, reporter: Reporter) -> dict[int, Calibration]:
+def choose_calibrations(
+    assessors: Assessors, policy: PolicyFile, reporter: Reporter, while_loaded: WhileLoaded | None = None
+) -> dict[int, Calibration]:
     """By seat. A recording is taken as it is, unless its entry has a calibration."""
     if not policy.inference.calibrated:
         return {}
@@ -47,7 +52,7 @@ def choose_calibrations(assessors: Assessors, policy: PolicyFile, reporter: Repo
         if wanted is not None and wanted in known:
             chosen[seat] = known[wanted]
     if missing := [seat for seat in assessors.specs if seat not in chosen]:
-        return chosen | _from_probes(assessors, missing, policy, reporter)
+        return chosen | _from_probes(assessors, missing, policy, reporter, while_loaded)
     for (one, spec), (other, its) in combinations(assessors.specs.items(), 2):
         if spec.revision == its.revision and not entries[one].is_kin(entries[other]):
             names = f"{entries[one].name} and {entries[other].name}"
@@ -56,19 +61,33 @@ def choose_calibrations(assessors: Assessors, policy: PolicyFile, reporter: Repo
 
 
 def _from_probes(
-    assessors: Assessors, seats: list[int], policy: PolicyFile, reporter: Reporter
+    assessors: Assessors, seats: list[int], policy: PolicyFile, reporter: Reporter, while_loaded: WhileLoaded | None
 ) -> dict[int, Calibration]:
     # These bring in scipy, which a calibrated committee does without.
     from farm.calibration.diagnostics import flags
-    from farm.calibration.fitting import fit, gather_known
+    from farm.calibration.fitting import fit
 
     entries = assessors.committee.assessors
     reporter.note(f"Calibrating {', '.join(entries[seat].name for seat in seats)} on {PROBES}.")
     policy_hash = policy.committed().hash
     table = empty_table(take_labelled([read_probes()], policy_hash, None, 0), assessors, policy_hash)
-    gather_known(assessors, table, list(assessors.specs))
+    groups = assessors.load_groups()
+    for group in groups:
+        # Any passage may be cited, and asking about them all now spares the models another turn.
+        attestations = table.attestation_keys(sorted(group.intersection(seats)))
+        passages = {item: range(len(each.clean.snapshot.passages)) for item, each in enumerate(table.items)}
+        gather(
+            assessors,
+            [(table, [key._replace(passage=at) for key in attestations for at in (None, *passages[key.item])])],
+        )
+        if while_loaded is not None and len(groups) > 1:
+            while_loaded(assessors, group)
     table = table.by_row()
     fits = {seat: fit(table, seat, range(len(table.items)), PROBES, assessors) for seat in seats}
     for flag in flags(table, entries, fits):
         reporter.note(f"Warning: {flag}")
+    for seat in seats:
+        silences = Counter(it.silence for key, it in table.assessments.items() if key.assessor == seat and it.silence)
+        for why, _ in silences.most_common(1) if fits[seat].auc is None else ():
+            reporter.note(f"Warning: {entries[seat].name} did not answer the probes: {why}")
     return {seat: found.calibration for seat, found in fits.items()}

@@ -15,9 +15,11 @@ _LEAST_SPREAD = 1e-6
 
 def flags(table: LabelledAssessments, assessors: Sequence[AssessorConfig], fits: Mapping[int, Fit]) -> Iterator[str]:
     for seat, found in fits.items():
-        if found.at_chance:
-            how = "it answered too few claims" if found.auc is None else f"AUC {found.auc:.2f}"
-            yield f"{assessors[seat].name} is at chance ({how}), so it will vote UNSURE. Seat a better model."
+        if found.auc is None:
+            yield f"{assessors[seat].name} answered too few claims to be calibrated, so it will vote UNSURE."
+        elif found.at_chance:
+            name = assessors[seat].name
+            yield f"{name} is at chance (AUC {found.auc:.2f}), so it will vote UNSURE. Seat a better model."
     for one, other in combinations(sorted({key.assessor for key in table.assessments}), 2):
         first, second = assessors[one], assessors[other]
         if not first.is_kin(second) and (correlation := likeness(table, one, other)) >= ALIKE_FROM:

@@ -80,8 +80,11 @@ def _worksheets(file: File) -> dict[str, list[list[str]]]:
             if sum(part.file_size for part in zipfile.ZipFile(data).infolist()) > MAX_WORKBOOK_BYTES:
                 raise InputError(f"{file} unpacks to more than {MAX_WORKBOOK_BYTES:,} bytes; save it as CSV")
             data.seek(0)
-            book = CalamineWorkbook.from_filelike(data, load_merged_cells=False)
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+            book = CalamineWorkbook.from_filelike(data)
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in book.sheet_names
+        }
     except (OSError, zipfile.BadZipFile, CalamineError) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged, protected by a password, or no workbook ({error})"
         raise InputError(f"cannot read {file}: {cause}") from error

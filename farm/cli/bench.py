@@ -1,6 +1,7 @@
 """`astral bench`."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Annotated
 
@@ -8,15 +9,16 @@ from typer import Argument, Option
 
 from farm.cli import options
 from farm.cli.terminal import log, print_table, reporting, results
-from farm.errors import InputError
+from farm.errors import InputError, RunError
 
+_DEFAULT_SOURCE = "multi-source"
 _WITH_MODELS = ("generation", "engine", "vllm")
 _SUFFIXES = {"scale": ".jsonl", "scale-csv": ".csv", "scale-parquet": ".parquet"}
-_WITHOUT = ("protocol", *_SUFFIXES, "memory", "seats", "score", "start-up")
+_WITHOUT = ("protocol", *_SUFFIXES, "memory", "seats", "score", "start-up", "feed", "gpus")
 
 
 def bench(
-    source: Annotated[str, Argument(metavar="[FILE]", help="Claims, or a name that `score` takes.")] = "multi-source",
+    source: Annotated[str, Argument(metavar="[FILE]", help="Claims, or a name that `score` takes.")] = _DEFAULT_SOURCE,
     format_name: options.FormatName = None,
     committee: options.CommitteeName = None,
     only: Annotated[
@@ -68,6 +70,16 @@ def bench(
         ratios += scale.growth_of_memory(claims, recorded) if "memory" in chosen else ()
         ratios += scale.largest_committee(claims, recorded) if "seats" in chosen else ()
         ratios += scale.growth_of_scoring(claims, recorded) if "score" in chosen else ()
+        if {"feed", "gpus"}.intersection(chosen):
+            from farm.bench import feed
+
+            real = claims
+            # The targets are for real prompts, which are longer than the cohort's. Offline, the cohort has to do.
+            with suppress(RunError):
+                if source == _DEFAULT_SOURCE:
+                    real = open_source(["averitec"], Hints(), seed, Pins(astral_home(), (), reporter), reporter)
+            ratios += feed.feeding(real, max(1, recorded // 8), reporter) if "feed" in chosen else ()
+            ratios += feed.scaling(real, max(1, recorded // 32), reporter) if "gpus" in chosen else ()
         ratios += protocol.start_up(claims) if "start-up" in chosen else ()
     for ratio in ratios if as_json else ():
         print(json.dumps(asdict(ratio) | {"ratio": ratio.value}))

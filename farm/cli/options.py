@@ -13,7 +13,10 @@ RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 FormatName = Annotated[Format | None, Option("--format", help="The file's format. Its columns tell by default.")]
 CommitteeName = Annotated[
     str | None,
-    Option(metavar="NAME|TOML", help="paper, small, light or a file. By default paper on a large GPU, else small."),
+    Option(
+        metavar="NAME|TOML",
+        help="paper, small, light, checkers, large or a file. By default paper on a large GPU, else small.",
+    ),
 ]
 PolicyName = Annotated[str, Option(metavar="NAME|TOML", help="default, paper or a file.")]
 Limit = Annotated[int | None, Option(min=1, metavar="N", help="Take a seeded random sample of N claims.")]
@@ -40,4 +43,11 @@ Supported = Annotated[
 FailUnder = Annotated[
     float | None,
     Option(metavar="SHARE", help="Exit with 3 if less than this share of the rows, from 0 to 1, is stable."),
+]
+Add = Annotated[
+    list[str] | None, Option("--add", metavar="MODEL", help="Also seat this model: NAME, NAME@REVISION or a folder.")
+]
+Drop = Annotated[list[str] | None, Option("--drop", metavar="MEMBER", help="Leave this member out.")]
+Replace = Annotated[
+    list[str] | None, Option("--replace", metavar="MEMBER=MODEL", help="Give a member's seat to this model.")
 ]

@@ -1,5 +1,6 @@
 """`astral score`."""
 
+from functools import partial
 from typing import Annotated
 
 from typer import Argument, Option
@@ -21,6 +22,9 @@ def score(
     column: options.Columns = None,
     format_name: options.FormatName = None,
     committee: options.CommitteeName = None,
+    add: options.Add = None,
+    drop: options.Drop = None,
+    replace: options.Replace = None,
     policy: options.PolicyName = "default",
     attacks: Annotated[str, Option(metavar="none|all|A1,A3,...", help="Of A1 to A5 and withholding.")] = "all",
     injections: Annotated[
@@ -43,6 +47,7 @@ def score(
     from farm.cli.inputs import Gate, with_documents
     from farm.cli.views import print_json_lines
     from farm.config.policies import load_policy
+    from farm.config.swapping import Swaps
     from farm.coordinator.verifier import open_verifier
     from farm.home import astral_home
     from farm.pins.store import Pins
@@ -62,7 +67,11 @@ def score(
         splits = make_splits(opened, policy_file.committed(), settings, limit, supported or ())
         for split in splits:
             split.labelled.describe(split.name, reporter)
-        with open_verifier(committee, policy_file, ray_address, reporter) as verifier:
+        swaps, ahead = (
+            Swaps(add or (), drop or (), replace or ()),
+            partial(scoring.attest_ahead, splits, policy_file.committed(), settings),
+        )
+        with open_verifier(committee, policy_file, ray_address, reporter, swaps, ahead) as verifier:
             root, scored = scoring.score(splits, verifier, settings, out)
 
     console = log if as_json else results

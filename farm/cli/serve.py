@@ -24,9 +24,11 @@ def serve(
     """Keep a committee's models warm, for verdicts, judgments and seats on other committees."""
     if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
         raise InputError("serving needs the `serve` extra: pip install '.[serve]'")
+    from farm.calibration.defaults import choose_calibrations
     from farm.config.policies import load_policy
-    from farm.coordinator.verifier import open_verifier
+    from farm.coordinator.verifier import Verifier
     from farm.home import astral_home
+    from farm.judging.seating import open_assessors, refuse_turns
     from farm.progress import Quiet
     from farm.serving import server
     from farm.serving.service import Service
@@ -35,9 +37,13 @@ def serve(
     policy_file, tokens, reporter = load_policy(policy), Tokens(astral_home()), Quiet(lambda note: say(log, note))
     with (
         closing(server.listen(host, port, tls_cert, tls_key)) as listener,
-        open_verifier(committee, policy_file, ray_address, reporter) as verifier,
+        open_assessors(committee, policy_file, ray_address, reporter) as assessors,
     ):
-        verifier.assessors.runner.warm()
+        refuse_turns(assessors)
+        verifier = Verifier(
+            assessors.calibrated(choose_calibrations(assessors, policy_file, reporter)), policy_file, reporter
+        )
+        assessors.runner.warm()
         if tokens.ensure_owner():
             reporter.note(f"The owner's token is in {tokens.owner_file}")
         server.run(Service(verifier), tokens, listener, tls_cert, tls_key)

@@ -9,7 +9,15 @@ from textwrap import wrap
 from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -51,6 +59,12 @@ def plain(value: object, style: str = "") -> Text:
 def say(console: Console, message: str, style: str = "") -> None:
     """One line, unwrapped, so that a path or a command in it can be copied."""
     console.print(plain(message, style), soft_wrap=True)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} seconds"
+    return f"{seconds / 60:.0f} minutes" if seconds < 6000 else f"{seconds / 3600:.1f} hours"
 
 
 def outcome_text(outcome: str, certified: bool) -> Text:
@@ -99,11 +113,14 @@ class ProgressReporter:
         self._update(task, 0, amount)
 
     def advance(self, task: str, amount: int) -> None:
-        _, before, total = self._tasks[task]
+        task_id, before, total = self._tasks[task]
         self._update(task, amount, 0)
         # A log file shows no bar until the end, so it gets a line now and then.
         if not log.is_terminal and (before + amount) * _LOGGED_STEPS // total > before * _LOGGED_STEPS // total:
-            self.note(f"{task}: {before + amount}/{total}")
+            left = self._progress.tasks[task_id].time_remaining
+            self.note(
+                f"{task}: {before + amount}/{total}" + (f", about {duration(left)} left" if left and left >= 10 else "")
+            )
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -128,8 +145,15 @@ class ProgressReporter:
 
 @contextmanager
 def reporting() -> Iterator[ProgressReporter]:
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    progress = Progress(*columns, console=log, redirect_stdout=False, refresh_per_second=2)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("left:"),
+        TimeRemainingColumn(),
+    )
+    progress = Progress(*columns, console=log, redirect_stdout=False, refresh_per_second=2, speed_estimate_period=3600)
     try:
         yield ProgressReporter(progress)
     finally:

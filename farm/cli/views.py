@@ -14,7 +14,6 @@ from committee.counting import CountedClaim
 from committee.statements import Kind, Statement
 from committee.tally import Outcome
 from farm.cli.terminal import describe_roster, drop_stdout, outcome_text, plain, say, table
-from farm.judging.assessment import ENGINE_FAILED
 from farm.judging.table import CLEAN_ATTESTATION
 from farm.runs.explain import counter_rows, hidden_refutations, set_aside_rows, thinner_evidence, vote_row
 from farm.runs.folder import Run
@@ -104,8 +103,8 @@ def print_summary(console: Console, run: Run) -> None:
     silences = Counter((row.assessor, row.silence or "") for row in run.judgments(_SILENCE))
     for (name, why), count in silences.most_common(20):
         say(console, f"{name} was silent on {count:,} of them: {why}", "yellow")
-        if why.startswith(ENGINE_FAILED):
-            say(console, "To put those prompts again, give another --out. The other judgments are cached.")
+    if manifest.ask_again is not None:
+        say(console, "Give the same command again to ask for what is missing. The other judgments are cached.")
 
 
 def print_suspicions(console: Console, run: Run) -> None:

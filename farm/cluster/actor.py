@@ -3,21 +3,29 @@
 import os
 import time
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from platformdirs import user_cache_path
 
-from farm.engines.base import DeviceBudget, Judgment, ModelSpec, Prompt, Readout
+from farm.engines.base import DeviceBudget, Judgment, ModelSpec, Readout, Text
 from farm.engines.hub import pinned_revision
-from farm.engines.registry import engine_loader, load_engine
+from farm.engines.registry import engine_loader, load_engine, model_folder
+
+if TYPE_CHECKING:
+    from farm.engines.reading import TextEngine
 
 
 class EngineActor:
-    def __init__(self, spec: ModelSpec, budget: DeviceBudget) -> None:
+    def __init__(self, spec: ModelSpec, budget: DeviceBudget, cards: Sequence[str] = ()) -> None:
+        """`cards` names the GPUs of a model that is divided. Ray gives an actor only the first."""
+        if cards:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(cards)
         self._spec = spec
         self._budget = budget
-        # Torch and vLLM size their thread pools as they are imported.
-        os.environ["OMP_NUM_THREADS"] = str(budget.threads)
+        # Torch, vLLM and the tokenizers size their thread pools as they are imported.
+        os.environ["OMP_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = str(budget.threads)
         engine_loader(spec.engine)
         self._copy: Path | None = None
 
@@ -35,9 +43,17 @@ class EngineActor:
             file.write(data)
 
     def load(self) -> None:
-        self._engine = load_engine(self._spec, self._budget, self._copy)
+        self._folder = self._copy or model_folder(self._spec)
+        self._engine = load_engine(self._spec, self._budget, self._folder)
 
-    def run(self, prompts: Sequence[Prompt], readout: Readout) -> tuple[list[Judgment], float]:
-        """The judgments, and the seconds that they took."""
+    def run(self, prompts: Sequence[Any], readout: Readout) -> tuple[list[Judgment], float]:
+        """The judgments, and the seconds that they took. The prompts are all texts, or all token ids."""
+        engine = self._text_engine if isinstance(prompts[0], Text) else self._engine
         started = time.perf_counter()
-        return self._engine.run(prompts, readout), time.perf_counter() - started
+        return engine.run(prompts, readout), time.perf_counter() - started
+
+    @cached_property
+    def _text_engine(self) -> "TextEngine":
+        from farm.engines.reading import text_engine
+
+        return text_engine(self._spec, self._engine, self._folder)

@@ -1,6 +1,7 @@
 """The Ray cluster that a command uses, and the sites on it where models can run."""
 
 import logging
+import os
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -31,7 +32,8 @@ class Site:
 def _survey_here() -> tuple[str, Device]:
     import ray
 
-    return ray.get_runtime_context().get_node_id(), survey()[0]
+    node = ray.get_runtime_context().get_node_id()
+    return node, replace(survey()[0], node=node, card=os.environ.get("CUDA_VISIBLE_DEVICES", ""))
 
 
 class Cluster:
@@ -76,6 +78,11 @@ class Cluster:
         ]
         return [site for site in sites if site.device.kind == "cuda"] or sites
 
+    @property
+    def _gpus(self) -> int | None:
+        """With None, Ray counts them."""
+        return None if self.devices[0].kind == "cuda" else 0
+
     def is_elsewhere(self, site: Site) -> bool:
         import ray
 
@@ -107,7 +114,7 @@ class Cluster:
             raise RunError("this process uses Ray already; close the other committee, or share it between threads")
         self._connected = True
         if self.address is None:
-            start = partial(start_embedded_ray, self._home, use_gpus=self.devices[0].kind == "cuda")
+            start = partial(start_embedded_ray, self._home, gpus=self._gpus)
             # Linux ends Ray's processes with the thread that started them, and a caller's own may be short-lived.
             self._reaper = start() if current_thread() is main_thread() else self._starter.submit(start).result()
             return

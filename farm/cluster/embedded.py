@@ -17,6 +17,8 @@ from farm.errors import RunError
 
 # Prompts and judgments are small, and Ray's default would claim a third of the memory.
 _OBJECT_STORE_BYTES = 256 * 2**20
+# A socket's path has at most 107 bytes, and Ray adds about 70 to this folder's.
+_LONGEST_TEMPORARY_PATH = 30
 # Keeps the machine's other users out. Ray reads its token once in a process, so there is one for each.
 _TOKEN = secrets.token_hex(32)
 
@@ -41,6 +43,11 @@ def private_ray_environment(home: Path) -> Iterator[None]:
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         "HF_HUB_DISABLE_TELEMETRY": "1",
     }
+    if len(os.fsencode(os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR", ""))) > _LONGEST_TEMPORARY_PATH:
+        settings["RAY_TMPDIR"] = f"/tmp/astral-{os.getuid()}"
+        Path(settings["RAY_TMPDIR"]).mkdir(mode=0o700, exist_ok=True)
+        if Path(settings["RAY_TMPDIR"]).lstat().st_uid != os.getuid():
+            raise RunError(f"another user owns {settings['RAY_TMPDIR']}; set RAY_TMPDIR to a short path of your own")
     before = {name: os.environ.get(name) for name in settings}
     os.environ.update(settings)
     try:
@@ -53,7 +60,7 @@ def private_ray_environment(home: Path) -> Iterator[None]:
                 os.environ[name] = value
 
 
-def start_embedded_ray(home: Path, *, use_gpus: bool) -> "subprocess.Popen[bytes]":
+def start_embedded_ray(home: Path, *, gpus: int | None) -> "subprocess.Popen[bytes]":
     """Returns its reaper, whose input is to be closed after Ray is shut down."""
     before = set(psutil.Process().children())
     with private_ray_environment(home):
@@ -68,7 +75,7 @@ def start_embedded_ray(home: Path, *, use_gpus: bool) -> "subprocess.Popen[bytes
         ray.init(
             address="local",
             num_cpus=1,
-            num_gpus=None if use_gpus else 0,
+            num_gpus=gpus,
             object_store_memory=_OBJECT_STORE_BYTES,
             include_dashboard=False,
             log_to_driver=False,

@@ -4,12 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from farm.cluster.toolchain import compiler_trouble, driver_trouble
 from farm.engines.base import DeviceKind
 from farm.engines.cpu_features import cpu_features
 from farm.engines.registry import REFERENCE, installed_engines
@@ -17,6 +19,7 @@ from farm.engines.registry import REFERENCE, installed_engines
 GIB = 2**30
 # With less than this free, a card cannot hold the `small` committee's largest model, so the CPU serves better.
 LEAST_GPU_MEMORY = 6 * GIB
+_GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,15 @@ class Device:
     """The local engines that its machine has installed."""
     bfloat16: bool = False
     int8: bool = False
+    node: str = ""
+    card: str = ""
+    """What CUDA_VISIBLE_DEVICES calls it, on a cluster."""
+    gpu_trouble: str | None = None
+    """For main memory: why the machine's GPU is not used, with the remedy."""
+    has_small_gpu: bool = False
+    """The trouble is only that too little of its memory is free."""
+    compiler_trouble: str | None = None
+    """For a GPU: why kernels could not be compiled for it, with the remedy."""
 
 
 def survey() -> list[Device]:
@@ -43,11 +55,17 @@ def survey() -> list[Device]:
         # Asking for free memory opens a context that keeps some of it, so a child asks.
         found = json.loads(subprocess.check_output([sys.executable, "-m", __name__]))
         if gpus := [gpu for gpu in found if gpu["free"] >= LEAST_GPU_MEMORY]:
-            return [replace(host, kind="cuda", cores=max(1, host.cores // len(gpus)), **gpu) for gpu in gpus]
+            card = replace(
+                host, kind="cuda", cores=max(1, host.cores // len(gpus)), compiler_trouble=compiler_trouble()
+            )
+            return [replace(card, **gpu) for gpu in gpus]
+        most = max((gpu["free"] for gpu in found), default=0) / GIB
+        trouble = f"its GPU has {most:.1f} GiB free, and it takes {LEAST_GPU_MEMORY // GIB}; end what else runs there"
+        return [replace(main_memory(), gpu_trouble=trouble, has_small_gpu=True)]
     if torch.backends.mps.is_available():
         # macOS compresses and swaps on demand, so its "available" figure is far too low.
         return [replace(host, name="Apple GPU", kind="mps", free=torch.mps.recommended_max_memory())]
-    return [main_memory()]
+    return [replace(main_memory(), gpu_trouble=driver_trouble(torch.version.cuda))]
 
 
 def main_memory() -> Device:
@@ -55,15 +73,21 @@ def main_memory() -> Device:
     return Device("CPU", "cpu", *_memory(), _cores(), installed_engines(), features.bfloat16, features.int8)
 
 
-def _container_limit(name: str) -> list[str]:
-    path = Path("/sys/fs/cgroup", name)
-    return path.read_text().split() if path.exists() else ["max"]
+def _limits(name: str, controller: str) -> Iterator[list[str]]:
+    """The file of that name in this process's control group and in each one above it, as a scheduler's job has."""
+    listing = _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else []
+    for _, controllers, group in (line.split(":", 2) for line in listing):
+        if controllers == "" or controller in controllers.split(","):
+            below = Path(group.lstrip("/"))
+            files = (_GROUPS / controllers / folder / name for folder in (below, *below.parents))
+            yield from (path.read_text().split() for path in files if path.exists())
 
 
 def _memory() -> tuple[int, int]:
-    memory, (limit,) = psutil.virtual_memory(), _container_limit("memory.max")
-    total = memory.total if limit == "max" else min(memory.total, int(limit))
-    return total, min(total, memory.available)
+    memory = psutil.virtual_memory()
+    limits = (words[0] for name in ("memory.max", "memory.limit_in_bytes") for words in _limits(name, "memory"))
+    total = min([memory.total, *(int(limit) for limit in limits if limit != "max")])
+    return total, min(total - psutil.Process().memory_info().rss, memory.available)
 
 
 def _cores() -> int:
@@ -71,8 +95,7 @@ def _cores() -> int:
     limits = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
-    if (quota := _container_limit("cpu.max"))[0] != "max":
-        limits.append(max(1, int(quota[0]) // int(quota[1])))
+    limits += (max(1, int(quota) // int(period)) for quota, period in _limits("cpu.max", "cpu") if quota != "max")
     return min(limits)
 
 

@@ -1,56 +1,40 @@
-"""Plans which model runs where and when, from the memory at hand."""
+"""Plans which model runs where and when, from the memory at hand and each model's share of the work."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from random import Random
+from typing import NamedTuple
 
+from farm.cluster.footprint import Footprint
 from farm.cluster.hardware import GIB, Device
 from farm.engines.base import DeviceBudget, ModelSpec
 from farm.errors import RunError
 
-_USABLE_SHARE = 0.95
-# A process, its libraries and one batch's activations.
-_OVERHEAD = {"cpu": GIB, "mps": GIB, "cuda": 2 * GIB}
+_USABLE_SHARE = {"cpu": 0.95, "mps": 0.95, "cuda": 0.97}
 # An engine needs a key-value cache for one whole context; spare memory widens it up to this many tokens.
 _MOST_CACHED_TOKENS = {"cpu": 4096, "mps": 8192, "cuda": 65536}
-_CACHE_SLACK_TOKENS = 512
 # A model gains little from more threads than this, so further cores go to another model.
 _CORES_PER_LANE = 8
-
-
-@dataclass(frozen=True)
-class Footprint:
-    spec: ModelSpec
-    weight_bytes: int
-    kv_bytes_per_token: int
-
-    @property
-    def least_cached_tokens(self) -> int:
-        return self.spec.context + _CACHE_SLACK_TOKENS
-
-    def needs(self, device: Device) -> int:
-        return self.weight_bytes + self.least_cached_tokens * self.kv_bytes_per_token + _OVERHEAD[device.kind]
-
-
-def footprint(spec: ModelSpec, parameters: int, head_parameters: int, kv_values_per_token: int) -> Footprint:
-    if spec.precision == "int8" and spec.kind == "chat":
-        # Nearly all of it is rounded, a layer at a time, from the 16 bits in which chat models are stored.
-        return Footprint(spec, 2 * parameters + 4 * head_parameters, 4 * kv_values_per_token)
-    # Other int8 models may be stored in float32, and keep much of it.
-    if spec.precision in ("float32", "int8"):
-        return Footprint(spec, 4 * parameters, 4 * kv_values_per_token)
-    # Beside 16-bit weights, the output layer is kept in float32.
-    return Footprint(spec, 2 * parameters + 4 * head_parameters, 2 * kv_values_per_token)
+# A copy with less of a device's time than this is not worth its start.
+_LEAST_SLICE = 0.04
+_MOST_ORDERS, _MOST_PACKINGS = 300, 20_000
 
 
 @dataclass(frozen=True)
 class Slot:
-    """One actor. `device` indexes the devices that were planned for."""
+    """One actor. `devices` index those that were planned for; it has several if its model is divided."""
 
     spec: ModelSpec
-    device: int
+    devices: tuple[int, ...]
     memory: int
+    """On each device."""
     budget: DeviceBudget
+    share: float = 1.0
+    """Of its model's work."""
+
+    @property
+    def device(self) -> int:
+        return self.devices[0]
 
 
 @dataclass(frozen=True)
@@ -61,61 +45,162 @@ class LoadGroup:
     lanes: dict[int, int]
 
 
+class _Copy(NamedTuple):
+    model: Footprint
+    devices: tuple[int, ...]
+    share: float = 1.0
+
+
 def plan(models: Sequence[Footprint], devices: Sequence[Device]) -> list[LoadGroup]:
-    turns: list[list[list[Footprint]]] = []
-    for model in sorted(models, key=lambda model: -model.needs(devices[0])):
-        if not any(_place(model, turn, devices) for turn in turns):
-            turns.append([[] for _ in devices])
-            if not _place(model, turns[-1], devices):
-                roomiest = max(devices, key=_usable)
-                raise RunError(
-                    f"{model.spec.model} needs {model.needs(roomiest) / GIB:.1f} GiB, and {roomiest.name} has "
-                    f"{_usable(roomiest) / GIB:.1f} GiB to spare. Free some memory, or seat a smaller model."
-                )
-    for turn in turns:
-        _replicate(turn, devices)
-    return [_allot(turn, devices) for turn in turns]
+    """Where there are turns, the helpers stay loaded through all of them if there is room."""
+    ordered = sorted(models, key=lambda model: -model.needs(devices[0]))
+    helpers = [_Copy(model, (len(devices) - 1,)) for model in ordered if model.is_helper]
+    members = [model for model in ordered if not model.is_helper]
+    if not members or not all(_pack([model], helpers, devices) for model in members):
+        helpers, members = [], ordered
+    turns: list[list[Footprint]] = []
+    for model in members:
+        if (turn := next((turn for turn in turns if _pack([*turn, model], helpers, devices)), None)) is not None:
+            turn.append(model)
+        elif _pack([model], helpers, devices):
+            turns.append([model])
+        else:
+            roomiest = max(devices, key=_usable)
+            divided = (
+                " Its engine cannot divide it between GPUs; vLLM can."
+                if len(devices) > len(model.divisions) == 1
+                else ""
+            )
+            raise RunError(
+                f"{model.spec.model} needs {model.needs(roomiest) / GIB:.1f} GiB, and {roomiest.name} has "
+                f"{_usable(roomiest) / GIB:.1f} GiB to spare. Free some memory, or seat a smaller model.{divided}"
+            )
+    return [_allot([*helpers, *_spread(turn, helpers, devices)], devices) for turn in turns]
 
 
 def _usable(device: Device) -> int:
-    return int(device.free * _USABLE_SHARE)
+    return int(device.free * _USABLE_SHARE[device.kind])
 
 
-def _spare(device: Device, hosted: Sequence[Footprint]) -> int:
-    return _usable(device) - sum(model.needs(device) for model in hosted)
+def _spare(copies: Sequence[_Copy], devices: Sequence[Device]) -> list[int]:
+    spare = list(map(_usable, devices))
+    for model, where, _ in copies:
+        for at in where:
+            spare[at] -= model.needs(devices[at], len(where))
+    return spare
 
 
-def _place(model: Footprint, turn: list[list[Footprint]], devices: Sequence[Device]) -> bool:
-    """Put the model on the least busy device with room. A model's work goes with its weights."""
-    fitting = [hosted for hosted, device in zip(turn, devices, strict=True) if _spare(device, [*hosted, model]) >= 0]
-    if fitting:
-        min(fitting, key=lambda hosted: sum(other.weight_bytes for other in hosted)).append(model)
-    return bool(fitting)
+def _loads(copies: Sequence[_Copy], count: int) -> list[float]:
+    loads = [0.0] * count
+    for model, where, share in copies:
+        for at in where:
+            loads[at] += model.work * share / len(where)
+    return loads
 
 
-def _replicate(turn: list[list[Footprint]], devices: Sequence[Device]) -> None:
-    """Each idle device takes a copy of the model that has the most work for each of its copies."""
-    # The retriever has too little work to keep a device busy.
-    copies = Counter(model for hosted in turn for model in hosted if model.spec.kind != "embedding")
-    for hosted, device in zip(turn, devices, strict=True):
-        is_idle = not any(model in copies for model in hosted)
-        if is_idle and (fitting := [model for model in copies if _spare(device, [*hosted, model]) >= 0]):
-            hosted.append(max(fitting, key=lambda model: model.weight_bytes / copies[model]))
-            copies[hosted[-1]] += 1
+def _places(model: Footprint, copies: Sequence[_Copy], devices: Sequence[Device]) -> list[tuple[int, ...]]:
+    """Where it has room, the least busy first. It is divided only if no card could hold it, and within one machine."""
+    spare, loads, empty = _spare(copies, devices), _loads(copies, len(devices)), _spare([], devices)
+    for cards in model.divisions:
+        found: list[tuple[int, ...]] = []
+        for node in dict.fromkeys(device.node for device in devices):
+            usable = [
+                at for at, each in enumerate(devices) if each.node == node and (cards == 1 or each.kind == "cuda")
+            ]
+            roomy = sorted((at for at in usable if spare[at] >= model.needs(devices[at], cards)), key=loads.__getitem__)
+            found += (tuple(sorted(roomy[start : start + cards])) for start in range(0, len(roomy) - cards + 1, cards))
+        # A model that nearly fills its cards is divided further, so that the helpers have room beside it.
+        if (
+            found
+            or sum(room - 2 * GIB >= model.needs(each, cards) for room, each in zip(empty, devices, strict=True))
+            >= cards
+        ):
+            return sorted(found, key=lambda where: sum(loads[at] for at in where))
+    return []
 
 
-def _allot(turn: list[list[Footprint]], devices: Sequence[Device]) -> LoadGroup:
-    slots, lanes = [], {}
-    for index, (hosted, device) in enumerate(zip(turn, devices, strict=True)):
+def _pack(models: Sequence[Footprint], fixed: Sequence[_Copy], devices: Sequence[Device]) -> list[_Copy] | None:
+    """One copy of each, if they fit together in any way."""
+    tries = iter(range(_MOST_PACKINGS))
+
+    def packings(placed: list[_Copy]) -> Iterator[list[_Copy]]:
+        if len(placed) == len(models):
+            yield placed
+            return
+        for where in _places(models[len(placed)], [*fixed, *placed], devices):
+            if next(tries, None) is not None:
+                yield from packings([*placed, _Copy(models[len(placed)], where)])
+
+    room = sum(_spare(fixed, devices))
+    is_hopeless = min(_spare(fixed, devices)) < 0 or sum(each.weight_bytes for each in models) > room
+    return None if is_hopeless else next(packings([]), None)
+
+
+def _spread(models: Sequence[Footprint], fixed: Sequence[_Copy], devices: Sequence[Device]) -> list[_Copy]:
+    """The copies with which the busiest device has least to do."""
+    packed = _pack(models, fixed, devices) or []
+    options = [_with_idle_devices_used(packed, fixed, devices)]
+    if len(devices) > 1 and all(len(copy.devices) == 1 for copy in packed):
+        draw = Random(0)
+        orders = [models, *(draw.sample(models, len(models)) for _ in range(_MOST_ORDERS))]
+        sliced = (_sliced(order, len(devices)) for order in orders)
+        options += (copies for copies in sliced if min(_spare([*fixed, *copies], devices)) >= 0)
+    least = min(max(_loads(copies, len(devices))) for copies in options)
+    return min((copies for copies in options if max(_loads(copies, len(devices))) <= 1.02 * least), key=len)
+
+
+def _sliced(models: Sequence[Footprint], count: int) -> list[_Copy]:
+    """The models' work is laid end to end, and cut into one equal part for each device."""
+    part, start, copies = max(1, sum(model.work for model in models)) / count, 0.0, []
+    for model in models:
+        end = start + model.work / part
+        slices = {
+            at: min(end, at + 1) - max(start, at) for at in range(min(int(start), count - 1), min(int(end) + 1, count))
+        }
+        kept = {at: size for at, size in slices.items() if size >= _LEAST_SLICE} or {
+            max(slices, key=slices.__getitem__): 1
+        }
+        copies += [_Copy(model, (at,), size / sum(kept.values())) for at, size in kept.items()]
+        start = end
+    return copies
+
+
+def _with_idle_devices_used(packed: list[_Copy], fixed: Sequence[_Copy], devices: Sequence[Device]) -> list[_Copy]:
+    """While devices are idle, they take a copy of the model that has the most work for each of its devices."""
+    copies = list(packed)
+    while True:
+        busy = {at for copy in copies for at in copy.devices}
+        heaviest = sorted(copies, key=lambda copy: -copy.model.work * copy.share / len(copy.devices))
+        free = (
+            (c.model, where)
+            for c in heaviest
+            for where in _places(c.model, [*fixed, *copies], devices)
+            if busy.isdisjoint(where)
+        )
+        if (found := next(free, None)) is None:
+            return copies
+        copies.append(_Copy(*found))
+        share = 1 / sum(copy.model == found[0] for copy in copies)
+        copies = [copy._replace(share=share) if copy.model == found[0] else copy for copy in copies]
+
+
+def _allot(copies: Sequence[_Copy], devices: Sequence[Device]) -> LoadGroup:
+    spare, lanes, slots = _spare(copies, devices), {}, []
+    counts = [sum(at in copy.devices for copy in copies) for at in range(len(devices))]
+    for at, device in enumerate(devices):
+        members = sum(at in copy.devices and not copy.model.is_helper for copy in copies)
         most_lanes = {"cuda": device.cores, "mps": 1, "cpu": device.cores // _CORES_PER_LANE}[device.kind]
-        lanes[index] = max(1, min(len(hosted), most_lanes))
-        for model in hosted:
-            affordable = _spare(device, hosted) // len(hosted) // max(1, model.kv_bytes_per_token)
-            tokens = model.least_cached_tokens
+        lanes[at] = max(1, min(members, most_lanes))
+    for model, where, share in copies:
+        device, cards, tokens = devices[where[0]], len(where), model.least_cached_tokens
+        # A helper works alone, and has the same budget in every turn, so that it need not start again.
+        threads = device.cores // (1 if model.is_helper else lanes[where[0]])
+        if not model.is_helper:
+            affordable = min(spare[at] // counts[at] for at in where) // max(1, model.cache_bytes(1, cards) + 1)
             tokens += max(0, min(affordable, _MOST_CACHED_TOKENS[device.kind] - tokens))
-            cache = tokens * model.kv_bytes_per_token
-            # Without the overhead, some of which is already spent when vLLM checks that its share is free.
-            share = (model.weight_bytes + cache) / device.total
-            budget = DeviceBudget(device.kind, device.cores // lanes[index], share, cache, tokens)
-            slots.append(Slot(model.spec, index, model.weight_bytes + cache + _OVERHEAD[device.kind], budget))
+        cache = model.cache_bytes(tokens, cards)
+        # Without the overhead, some of which is already spent when vLLM checks that its share is free.
+        held = model.weight_bytes // cards + cache
+        budget = DeviceBudget(device.kind, threads, held / device.total, cache, tokens, cards)
+        slots.append(Slot(model.spec, where, held + model.overhead(device, cards), budget, share))
     return LoadGroup(tuple(slots), lanes)

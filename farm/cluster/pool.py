@@ -1,22 +1,23 @@
 """Runs jobs on Ray actors, turn by turn, and hands back answers as they arrive."""
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from farm.cluster.actor import EngineActor
+from farm.cluster.chunks import Chunks
 from farm.cluster.connection import Cluster
-from farm.cluster.placement import Footprint, LoadGroup, Slot, plan
-from farm.engines.base import Labels, ModelSpec, Readout
-from farm.engines.hub import fetch, model_files
+from farm.cluster.footprint import Footprint
+from farm.cluster.placement import LoadGroup, Slot, plan
+from farm.engines.base import ModelSpec
+from farm.engines.hub import model_files
 from farm.engines.jobs import Job, Judgments, TimedJudgment
-from farm.errors import RunError
+from farm.engines.registry import model_folder
+from farm.errors import InputError, RunError
 from farm.progress import Reporter
 
-# A chunk is what an interruption can lose, so it is some seconds of work.
-_CHUNK_TOKENS = {"cpu": 4096, "mps": 16384, "cuda": 131072}
 # So many lone prompts failing in a row mean that the engine is broken, not the prompts.
 _MOST_FAILURES = 3
 _EXIT_SECONDS = 30
@@ -31,23 +32,38 @@ class _NodeLost(Exception):
 class ActorPool:
     """The backend of local models: a Ray actor for each copy of each model."""
 
-    def __init__(self, cluster: Cluster, models: Sequence[Footprint], reporter: Reporter) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        models: Sequence[Footprint],
+        reporter: Reporter,
+        before_download: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._before_download = before_download
         self._cluster = cluster
         self._models = {model.spec: model for model in models}
         self._reporter = reporter
         self._actors: dict[Slot, Any] = {}
         self._failures: Counter[Slot] = Counter()
         self._fetched: set[ModelSpec] = set()
-        self.loads = 0
+        self.starts: Counter[str] = Counter()
+
+    @property
+    def loads(self) -> int:
+        return self.starts.total()
 
     @property
     def load_groups(self) -> list[set[ModelSpec]]:
         """The models that are loaded together, with any that are loaded now first. Asking does not start Ray."""
-        turns = self._loaded_first() if self._actors else plan(list(self._models.values()), self._cluster.devices)
+        turns = self._loaded_first() if self._actors else self._foreseen
         return [{slot.spec for slot in turn.slots} for turn in turns]
 
+    @cached_property
+    def _foreseen(self) -> list[LoadGroup]:
+        return plan(list(self._models.values()), self._cluster.devices)
+
     def _loaded_first(self) -> list[LoadGroup]:
-        return sorted(self.turns, key=lambda turn: self._actors.keys().isdisjoint(turn.slots))
+        return sorted(self.turns, key=lambda turn: -len(self._actors.keys() & set(turn.slots)))
 
     @cached_property
     def turns(self) -> list[LoadGroup]:
@@ -81,6 +97,9 @@ class ActorPool:
                 self.unload(keep=turn.slots)
                 self._load([slot for slot in slots if slot not in self._actors])
                 yield from self._work(turn, slots, waiting)
+                waiting = defaultdict(
+                    list, {spec: its for spec, its in waiting.items() if all(s.spec != spec for s in slots)}
+                )
 
     def warm(self) -> None:
         """Load the first turn now, and not at its first prompt."""
@@ -91,8 +110,10 @@ class ActorPool:
 
     def _fetch(self) -> None:
         """Here and not in the actors, so that the user sees the progress."""
-        for spec in [spec for spec in self._models if spec not in self._fetched and self._cluster.address is None]:
-            fetch(spec.model, spec.revision, weights=True)
+        if missing := [spec for spec in self._models if spec not in self._fetched and self._cluster.address is None]:
+            self._before_download()
+        for spec in missing:
+            model_folder(spec)
             self._fetched.add(spec)
 
     def unload(self, keep: Sequence[Slot] = (), patience: float = _EXIT_SECONDS) -> None:
@@ -107,7 +128,8 @@ class ActorPool:
             site = self._cluster.sites[slot.device]
             # Ray's fractions only admit an actor to its GPU; the plan is what shares the memory.
             options = {"num_cpus": 0, "num_gpus": 0.001 * site.is_gpu, "scheduling_strategy": site.strategy}
-            self._actors[slot] = ray.remote(EngineActor).options(**options).remote(slot.spec, slot.budget)
+            cards = [self._cluster.sites[at].device.card for at in slot.devices] if len(slot.devices) > 1 else []
+            self._actors[slot] = ray.remote(EngineActor).options(**options).remote(slot.spec, slot.budget, cards)
         # The weights load one model at a time, since vLLM measures free memory as it starts.
         for slot in slots:
             spec, site = slot.spec, self._cluster.sites[slot.device]
@@ -119,8 +141,10 @@ class ActorPool:
             except ray.exceptions.RayError as error:
                 if self._cluster.drop_lost_sites():
                     raise _NodeLost from error
+                if isinstance(cause := getattr(error, "cause", None), InputError):
+                    raise InputError(str(cause)) from error
                 raise RunError(f"cannot load {spec.model}: {_cause(error)}") from error
-            self.loads += 1
+            self.starts[spec.model] += 1
 
     def _send_folder(self, actor: Any, folder: Path) -> None:
         if self._get(actor.has_copy.remote()):
@@ -146,16 +170,16 @@ class ActorPool:
     ) -> Iterator[tuple[ModelSpec, Judgments]]:
         import ray
 
-        copies = Counter(slot.spec for slot in slots)
-        limit = _CHUNK_TOKENS[slots[0].budget.device]
-        chunks = {spec: _chunks(waiting[spec], limit, count) for spec, count in copies.items()}
-        running: dict[Any, tuple[Slot, list[Job]]] = {}
-        while running or any(chunks.values()):
-            # The model with the most work left goes first, so that it does not end up running alone.
-            for slot in sorted(slots, key=lambda s: -len(chunks[s.spec]) * self._models[s.spec].weight_bytes):
+        chunks, running = Chunks(slots, waiting), dict[Any, tuple[Slot, list[Job]]]()
+        while running or chunks:
+            # The actor with the most work left goes first, so that it does not end up running alone.
+            for slot in sorted(slots, key=lambda each: -chunks.left(each) * self._models[each.spec].work):
                 busy = [other for other, _ in running.values() if other.device == slot.device]
-                if chunks[slot.spec] and slot not in busy and len(busy) < turn.lanes[slot.device]:
-                    chunk = chunks[slot.spec].popleft()
+                if (
+                    slot not in busy
+                    and len(busy) < turn.lanes[slot.device]
+                    and (chunk := chunks.take(slot, may_steal=not busy))
+                ):
                     call = self._actors[slot].run.remote([job.prompt for job in chunk], chunk[0].readout)
                     running[call] = slot, chunk
             (call,), _ = ray.wait(list(running))
@@ -163,20 +187,20 @@ class ActorPool:
             try:
                 judgments, seconds = ray.get(call)
             except ray.exceptions.RayError as error:
-                yield slot.spec, self._recover(slot, chunk, _cause(error), chunks[slot.spec])
+                yield slot.spec, self._recover(slot, chunk, _cause(error), chunks)
                 continue
             self._failures[slot] = 0
-            per_token = seconds / _tokens(chunk)
+            per_token = seconds / (sum(each.tokens for each in judgments) or sum(job.size for job in chunk))
             answers = zip(chunk, judgments, strict=True)
-            yield slot.spec, {job.key: TimedJudgment(judgment, per_token * _tokens([job])) for job, judgment in answers}
+            yield slot.spec, {job.key: TimedJudgment(it, per_token * (it.tokens or job.size)) for job, it in answers}
 
-    def _recover(self, slot: Slot, chunk: list[Job], cause: str, queue: deque[list[Job]]) -> Judgments:
+    def _recover(self, slot: Slot, chunk: list[Job], cause: str, chunks: Chunks) -> Judgments:
         """Restart the actor and halve the chunk, until the prompt at fault fails alone."""
         if self._cluster.drop_lost_sites():
             raise _NodeLost
         self._reporter.note(f"{slot.spec.model} failed on a batch of {len(chunk)}: {cause}")
         if len(chunk) > 1:
-            queue.extendleft([chunk[len(chunk) // 2 :], chunk[: len(chunk) // 2]])
+            chunks.put_back_in_halves(slot, chunk)
         else:
             self._failures[slot] += 1
             if self._failures[slot] >= _MOST_FAILURES:
@@ -193,34 +217,6 @@ def _stop(handle: Any, patience: float = _EXIT_SECONDS) -> None:
 
     ray.wait([handle.__ray_terminate__.remote()], timeout=patience)
     ray.kill(handle)
-
-
-def _tokens(jobs: Sequence[Job]) -> int:
-    return sum(len(job.prompt.token_ids) for job in jobs)
-
-
-def _chunks(jobs: Sequence[Job], limit: int, copies: int) -> deque[list[Job]]:
-    """Jobs of one read-out, in enough chunks to occupy every copy of the model."""
-    limit = min(limit, _tokens(jobs) // copies)
-    by_readout: defaultdict[Readout, list[Job]] = defaultdict(list)
-    for job in sorted(jobs, key=_neighbourhood):
-        by_readout[job.readout].append(job)
-    chunks: deque[list[Job]] = deque()
-    for alike in by_readout.values():
-        tokens = limit
-        for job in alike:
-            if tokens >= limit:
-                chunks.append([])
-                tokens = 0
-            chunks[-1].append(job)
-            tokens += len(job.prompt.token_ids)
-    return chunks
-
-
-def _neighbourhood(job: Job) -> tuple[int, ...]:
-    """A chat model gains from prompts that begin alike, and any other from prompts of one length."""
-    shares_prefixes = job.spec.kind == "chat" and isinstance(job.readout, Labels)
-    return job.prompt.token_ids if shares_prefixes else (len(job.prompt.token_ids),)
 
 
 def _cause(error: Exception) -> str:

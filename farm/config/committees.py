@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import tomli_w
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, JsonValue, ValidationError, field_validator, model_validator
 
 from committee.codec import describe
 from committee.policy import family_key
@@ -17,7 +17,7 @@ from committee.roster import MAX_SEATS, Seat
 from farm.config.calibration import Calibration
 from farm.config.files import FileName, Section, locate, read_config
 from farm.engines.base import Precision
-from farm.engines.registry import AUTO, ENGINES, SERVED, Source
+from farm.engines.registry import AUTO, ENGINES, SERVED, Source, engine_names
 from farm.errors import InputError
 
 _Name = Annotated[str, Field(min_length=1, max_length=100)]
@@ -27,15 +27,46 @@ _LONGEST_CONTEXT = 2**30
 _KEYS = {
     Source.LOCAL: (
         ("model",),
-        ("revision", "adapter", "adapter_hash", "precision", "context", "languages", "calibration"),
+        (
+            *("revision", "adapter", "adapter_hash", "precision", "context", "languages", "calibration"),
+            *("classes", "prompt", "thinking_tokens", "least_label_mass", "pickled"),
+        ),
     ),
     Source.RECORDING: (("path",), ("recorded_as", "calibration")),
-    Source.ENDPOINT: (("url", "model"), ("revision", "context", "languages", "api_key_env", "calibration")),
+    Source.ENDPOINT: (
+        ("url", "model"),
+        ("revision", "context", "languages", "api_key_env", "reply_tokens", "calibration"),
+    ),
     Source.SERVER: (("url", "public_key"), ("model", "revision", "token_env", "check_key")),
 }
 _COMMON_KEYS = {"name", "family", "operator", "engine", "licence", "non_commercial"}
+_PLAIN_QUERIES = ("api-version", "api_version", "apiversion", "version", "deployment", "region", "project")
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _Variable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
+
+
+class OwnPrompt(Section):
+    """How a dedicated checker is asked, in place of the policy's prompts. It says only whether a claim is supported."""
+
+    template: str | None = None
+    """All of the input, with $evidence and $claim, and with $eos for the tokenizer's end token."""
+    messages: list[dict[str, str]] | None = None
+    arguments: dict[str, JsonValue] = Field(default_factory=dict)
+    """For the model's chat template, which is given `messages` and these."""
+    reply_start: str = ""
+    supported: str | int | None = None
+    """A word, or a token's id. A classifier has `classes` instead."""
+    unsupported: str | int | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.template is None) == (self.messages is None):
+            raise ValueError("a prompt has either `template` or `messages`")
+        if not all(name in str((self.template, self.messages, self.arguments)) for name in ("$evidence", "$claim")):
+            raise ValueError("a prompt must use $evidence and $claim")
+        if (self.supported is None) != (self.unsupported is None) or (self.supported == self.unsupported is not None):
+            raise ValueError("`supported` and `unsupported` go together, and must differ")
+        return self
 
 
 class AssessorConfig(Section):
@@ -44,7 +75,7 @@ class AssessorConfig(Section):
     name: _Name
     family: _Name
     operator: _Name = "local"
-    engine: Annotated[str, Field(json_schema_extra={"enum": [AUTO, *ENGINES]})] = AUTO
+    engine: Annotated[str, Field(json_schema_extra={"enum": [*engine_names()]})] = AUTO
     model: FileName | None = None
     revision: FileName | None = None
     adapter: FileName | None = None
@@ -63,6 +94,13 @@ class AssessorConfig(Section):
     token_env: _Variable | None = None
     check_key: bool = True
     api_key_env: _Variable | None = None
+    reply_tokens: Annotated[int, Field(ge=1, le=2**20)] | None = None
+    thinking_tokens: Annotated[int, Field(ge=0, le=2**20)] | None = None
+    least_label_mass: Annotated[float, Field(ge=0, le=1)] | None = None
+    pickled: bool = False
+    classes: Annotated[list[str], Field(min_length=2, max_length=16)] | None = None
+    """A classifier's, in the order of their numbers."""
+    prompt: OwnPrompt | None = None
     calibration: Calibration | None = None
 
     @model_validator(mode="before")
@@ -74,8 +112,18 @@ class AssessorConfig(Section):
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not url.isprintable():
             raise ValueError("`url` must be an http or https address")
-        if "@" in parts.netloc or parts.query or parts.fragment:
-            raise ValueError("`url` takes no user, password or query; a secret belongs in an environment variable")
+        has_secret = any(
+            name.lower() not in _PLAIN_QUERIES for name, _ in parse_qsl(parts.query, keep_blank_values=True)
+        )
+        if (
+            "@" in parts.netloc
+            or has_secret
+            or parts.fragment
+            or (parts.query and entry.get("engine", SERVED) == SERVED)
+        ):
+            raise ValueError(
+                "`url` takes no user, password or query but a version; a secret belongs in an environment variable"
+            )
         if entry.get("engine", SERVED) != SERVED:
             return entry
         return {"engine": SERVED, "family": UNKNOWN_FAMILY, "operator": parts.hostname} | entry
@@ -83,8 +131,8 @@ class AssessorConfig(Section):
     @field_validator("engine")
     @classmethod
     def _engine_is_known(cls, name: str) -> str:
-        if name != AUTO and name not in ENGINES:
-            raise ValueError(f"Input should be one of {', '.join([AUTO, *ENGINES])}")
+        if name not in engine_names():
+            raise ValueError(f"Input should be one of {', '.join(engine_names())}")
         return name
 
     @model_validator(mode="after")
@@ -155,10 +203,8 @@ def committee_toml(assessors: Sequence[AssessorConfig]) -> str:
 
 def _assessor_toml(assessor: AssessorConfig) -> str:
     entry = assessor.model_dump(exclude_defaults=True)
-    curve = entry.pop("calibration", None)
-    return f"[[assessor]]\n{tomli_w.dumps(entry)}" + (
-        f"[assessor.calibration]\n{tomli_w.dumps(curve)}" if curve else ""
-    )
+    tables = {name: entry.pop(name) for name in ("prompt", "calibration") if name in entry}
+    return f"[[assessor]]\n{tomli_w.dumps(entry)}" + (tomli_w.dumps({"assessor": tables}) if tables else "")
 
 
 def load_committee(name_or_path: str) -> CommitteeConfig:

@@ -1,8 +1,7 @@
 """Fills the cache for a whole input, so that models that take turns on a device are not loaded again for each wave."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from itertools import islice
 
 from committee.events import Opinion, Question
 from committee.forecast import Stance, forecast
@@ -15,24 +14,28 @@ from farm.judging.assessors import Assessors
 from farm.judging.base import SeatQuestion
 
 
+def attest_ahead(rows: Rows, policy: Policy, assessors: Assessors, seats: Collection[int]) -> None:
+    for cases in _waves(rows, policy, assessors):
+        assessors.assess(
+            [SeatQuestion(seat, Question(case)) for case in cases for seat in seats if seat in assessors.specs]
+        )
+
+
+def _waves(rows: Rows, policy: Policy, assessors: Assessors) -> Iterator[list[Case]]:
+    for wave in waves_of(rows, partial(assessors.cases_of, policy_hash=policy.hash), len(assessors.seats)):
+        yield [case for case in wave.cases if case.defect(policy.hash) is None and not case.forged]
+
+
 def judge_ahead(rows: Rows, assessors: Assessors, seats: Sequence[int], policy: Policy) -> None:
     """Each group of models is loaded once for attestation, and once for triage. `seats` are those judged here."""
     thresholds = Thresholds([entry.family for entry in assessors.committee.assessors], policy.rules)
-
-    def waves() -> Iterator[list[Case]]:
-        for wave in waves_of(rows, partial(assessors.cases_of, policy_hash=policy.hash), thresholds.n):
-            yield [case for case in wave.cases if case.defect(policy.hash) is None and not case.forged]
-
-    # A single wave loads each model no more often than this would.
-    if not assessors.specs or len(list(islice(waves(), 2))) < 2 or len(assessors.load_groups()) < 2:
+    if not assessors.specs or len(assessors.load_groups()) < 2:
         return
+    waves = partial(_waves, rows, policy, assessors)
     for cases in waves():
-        assessors.screen([case.snapshot for case in cases])
-    for cases in waves():
-        assessors.select(list(map(Question, cases)), assessors.screen([case.snapshot for case in cases]))
+        assessors.prepare_evidence(cases)
     for group in assessors.load_groups():
-        for cases in waves():
-            assessors.assess([SeatQuestion(seat, Question(case)) for case in cases for seat in seats if seat in group])
+        attest_ahead(rows, policy, assessors, group)
     triage: Spool[list[SeatQuestion]] = Spool()
     for cases in waves():
         votes = iter(assessors.assess([SeatQuestion(seat, Question(case)) for case in cases for seat in seats]))

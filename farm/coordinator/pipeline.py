@@ -11,7 +11,7 @@ from farm.claims.rows import Row
 from farm.coordinator.consensus import Consensus
 from farm.coordinator.waves import CasesOf, waves_of
 from farm.errors import RunError
-from farm.judging.assessment import Assessment
+from farm.judging.assessment import NO_VOTE_ARRIVED, Assessment
 from farm.judging.base import SeatQuestion
 from farm.judging.table import JudgmentRow, signed_opinion
 from farm.runs.folder import Run
@@ -80,7 +80,7 @@ def _served_judgments(claim: CountedClaim, served: dict[int, str]) -> Iterator[J
     for seat, name in served.items():
         if seat in known or (claim.tally.daqc and not claim.case.forged):
             yield JudgmentRow.of(
-                name, Question(claim.case), "clean", known.get(seat) or Assessment.silent("no vote arrived")
+                name, Question(claim.case), "clean", known.get(seat) or Assessment.silent(NO_VOTE_ARRIVED)
             )
 
 

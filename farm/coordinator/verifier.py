@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from itertools import islice
 from pathlib import Path
@@ -12,11 +12,13 @@ from typing import Protocol
 
 from committee.roster import Roster, Seat
 from evidence_store.decision import Case
-from farm.calibration.defaults import choose_calibrations
+from evidence_store.hashing import digest
+from farm.calibration.defaults import WhileLoaded, choose_calibrations
 from farm.claims.reading import Claims
 from farm.claims.rows import Row
 from farm.config.committees import CommitteeConfig
 from farm.config.policies import PolicyFile
+from farm.config.swapping import Swaps
 from farm.coordinator.consensus import start_consensus
 from farm.coordinator.fingerprint import run_fingerprints
 from farm.coordinator.judging_ahead import judge_ahead
@@ -77,6 +79,11 @@ class Verifier:
         recordings = {seat: each.recording_hash for seat, each in seats if each.recording_hash is not None}
         return run_fingerprints(claims.rows, self.roster.hash, self.policy.hash, recordings, study)
 
+    def loose_fingerprint(self, claims: Claims, study: str) -> bytes:
+        """The same even if a member that was down is calibrated now, or turns out to give probabilities."""
+        seats = [seat.model_dump(exclude={"calibration", "revision"}) for seat in self.roster.members]
+        return run_fingerprints(claims.rows, digest("astral/seats", seats), self.policy.hash, {}, study)[0]
+
     def cases_of(self, row: Row) -> tuple[Case, ...]:
         return self.assessors.cases_of(row, self.policy.hash)
 
@@ -93,7 +100,8 @@ class Verifier:
         folder = place if isinstance(place, Path) else place(fingerprint)
         with ExitStack() as held:
             held.enter_context(sole_use(self.home, bytes(folder.resolve()), folder))
-            run = existing_run(folder, fingerprints)
+            loose = partial(self.loose_fingerprint, claims, study)
+            run = existing_run(folder, fingerprints, loose)
             if run is not None and run.manifest.files is not None:
                 self.reporter.note(f"{folder} already holds this run.")
                 verdicts = run.verdicts()
@@ -104,9 +112,11 @@ class Verifier:
             held.enter_context(sole_use(self.home, instance, folder))
             log = held.enter_context(closing(self._open_log(instance, run)))
             run = run or start_run(folder, self._manifest(claims, fingerprint, instance))
-            return self._finish(claims, RunWriter(run, self.roster), log, deliver, judge)
+            self._decide(claims, writer := RunWriter(run, self.roster), log, deliver, judge)
+            writer.has_failures = self.assessors.failed_on_probes
+            return writer.finish(() if judge is None else judge.other_judgments(), loose)
 
-    def _finish(self, claims: Claims, writer: RunWriter, log: VoteLog, deliver: Deliver, judge: Judge | None) -> Run:
+    def _decide(self, claims: Claims, writer: RunWriter, log: VoteLog, deliver: Deliver, judge: Judge | None) -> None:
         def deliver_and_count(verdicts: list[VerdictRow]) -> None:
             deliver(verdicts)
             self.reporter.advance(_TASK, len(verdicts))
@@ -120,7 +130,6 @@ class Verifier:
             run_pipeline(
                 claims.rows, self.cases_of, writer, consensus, (judge or self.assessors).assess, deliver_and_count
             )
-        return writer.finish(() if judge is None else judge.other_judgments())
 
     def _open_log(self, instance: bytes, unfinished: Run | None) -> VoteLog:
         path = vote_log_path(self.home, instance)
@@ -170,11 +179,18 @@ class Verifier:
 
 @contextmanager
 def open_verifier(
-    committee: CommitteeConfig | str | None, policy: PolicyFile, ray_address: str | None, reporter: Reporter
+    committee: CommitteeConfig | str | None,
+    policy: PolicyFile,
+    ray_address: str | None,
+    reporter: Reporter,
+    swaps: Swaps | None = None,
+    while_loaded: WhileLoaded | None = None,
 ) -> Iterator[Verifier]:
     """`committee` is a shipped name or a file. With None, one is chosen for the machine."""
-    with open_assessors(committee, policy, ray_address, reporter) as assessors:
-        yield Verifier(assessors.calibrated(choose_calibrations(assessors, policy, reporter)), policy, reporter)
+    with open_assessors(committee, policy, ray_address, reporter, swaps) as assessors:
+        yield Verifier(
+            assessors.calibrated(choose_calibrations(assessors, policy, reporter, while_loaded)), policy, reporter
+        )
 
 
 @cache

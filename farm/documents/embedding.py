@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farm.config.policies import Grounding
-from farm.engines.base import DeviceBudget, Embedding, Engine
+from farm.engines.base import DeviceBudget, Embedding, Engine, Text
 
 if TYPE_CHECKING:
     from farm.judging.models import LocalModel
@@ -24,7 +24,7 @@ class Embedder:
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         model, engine = self._loaded
-        prompts = [model.tokenizer.truncated(text, _MOST_TOKENS) for text in texts]
+        prompts = model.tokenizer.encode([Text("whole", (text,)) for text in texts], _MOST_TOKENS)
         return np.array([each.logprobs for each in engine.run(prompts, Embedding())], np.float16)
 
     @cached_property

@@ -1,12 +1,14 @@
-"""What every model engine takes and gives. Prompts are token ids, so all engines read the same input."""
+"""What every model engine takes and gives. Local engines take token ids, so they all read the same input."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 ModelKind = Literal["chat", "seq2seq", "nli", "embedding"]
 Precision = Literal["float32", "bfloat16", "float16", "int8"]
 DeviceKind = Literal["cpu", "cuda", "mps"]
+# The most that vLLM takes in one step. Placement plans its activations and logits by these.
+STEP_TOKENS, STEP_PROMPTS = 4096, 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,10 @@ class ModelSpec:
     precision: Precision | None
     context: int
     adapter: Adapter | None = None
+    thinking_tokens: int = 0
+    """The room for a thought, after which its answer is read."""
+    is_pickled: bool = False
+    """Its weights are in PyTorch's older format, of which only the tensors are read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +46,8 @@ class DeviceBudget:
     memory_share: float = 1.0
     kv_cache_bytes: int = 0
     kv_cache_tokens: int = 4096
+    cards: int = 1
+    """It is divided between so many GPUs, and has this share of each."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,8 +96,16 @@ class Prompt:
     """Which half of an NLI pair each token is in, for the models that ask."""
 
 
-@dataclass(frozen=True, slots=True)
-class Judgment:
+class Text(NamedTuple):
+    """A prompt as text. It is tokenised where its model runs, so that this work grows with the cluster."""
+
+    form: Literal["instruction", "pair", "template", "whole"]
+    parts: tuple[str, ...]
+    """For each form: the system message, the user's and the start of the reply; a premise and a hypothesis;
+    a template, the evidence and the claim; or one text."""
+
+
+class Judgment(NamedTuple):
     """One model's raw answer on one prompt.
 
     Under `Tagging`, `logprobs` holds each token's log-odds, and under `Embedding` the vector.
@@ -98,6 +114,12 @@ class Judgment:
 
     logprobs: tuple[float, ...] = ()
     reply_ids: tuple[int, ...] = ()
+    text: str | None = None
+    """For a prompt that came as text, in place of `reply_ids`: what the reply says after any thought."""
+    tokens: int = 0
+    """How many were read and written."""
+    stretches: tuple[int, ...] = ()
+    """For a text that was tagged: the edges of its tagged stretches. Then `logprobs` has only the highest score."""
 
 
 class Engine(Protocol):
@@ -106,24 +128,32 @@ class Engine(Protocol):
     def run(self, prompts: Sequence[Prompt], readout: Readout) -> list[Judgment]: ...
 
 
-# An endpoint's tokenizer is unknown, so its prompts are UTF-8 bytes: the system message, this, and the user's message.
-# It is not UTF-8, so no text can hold it.
-AFTER_SYSTEM = b"\xff"
 CONCURRENT_REQUESTS = 8
 
 
 class RefusedPrompt(Exception):
-    """The endpoint works, and would not answer this one request."""
+    """The endpoint works, and gives no vote on this one request."""
+
+
+class Outage(Exception):
+    """The endpoint failed. Unless `is_lasting`, the same request may work later."""
+
+    def __init__(self, cause: str, retry_after: float | None = None, *, is_lasting: bool = False) -> None:
+        super().__init__(cause)
+        self.retry_after, self.is_lasting = retry_after, is_lasting
 
 
 class EndpointEngine(Protocol):
-    """A model that someone else hosts. Its loader takes the URL, the model's name and the variable with the key."""
+    """A model that someone else hosts. Its loader takes the URL, its name, the key's variable and `reply_tokens`.
 
-    @property
-    def gives_logprobs(self) -> bool: ...
+    Any thread may call it. Both calls may raise `Outage`.
+    """
 
-    def answer(self, prompt: Prompt, readout: Readout) -> Judgment:
-        """Called from up to `CONCURRENT_REQUESTS` threads at once. It may raise `RefusedPrompt`."""
+    def probe(self) -> bool:
+        """Asks a simple question, and says whether it gives log-probabilities."""
+
+    def answer(self, prompt: Text, readout: Readout) -> Judgment:
+        """It may raise `RefusedPrompt`."""
 
     def close(self) -> None: ...
 

@@ -39,8 +39,8 @@ def block_layers(
                     yield parent, name, layer
 
 
-def _onednn_linear(layer: torch.nn.Linear, hidden: torch.Tensor) -> torch.Tensor:
-    product: torch.Tensor = torch.ops.mkldnn._linear_pointwise(hidden, layer.weight, layer.bias, "none", [], "")
+def _onednn_linear(weight: torch.Tensor, bias: torch.Tensor | None, hidden: torch.Tensor) -> torch.Tensor:
+    product: torch.Tensor = torch.ops.mkldnn._linear_pointwise(hidden, weight, bias, "none", [], "")
     return product
 
 
@@ -49,4 +49,5 @@ def multiply_with_onednn(model: torch.nn.Module) -> None:
     if platform.machine() == "x86_64" and torch.backends.mkldnn.is_available():
         for layer in model.modules():
             if type(layer) is torch.nn.Linear:
-                layer.forward = partial(_onednn_linear, layer)  # type: ignore[method-assign]
+                # Given the layer itself, this would make a cycle that keeps the whole model alive.
+                layer.forward = partial(_onednn_linear, layer.weight, layer.bias)  # type: ignore[method-assign]

@@ -1,17 +1,26 @@
-"""Model files, from a folder or from the Hugging Face hub. Never code, and never pickles."""
+"""Model files, from a folder or from the Hugging Face hub. Never code."""
 
+import json
+import logging
+import re
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import httpx
 from blake3 import blake3
-from huggingface_hub import snapshot_download
+from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, snapshot_download
+from huggingface_hub.errors import GatedRepoError
 from huggingface_hub.utils.tqdm import tqdm
 
+from evidence_store.files import write_atomically
 from evidence_store.hashing import digest
 from farm.errors import RunError
 
 _SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.txt"]
-_WEIGHTS = "model*.safetensors"
+_WEIGHTS, _PICKLED_WEIGHTS = "model*.safetensors", "pytorch_model*.bin"
+_HUB_SECONDS = 8
 
 
 class _Progress(tqdm):
@@ -21,53 +30,120 @@ class _Progress(tqdm):
         super().__init__(*args, **options | {"delay": 2, "leave": False})  # type: ignore[no-untyped-call]
 
 
-def fetch(model: str, revision: str | None, *, weights: bool) -> Path:
+def fetch(model: str, revision: str | None, *, weights: bool, pickled: bool = False) -> Path:
     """The folder that holds the model's config and tokenizer, and its weights if they are asked for."""
-    folder = Path(model)
+    folder, pattern = Path(model), _PICKLED_WEIGHTS if pickled else _WEIGHTS
     if not folder.is_absolute():
-        patterns = [*_SMALL_FILES, _WEIGHTS] if weights else _SMALL_FILES
-        try:
-            folder = Path(
-                snapshot_download(
-                    model,
-                    revision=revision,
-                    allow_patterns=patterns,
-                    ignore_patterns=["*/*"],
-                    tqdm_class=_Progress,
-                )
-            )
-        # The hub client's errors share no base class.
-        except Exception as error:
-            raise RunError(
-                f"cannot download {model} at revision {revision or 'main'}: {' '.join(str(error).split())} "
-                "Check the name, the revision and the network, set HF_TOKEN for a gated model, "
-                "or give a folder as `model`."
-            ) from error
-    if weights and not any(folder.glob(_WEIGHTS)):
-        raise RunError(f"{model} has no safetensors weights, and no other kind is loaded")
+        folder = _from_hub(model, revision, [*_SMALL_FILES, pattern] if weights else _SMALL_FILES)
+    if weights and not any(folder.glob(pattern)):
+        if pickled:
+            raise RunError(f"{model} has no pytorch_model.bin; take `pickled` out of its entry")
+        raise RunError(f"{model} has no safetensors weights. If it has a pytorch_model.bin, set `pickled = true`.")
     return folder
 
 
-def bytes_to_download(model: str, revision: str, parameters: int) -> int:
-    """Nothing for a folder. Where the hub does not list sizes, a guess from the parameters, in 32 bits."""
-    if Path(model).is_absolute():
-        return 0
+def _from_hub(model: str, revision: str | None, patterns: list[str]) -> Path:
+    """A commit that was fetched whole once is never asked for again."""
+    if (known := _fetched_before(model, revision, patterns)) is not None:
+        return known
+    options: dict[str, Any] = {"revision": revision, "allow_patterns": patterns, "ignore_patterns": ["*/*"]}
     try:
-        files = snapshot_download(
-            model,
-            revision=revision,
-            allow_patterns=[_WEIGHTS],
-            ignore_patterns=["*/*"],
-            dry_run=True,
-            tqdm_class=_Progress,
+        folder = Path(snapshot_download(model, **options, local_files_only=not _hub_answers(), tqdm_class=_Progress))
+    except GatedRepoError as error:
+        raise RunError(gated_message(model)) from error
+    # The hub client's errors share no base class.
+    except Exception as error:
+        cause = (
+            " ".join(str(error).split()) if _hub_answers() else "it is not in the cache, and the hub is out of reach."
         )
-        return sum(file.file_size or 0 for file in files if file.will_download)
-    except Exception:
-        return 0 if any(fetch(model, revision, weights=False).glob(_WEIGHTS)) else 4 * parameters
+        raise RunError(
+            f"cannot download {model} at revision {revision or 'main'}: {cause} "
+            "Check the name, the revision and the network, set HF_TOKEN for a gated model, "
+            "or give a folder as `model`."
+        ) from error
+    if _hub_answers():
+        names = [path.name for pattern in patterns for path in folder.glob(pattern)]
+        # A cache that many users share may be read-only.
+        with suppress(OSError):
+            write_atomically(_receipt(model, folder.name, patterns), json.dumps([str(folder), names]).encode())
+    return folder
+
+
+def _receipt(model: str, revision: str | None, patterns: list[str]) -> Path:
+    name = digest("astral/fetched", (str(constants.HF_HUB_CACHE), model, revision, patterns)).hex()[:32]
+    return Path(constants.HF_ASSETS_CACHE, "astral-farm", name)
+
+
+def _fetched_before(model: str, revision: str | None, patterns: list[str]) -> Path | None:
+    with suppress(OSError, ValueError):
+        folder, names = json.loads(_receipt(model, revision, patterns).read_bytes())
+        if re.fullmatch("[0-9a-f]{40}", revision or "") and all(Path(folder, name).exists() for name in names):
+            return Path(folder)
+    return None
+
+
+@cache
+def _hub_answers() -> bool:
+    """The hub's client would wait minutes for each file."""
+    if constants.HF_HUB_OFFLINE:
+        return False
+    try:
+        httpx.head(constants.ENDPOINT, timeout=_HUB_SECONDS)
+    except httpx.TransportError:
+        logging.getLogger("astral").warning(
+            "Warning: %s does not answer, so only cached models are used.", constants.ENDPOINT
+        )
+        return False
+    return True
+
+
+def gated_message(model: str) -> str:
+    return (
+        f"{model} is gated: accept its terms at {constants.ENDPOINT}/{model}, and set HF_TOKEN or run `hf auth login`"
+    )
+
+
+def is_gated(model: str, revision: str | None) -> bool:
+    """Whether this user may not download it. Any other fault shows when it is fetched."""
+    if _fetched_before(model, revision, _SMALL_FILES) or not _hub_answers():
+        return False
+    try:
+        get_hf_file_metadata(hf_hub_url(model, "config.json", revision=revision), timeout=_HUB_SECONDS)
+    except Exception as error:
+        return isinstance(error, GatedRepoError)
+    return False
+
+
+def bytes_to_download(model: str, revision: str, guess: int, *, pickled: bool = False) -> int:
+    """Nothing for a folder. `guess` serves where the hub does not list sizes."""
+    pattern = _PICKLED_WEIGHTS if pickled else _WEIGHTS
+    if Path(model).is_absolute() or _fetched_before(model, revision, [*_SMALL_FILES, pattern]):
+        return 0
+    options: dict[str, Any] = {"revision": revision, "allow_patterns": [pattern], "ignore_patterns": ["*/*"]}
+    with suppress(Exception):
+        if _hub_answers():
+            files = snapshot_download(model, **options, dry_run=True, tqdm_class=_Progress)
+            return sum(file.file_size or 0 for file in files if file.will_download)
+    return 0 if any(fetch(model, revision, weights=False).glob(pattern)) else guess
+
+
+def _weights_pattern(folder: Path) -> str:
+    return _WEIGHTS if any(folder.glob(_WEIGHTS)) else _PICKLED_WEIGHTS
+
+
+def weight_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob(_WEIGHTS))
+
+
+def stored_bytes(folder: Path) -> int | None:
+    """Of the weights. Before they are downloaded, a sharded checkpoint's index still says."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return int(json.loads((folder / "model.safetensors.index.json").read_bytes())["metadata"]["total_size"])
+    return sum(path.stat().st_size for path in weight_files(folder)) or None
 
 
 def model_files(folder: Path) -> list[Path]:
-    return sorted(path for pattern in (*_SMALL_FILES, _WEIGHTS) for path in folder.glob(pattern))
+    return sorted(path for pattern in (*_SMALL_FILES, _weights_pattern(folder)) for path in folder.glob(pattern))
 
 
 def pinned_revision(model: str, folder: Path) -> str:

@@ -1,25 +1,40 @@
 """A job is one prompt for one model, and its key covers all that can change the answer."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
-from evidence_store.hashing import digest
-from farm.engines.base import Choice, Embedding, Generation, Judgment, Labels, ModelSpec, Prompt, Readout, Tagging
+from cbor2 import dumps
+
+from evidence_store.hashing import digest, hash_bytes
+from farm.engines.base import Choice, Embedding, Generation, Judgment, Labels, ModelSpec, Prompt, Readout, Tagging, Text
+
+_CHARACTERS_A_TOKEN = 4
 
 
-@dataclass(frozen=True)
 class Job:
-    spec: ModelSpec
-    prompt: Prompt
-    readout: Readout
+    __slots__ = ("key", "prompt", "readout", "spec")
 
-    @cached_property
-    def key(self) -> bytes:
-        spec, prompt = self.spec, self.prompt
-        model = (spec.model, spec.revision, spec.engine, spec.precision, *([spec.adapter.hash] if spec.adapter else []))
-        return digest("astral/judgment", (*model, prompt.token_ids, prompt.segment_ids, _named(self.readout)))
+    def __init__(self, spec: ModelSpec, prompt: Text | Prompt, readout: Readout) -> None:
+        self.spec, self.prompt, self.readout = spec, prompt, readout
+        asked = (prompt.form, *prompt.parts) if isinstance(prompt, Text) else (prompt.token_ids, prompt.segment_ids)
+        self.key = hash_bytes(_model_key(spec, readout) + dumps(asked))
+
+    @property
+    def size(self) -> int:
+        """About how many tokens it has."""
+        prompt = self.prompt
+        return (
+            sum(map(len, prompt.parts)) // _CHARACTERS_A_TOKEN + 1
+            if isinstance(prompt, Text)
+            else len(prompt.token_ids)
+        )
+
+
+@lru_cache(maxsize=1024)
+def _model_key(spec: ModelSpec, readout: Readout) -> bytes:
+    model = spec.model, spec.revision, spec.engine, spec.precision, spec.adapter and spec.adapter.hash
+    return digest("astral/job", (*model, spec.thinking_tokens, _named(readout)))
 
 
 def _named(readout: Readout) -> tuple[object, ...]:

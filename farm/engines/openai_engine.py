@@ -1,113 +1,184 @@
-"""Any endpoint that speaks OpenAI's chat completions."""
+"""Any endpoint that speaks OpenAI's chat completions. Each call makes one try, and its caller decides on another."""
 
-import math
 import os
+import re
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
 
-from farm.engines.base import AFTER_SYSTEM, Choice, Generation, Judgment, Prompt, Readout, RefusedPrompt
-from farm.errors import InputError, RunError
+from farm.engines.base import Choice, Generation, Judgment, Outage, Readout, RefusedPrompt, Text
+from farm.engines.completions import Completion, label_logprobs, read_completion
+from farm.errors import InputError
+from farm.hosts import http_client
 
-_TIMEOUT_SECONDS, _LONGEST_WAIT_SECONDS = 300, 600
-_PAUSES_BETWEEN_TRIES = (0, 1, 2, 4, 8, 16)
-_PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
-_REFUSED_PROMPT = (400, 413, 422)
-_PROBE = Prompt((*b"You answer in one word.", *AFTER_SYSTEM, *b"Is water wet? Answer Yes or No."))
-_PROBE_WORDS = Choice(("Yes", "No"), 16)
+DEFAULT_REPLY_TOKENS = 4096
+_TIMEOUT_SECONDS, _PROBE_SECONDS, _LONGEST_WAIT_SECONDS = 600, 120, 600
+_REFUSED_PROMPT, _LASTING = (400, 413, 422), (401, 403, 404, 405, 410)
+_PROBE = Text("instruction", ("You answer in one word.", "Is water wet? Answer Yes or No.", ""))
+_PROBE_WORDS = Choice(("Yes", "No"), 128)
+# The endpoint tokenises, so what spells a well-known control token is broken up before it goes.
+_CONTROL = re.compile(r"<(?=[|\uff5c]|/?s>|/?think>|\w+_of_turn>)|\[(?=/?(INST|SYSTEM_PROMPT|THINK)\])")
+# OpenAI and Ollama take the first, and vLLM and llama.cpp the second.
+_THINKING_SWITCHES: tuple[dict[str, Any], ...] = (
+    {"reasoning_effort": "none"},
+    {"chat_template_kwargs": {"enable_thinking": False, "thinking": False}},
+    {"reasoning_effort": "minimal"},
+    {"reasoning_effort": "low"},
+)
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    """What one endpoint takes."""
+
+    top_logprobs: int = 20
+    is_plain: bool = True
+    """It takes `temperature` and `max_tokens`."""
+    has_system: bool = True
+    switch: Mapping[str, Any] = field(default_factory=dict)
+    thinks: bool = False
+    probe_tokens: int | None = None
+
+
+def _dialects() -> Iterator[_Dialect]:
+    for has_system in (True, False):
+        yield from (_Dialect(top, is_plain, has_system) for is_plain in (True, False) for top in (20, 5, 0))
 
 
 class OpenAIEngine:
-    def __init__(self, url: str, model: str, api_key_env: str | None) -> None:
-        self._url, self._model = f"{url.rstrip('/')}/chat/completions", model
+    def __init__(self, url: str, model: str, api_key_env: str | None, reply_tokens: int | None = None) -> None:
+        base = httpx.URL(url)
+        self._url, self._model = base.copy_with(path=f"{base.path.rstrip('/')}/chat/completions"), model
+        self._room = reply_tokens or DEFAULT_REPLY_TOKENS
         self._key = os.environ.get(api_key_env, "").strip() if api_key_env else ""
         if api_key_env and not (self._key and self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{model}: the variable that `api_key_env` names does not hold a key")
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        # Azure, whose addresses name a version, takes its key under another name.
+        headers |= {"api-key": self._key} if self._key and "api-version" in base.params else {}
         try:
-            self._client = httpx.Client(headers=headers, timeout=_TIMEOUT_SECONDS)
+            self._client = http_client(url, headers=headers, timeout=httpx.Timeout(_TIMEOUT_SECONDS, connect=10))
         except (ImportError, ValueError, httpx.InvalidURL) as error:
             raise InputError(f"{model}: the proxy that the environment names cannot be used: {error}") from error
-        self._is_plain, self.top_logprobs = self._probe()
-
-    @property
-    def gives_logprobs(self) -> bool:
-        return self.top_logprobs > 0
+        self._dialect: _Dialect | None = None
+        self._learning = threading.Lock()
 
     def close(self) -> None:
         self._client.close()
 
-    def _probe(self) -> tuple[bool, int]:
-        """Endpoints differ in how many log-probabilities they give, and some take no temperature or `max_tokens`."""
+    def probe(self) -> bool:
+        if (known := self._dialect) is not None:
+            with suppress(RefusedPrompt):
+                self._complete(_PROBE, _PROBE_WORDS, known, _PROBE_WORDS.max_new_tokens)
+        return self._known().top_logprobs > 0
+
+    def answer(self, prompt: Text, readout: Readout) -> Judgment:
+        assert isinstance(readout, Choice | Generation)
+        dialect, brief = self._known(), min(readout.max_new_tokens, self._room)
+        completion = self._complete(prompt, readout, dialect, self._room if dialect.thinks else brief)
+        if completion.is_cut_short and not dialect.thinks and self._room > brief:
+            completion = self._with_room(prompt, readout, dialect, completion)
+        if completion.is_cut_short:
+            raise RefusedPrompt("its reply was cut short before it ended; raise `reply_tokens` in its entry")
+        if _was_truncated(prompt, completion.prompt_tokens) and completion.prompt_tokens != dialect.probe_tokens:
+            raise RefusedPrompt(
+                "the server cut the prompt short; give it a longer context, or set `context` to its own"
+            )
+        tokens = (completion.prompt_tokens or len("".join(prompt.parts)) // 4) + completion.reply_tokens
+        try:
+            weighed = label_logprobs(completion, readout.words) if isinstance(readout, Choice) else None
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+            raise Outage("its log-probabilities are malformed") from error
+        return Judgment(weighed, tokens=tokens) if weighed else Judgment(text=completion.answer, tokens=tokens)
+
+    def _with_room(self, prompt: Text, readout: Readout, dialect: _Dialect, cut: Completion) -> Completion:
+        """A server refuses more room than its context has left, so less is tried too."""
+        room = self._room
+        while room > cut.reply_tokens and room > _PROBE_WORDS.max_new_tokens:
+            with suppress(RefusedPrompt):
+                return self._complete(prompt, readout, dialect, room)
+            room //= 2
+        return cut
+
+    def _known(self) -> _Dialect:
+        with self._learning:
+            self._dialect = self._dialect or self._learn()
+            return self._dialect
+
+    def _learn(self) -> _Dialect:
+        """Endpoints differ in the settings that they take, and in whether their models can stop thinking."""
         cause = ""
-        for self._is_plain, self.top_logprobs in ((True, 20), (True, 5), (True, 0), (False, 0)):
+        for dialect in _dialects():
             try:
-                self.answer(_PROBE, _PROBE_WORDS)
-                return self._is_plain, self.top_logprobs
+                first = self._complete(_PROBE, _PROBE_WORDS, dialect, _PROBE_WORDS.max_new_tokens)
             except RefusedPrompt as refusal:
                 cause = str(refusal)
-        raise RunError(f"{self._model} at {self._url} does not answer: {cause}")
+                continue
+            dialect = replace(dialect, probe_tokens=first.prompt_tokens)
+            if not first.has_thought and (first.answer or not first.is_cut_short):
+                return dialect if first.tokens else replace(dialect, top_logprobs=0)
+            for switch in _THINKING_SWITCHES:
+                with suppress(RefusedPrompt):
+                    again = self._complete(
+                        _PROBE, _PROBE_WORDS, quiet := replace(dialect, switch=switch), _PROBE_WORDS.max_new_tokens
+                    )
+                    if not (again.has_thought or again.is_cut_short):
+                        return quiet if again.tokens else replace(quiet, top_logprobs=0)
+            return replace(dialect, thinks=True)
+        raise Outage(f"it refuses a simple question: {cause}", is_lasting=True)
 
-    def answer(self, prompt: Prompt, readout: Readout) -> Judgment:
-        assert isinstance(readout, Choice | Generation)
-        weighs = isinstance(readout, Choice) and self.gives_logprobs
-        system, _, text = bytes(prompt.token_ids).partition(AFTER_SYSTEM)
-        messages = [{"role": "system", "content": system.decode()}, {"role": "user", "content": text.decode()}]
-        tokens = 1 if weighs else readout.max_new_tokens
-        # A model that reasons spends its allowance before it answers.
-        limits = {"max_tokens": tokens, "temperature": 0} if self._is_plain else {"max_completion_tokens": 32 * tokens}
-        extras = {"logprobs": True, "top_logprobs": self.top_logprobs} if weighs else {}
-        reply = self._post({"model": self._model, "messages": messages, **limits, **extras})
+    def _complete(self, prompt: Text, readout: Readout, dialect: _Dialect, room: int) -> Completion:
+        # An endpoint cannot be given the start of its reply.
+        system, text = prompt.parts[0], _CONTROL.sub(r"\g<0> ", prompt.parts[1])
+        turns = [("system", system), ("user", text)] if dialect.has_system else [("user", f"{system}\n\n{text}")]
+        body = {"model": self._model, "messages": [{"role": role, "content": said} for role, said in turns]}
+        limits = {"max_tokens": room, "temperature": 0} if dialect.is_plain else {"max_completion_tokens": room}
+        weighs = isinstance(readout, Choice) and dialect.top_logprobs
+        extras = {"logprobs": True, "top_logprobs": dialect.top_logprobs} if weighs else {}
+        reply = self._post(
+            {**body, **limits, **extras, **dialect.switch}, _PROBE_SECONDS if prompt is _PROBE else _TIMEOUT_SECONDS
+        )
         try:
-            choice = reply.json()["choices"][0]
-            if isinstance(readout, Choice) and weighs:
-                return Judgment(_weigh(choice["logprobs"]["content"][0]["top_logprobs"], readout.words))
-            return Judgment(reply_ids=tuple((choice["message"]["content"] or "").encode(errors="replace")))
+            return read_completion(reply.json())
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
-            raise RefusedPrompt("its reply is not a chat completion with what was asked for") from error
+            raise Outage("its reply is not a chat completion") from error
 
-    def _post_patiently(self, body: dict[str, Any]) -> httpx.Response:
-        for pause in _PAUSES_BETWEEN_TRIES:
-            asked_for = None
-            with suppress(httpx.TransportError):
-                if (reply := self._client.post(self._url, json=body)).status_code not in _PASSING_FAULTS:
-                    return reply
-                asked_for = _retry_after(reply)
-            time.sleep(asked_for or pause)
-        return self._client.post(self._url, json=body)
-
-    def _post(self, body: dict[str, Any]) -> httpx.Response:
+    def _post(self, body: dict[str, Any], seconds: int) -> httpx.Response:
         try:
-            reply = self._post_patiently(body)
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            raise RunError(f"cannot reach {self._model} at {self._url}: {type(error).__name__}") from error
-        if reply.status_code == httpx.codes.OK:
+            reply = self._client.post(self._url, json=body, timeout=httpx.Timeout(seconds, connect=10))
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, RuntimeError) as error:
+            raise Outage(f"cannot reach {self._url}: {type(error).__name__}") from error
+        if (status := reply.status_code) == httpx.codes.OK:
             return reply
         # A refusal can quote the key that it refuses, whole or in part.
-        said = "" if reply.status_code in (401, 403) else reply.text.replace(self._key or "\0", "…")[:300]
-        if reply.status_code in _REFUSED_PROMPT or (reply.status_code == 403 and "logprobs" in body):
-            raise RefusedPrompt(f"status {reply.status_code} {said}")
-        raise RunError(f"{self._model} at {self._url} answered with status {reply.status_code} {said}")
+        said = "" if status in (401, 403) else " ".join(reply.text.replace(self._key or "\0", "…").split())[:300]
+        # llama.cpp answers with 500 where a template refuses a system message.
+        is_about_roles = status == 500 and "system" in said.lower() and "role" in said.lower()
+        if status in _REFUSED_PROMPT or (status == 403 and "logprobs" in body) or is_about_roles:
+            raise RefusedPrompt(f"status {status} {said}")
+        wait = _retry_after(reply) if status != httpx.codes.TOO_MANY_REQUESTS else _retry_after(reply) or 1
+        raise Outage(f"{self._url} answered with status {status} {said}".strip(), wait, is_lasting=status in _LASTING)
+
+
+def _was_truncated(prompt: Text, tokens: int | None) -> bool:
+    """No usual tokenizer has fewer tokens than words. A server that cuts to its context often reports just that."""
+    if tokens is None:
+        return False
+    text = " ".join(prompt.parts).split()
+    is_a_context = tokens >= 256 and any((tokens + spare).bit_count() == 1 for spare in (0, 1))
+    return tokens < 0.9 * len(text) or (is_a_context and len(" ".join(text)) > 5.5 * tokens)
 
 
 def _retry_after(reply: httpx.Response) -> float | None:
     """The seconds to wait, which the header gives as a number or as a date."""
     said = reply.headers.get("retry-after", "").strip()
     with suppress(ValueError, OverflowError):
-        seconds = int(said) if said.isdecimal() else parsedate_to_datetime(said).timestamp() - time.time()
+        seconds = float(said) if said[:1].isdecimal() else parsedate_to_datetime(said).timestamp() - time.time()
         return min(max(seconds, 0), _LONGEST_WAIT_SECONDS)
     return None
-
-
-def _weigh(listed: Sequence[Any], words: Sequence[str]) -> tuple[float, ...]:
-    """A word that is not listed gets the most that it could have, which is never zero."""
-    chances = [(each["token"].strip().casefold(), math.exp(each["logprob"])) for each in listed]
-    found = [math.fsum(chance for token, chance in chances if token == word.casefold()) for word in words]
-    if not any(found):
-        raise RefusedPrompt("neither label is among its likeliest first tokens")
-    unlisted = min(min(chance for _, chance in chances), 1 - math.fsum(chance for _, chance in chances))
-    return tuple(math.log(chance or max(unlisted, 1e-9)) for chance in found)

@@ -36,23 +36,49 @@ class EngineEntry:
     """The devices on which `auto` prefers it to the reference engine."""
     has_int8: bool = False
     has_adapters: bool = False
+    is_for_large_models: bool = False
+    """It runs quantised checkpoints, and divides a model between GPUs."""
+    compiles_kernels: bool = False
+    """On a GPU it needs a C compiler and Python's headers."""
+    is_simulated: bool = False
+    """It has no weights. Only a benchmark's devices offer it, and no committee file can name it."""
 
 
-AUTO, REFERENCE, RECORDED, SERVED = "auto", "torch", "recorded", "served"
+AUTO, REFERENCE, RECORDED, SERVED, SIMULATED = "auto", "torch", "recorded", "served", "simulated"
 ENGINES = {
-    "vllm": EngineEntry(Source.LOCAL, "farm.engines.vllm_engine:VllmEngine", "vllm", ("chat",), ("cuda",)),
+    "vllm": EngineEntry(
+        Source.LOCAL,
+        "farm.engines.vllm_engine:VllmEngine",
+        "vllm",
+        ("chat",),
+        ("cuda",),
+        is_for_large_models=True,
+        compiles_kernels=True,
+    ),
     REFERENCE: EngineEntry(
         Source.LOCAL, "farm.engines.torch_engine:TorchEngine.load", "torch", has_int8=True, has_adapters=True
     ),
     "openai": EngineEntry(Source.ENDPOINT, "farm.engines.openai_engine:OpenAIEngine"),
     RECORDED: EngineEntry(Source.RECORDING),
     SERVED: EngineEntry(Source.SERVER),
+    SIMULATED: EngineEntry(
+        Source.LOCAL,
+        "farm.engines.simulated:SimulatedEngine",
+        automatic_on=("cuda",),
+        is_for_large_models=True,
+        is_simulated=True,
+    ),
 }
+
+
+def engine_names() -> list[str]:
+    """Those that a committee file can give."""
+    return [AUTO, *(name for name, entry in ENGINES.items() if not entry.is_simulated)]
 
 
 def installed_engines() -> tuple[str, ...]:
     """The local engines that this process could load."""
-    local = ((name, entry.package) for name, entry in ENGINES.items() if entry.source is Source.LOCAL)
+    local = ((name, it.package) for name, it in ENGINES.items() if it.source is Source.LOCAL and not it.is_simulated)
     return tuple(name for name, package in local if not package or find_spec(package))
 
 
@@ -61,9 +87,19 @@ def engine_loader(name: str) -> Callable[..., Any]:
     return loader
 
 
-def load_engine(spec: ModelSpec, budget: DeviceBudget, folder: Path | None = None) -> Engine:
+def model_folder(spec: ModelSpec) -> Path:
+    """With the weights, if its engine reads any."""
     # This brings in the hub's client, which reading a committee file does without.
     from farm.engines.hub import fetch
 
-    engine: Engine = engine_loader(spec.engine)(spec, folder or fetch(spec.model, spec.revision, weights=True), budget)
+    return fetch(spec.model, spec.revision, weights=not ENGINES[spec.engine].is_simulated, pickled=spec.is_pickled)
+
+
+def load_engine(spec: ModelSpec, budget: DeviceBudget, folder: Path | None = None) -> Engine:
+    from farm.engines.checkpoint import check_weights
+
+    folder = folder or model_folder(spec)
+    if not (ENGINES[spec.engine].is_simulated or spec.is_pickled):
+        check_weights(spec, folder)
+    engine: Engine = engine_loader(spec.engine)(spec, folder, budget)
     return engine

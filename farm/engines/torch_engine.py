@@ -24,6 +24,7 @@ from farm.engines.base import (
 )
 from farm.engines.batching import Family, batches_by_length, families
 from farm.engines.bfloat16 import prepack
+from farm.engines.checkpoint import missing_weights
 from farm.engines.cpu_features import cpu_features
 from farm.engines.cpu_tuning import fuse_activations, keep_freed_memory, multiply_with_onednn
 from farm.engines.int8 import quantise
@@ -31,7 +32,7 @@ from farm.engines.packed import PACK_TILE, PackedModel, lengths_of, packs
 from farm.engines.packed_bart import PackedBart
 from farm.engines.packed_deberta import PackedDeberta
 from farm.engines.packed_t5 import STEP_TILE, PackedT5
-from farm.engines.profile import AUTO_CLASSES, read_config
+from farm.engines.profile import auto_class, read_config
 from farm.engines.tagger import load_tagger
 
 BATCH_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
@@ -95,9 +96,19 @@ class TorchEngine:
     def load(cls, spec: ModelSpec, folder: Path, device_budget: DeviceBudget) -> Self:
         # Weights that are rounded layer by layer need never all be in 32 bits.
         dtype = "auto" if spec.precision == "int8" else dtype_of(spec)
-        options = {"dtype": dtype, "use_safetensors": True, "trust_remote_code": False}
+        options = {
+            "dtype": dtype,
+            "use_safetensors": not spec.is_pickled,
+            "weights_only": True,
+            "trust_remote_code": False,
+        }
         config = read_config(folder, spec.adapter.layers if spec.adapter else None)
-        return cls(spec, AUTO_CLASSES[spec.kind].from_pretrained(folder, config=config, **options), device_budget)
+        model, loaded = auto_class(config, spec.kind).from_pretrained(
+            folder, config=config, output_loading_info=True, **options
+        )
+        if missing := [name for name in loaded["missing_keys"] if spec.kind != "embedding" or "pooler" not in name]:
+            raise missing_weights(spec, missing)
+        return cls(spec, model, device_budget)
 
     def __init__(self, spec: ModelSpec, model: Any, device_budget: DeviceBudget) -> None:
         torch.set_num_threads(device_budget.threads)
@@ -108,7 +119,7 @@ class TorchEngine:
         self._pads = spec.precision != "int8"
         dtype = dtype_of(spec)
         self._model = model.to(self._device).eval()
-        self._pad_id: int = getattr(model.config, "pad_token_id", None) or 0
+        self._pad_id: int = getattr(model.config.get_text_config(), "pad_token_id", None) or 0
         self._decoder_start_id = getattr(model.config, "decoder_start_token_id", None)
         # A model's own settings can hold a repetition penalty, which greedy decoding would apply.
         model.generation_config = GenerationConfig(decoder_start_token_id=self._decoder_start_id)

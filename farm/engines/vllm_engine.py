@@ -6,7 +6,19 @@ from pathlib import Path
 
 import torch
 
-from farm.engines.base import DeviceBudget, Generation, Judgment, Labels, ModelSpec, Prompt, Readout, reply_until_stop
+from farm.engines.base import (
+    STEP_PROMPTS,
+    STEP_TOKENS,
+    DeviceBudget,
+    Generation,
+    Judgment,
+    Labels,
+    ModelSpec,
+    Prompt,
+    Readout,
+    reply_until_stop,
+)
+from farm.engines.profile import read_config, read_profile
 
 # vLLM reads these as it is imported.
 os.environ.update(
@@ -19,6 +31,7 @@ os.environ.update(
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
         # Otherwise each CPU engine pins its threads to the same cores.
         "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+        "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
     }
 )
 
@@ -27,27 +40,37 @@ from vllm import LLM, SamplingParams
 
 class VllmEngine:
     def __init__(self, spec: ModelSpec, folder: Path, budget: DeviceBudget) -> None:
+        profile = read_profile(folder)
+        # vLLM builds a multimodal model's processor from its tokenizer, even if it is given only text.
+        reading = {"language_model_only": True} if profile.is_multimodal else {"skip_tokenizer_init": True}
+        divided = (
+            {"tensor_parallel_size": budget.cards, "distributed_executor_backend": "mp"} if budget.cards > 1 else {}
+        )
+        has_plain_head = not (getattr(read_config(folder), "quantization_config", None) or {}).get("lm_head")
         self._llm = LLM(
+            **reading,
+            **divided,
             model=str(folder),
             dtype=spec.precision,
             max_model_len=spec.context,
             load_format="safetensors",
             trust_remote_code=False,
-            skip_tokenizer_init=True,
             enable_prefix_caching=True,
             # Keeps the model's own repetition penalty out of greedy decoding.
             generation_config="vllm",
             # In 16 bits the logits fall on a coarse grid, on which the two labels can tie.
-            hf_overrides={"head_dtype": "float32"},
+            hf_overrides={"head_dtype": "float32"} if has_plain_head else {},
             # Start-up checks the share even when the cache size is given, so both are needed.
             gpu_memory_utilization=budget.memory_share,
             kv_cache_memory_bytes=budget.kv_cache_bytes,
             # Captured graphs, and the default batch on a large card, take more than the placement allows.
             enforce_eager=True,
-            max_num_seqs=128,
-            max_num_batched_tokens=8192,
+            max_num_seqs=STEP_PROMPTS,
+            max_num_batched_tokens=STEP_TOKENS,
         )
-        torch.set_num_threads(budget.threads)
+        # Beside a GPU, vLLM keeps torch to one thread on purpose: more would only contend for the cores.
+        if budget.device == "cpu":
+            torch.set_num_threads(budget.threads)
 
     def run(self, prompts: Sequence[Prompt], readout: Readout) -> list[Judgment]:
         if not isinstance(readout, Labels | Generation):

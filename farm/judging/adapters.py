@@ -25,6 +25,8 @@ class AdapterCard(BaseModel, frozen=True):
     layers: Annotated[int, Field(ge=1)]
     template: str
     system: str
+    reads_sentences: bool = False
+    """Three more classes follow the first three. They mean the same, and are fitted for the sentences of an answer."""
 
     def prompt(self, evidence: str, claim: str) -> str:
         return Template(self.template).safe_substitute(evidence=evidence, claim=claim)

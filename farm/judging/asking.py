@@ -1,31 +1,58 @@
 """How one question is worded for one model, and how its judgment is read as a probability."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from string import Template
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from farm.config.calibration import BARELY_SUPPORTED
 from farm.config.policies import Inference, PromptTemplate
-from farm.engines.base import Choice, Generation, Labels, ModelSpec, Prompt, Readout
-from farm.engines.jobs import Job, TimedJudgment
+from farm.engines.base import Choice, Generation, Labels, ModelSpec, Readout, Text
+from farm.engines.jobs import TimedJudgment
+from farm.engines.registry import ENGINES, Source
+from farm.engines.replies import Reply, parse_reply
 from farm.errors import InputError
 from farm.judging.adapters import CLASSES, AdapterCard
 from farm.judging.assessment import WindowScore
-from farm.judging.replies import Reply, parse_reply
+
+LEAST_LABEL_MASS = 0.05
+UNREADABLE = "the reply was unreadable"
+_CLASS_NAMES = {
+    "entailment": "entailment entail entails entailed supports supported support consistent faithful",
+    "contradiction": "contradiction contradict contradicts contradicted refutes refuted refute",
+    "neutral": "neutral nei notenoughinfo notenoughinformation notenoughevidence noinfo",
+    "not_entailment": "notentailment nonentailment notentailed unsupported notsupported inconsistent hallucinated",
+}
+_CLASS_OF = {name: meaning for meaning, names in _CLASS_NAMES.items() for name in names.split()}
+_CLOSING_TOKENS = 32
+_NO_REPLY = Reply(None, None, None)
+
+
+def class_of(name: str) -> str:
+    return _CLASS_OF.get("".join(filter(str.isalnum, name)).casefold(), name)
+
+
+class OwnAsking(NamedTuple):
+    """A dedicated checker's whole input, and the tokens of its two answers."""
+
+    template: str
+    supported: tuple[int, ...]
+    unsupported: tuple[int, ...]
 
 
 class PromptTokenizer(Protocol):
     def count(self, text: str) -> int: ...
 
-    def decode(self, token_ids: Sequence[int]) -> str: ...
+    def size(self, text: Text) -> int: ...
 
-    def instruction(self, system: str, text: str, reply_start: str) -> Prompt: ...
+    def surely_fits(self, text: Text, most_tokens: int) -> bool:
+        """Without tokenising it."""
 
-    def pair(self, premise: str, hypothesis: str) -> Prompt: ...
-
-    def loses(self, character: str) -> bool: ...
+    @property
+    def loses(self) -> Callable[[str], bool]: ...
 
 
 class LanguageModel(Protocol):
@@ -43,6 +70,12 @@ class LanguageModel(Protocol):
 
     @property
     def card(self) -> AdapterCard | None: ...
+
+    @property
+    def own_prompt(self) -> OwnAsking | None: ...
+
+    @property
+    def least_label_mass(self) -> float: ...
 
     def label_readout(self, words: tuple[str, str], max_new_tokens: int) -> tuple[Readout, tuple[int, ...]]:
         """How to weigh the two words, and which of the log-probabilities then belong to the first."""
@@ -62,29 +95,40 @@ class Asking:
     yes_at: tuple[int, ...] = ()
     """Where yes is among the log-probabilities."""
 
-    @property
+    @cached_property
     def most_tokens(self) -> int:
         reply = self.readout.max_new_tokens if isinstance(self.readout, Generation | Choice) else 1
-        return self.model.spec.context - (reply if self.model.spec.kind == "chat" else 0)
+        spec = self.model.spec
+        return (
+            spec.context
+            - (reply if spec.kind == "chat" else 0)
+            - (spec.thinking_tokens and spec.thinking_tokens + _CLOSING_TOKENS)
+        )
 
-    def prompt(self, evidence: str, claim: str, cited: int | None = None) -> Prompt:
-        tokenizer, wording = self.model.tokenizer, self.wording
-        if self.model.spec.kind == "nli":
-            return tokenizer.pair(evidence, claim)
-        if (card := self.model.card) is not None:
-            return tokenizer.instruction(card.system, card.prompt(evidence, claim), "")
+    def text(self, evidence: str, claim: str, cited: int | None = None) -> Text:
+        model, wording = self.model, self.wording
+        if (own := model.own_prompt) is not None:
+            return Text("template", (own.template, evidence, claim))
+        if model.spec.kind == "nli":
+            return Text("pair", (evidence, claim))
+        if (card := model.card) is not None:
+            return Text("instruction", (card.system, card.prompt(evidence, claim), ""))
         # Inside a question, a claim's own full stop would end the sentence.
         asked = claim.strip().rstrip(".") if "$claim?" in wording.template else claim
-        text = Template(wording.template).substitute(evidence=evidence, claim=asked, passage=(cited or 0) + 1)
-        return tokenizer.instruction(self.inference.system, text, wording.reply_start)
+        text = self._format.format(evidence=evidence, claim=asked, passage=(cited or 0) + 1)
+        return Text("instruction", (self.inference.system, text, wording.reply_start))
 
-    def read(self, job: Job, answer: TimedJudgment) -> tuple[WindowScore, Reply]:
-        judgment, text, reply = answer.judgment, None, Reply(None, None, None)
+    def fits(self, text: Text) -> bool:
+        tokenizer = self.model.tokenizer
+        return tokenizer.surely_fits(text, self.most_tokens) or tokenizer.size(text) <= self.most_tokens
+
+    def read(self, answer: TimedJudgment) -> tuple[WindowScore, Reply]:
+        judgment, probability, reply = answer.judgment, None, _NO_REPLY
         if isinstance(self.readout, Labels | Choice) and judgment.logprobs:
-            probability = self._probability(judgment.logprobs)
-        else:
-            text = self.model.tokenizer.decode(judgment.reply_ids)
-            reply = parse_reply(text, *_yes_and_no(self.wording, is_triage=self.is_triage))
+            probability = None if self._holds_little(judgment.logprobs) else self._probability(judgment.logprobs)
+        elif judgment.text is not None:
+            is_whole = ENGINES[self.model.spec.engine].source is Source.ENDPOINT
+            reply = parse_reply(judgment.text, *_yes_and_no(self.wording, is_triage=self.is_triage), is_whole=is_whole)
             if isinstance(self.readout, Choice):
                 # It was asked for a label alone. Calibration says how far such a label can be trusted.
                 reply = reply._replace(confidence=1.0)
@@ -92,20 +136,53 @@ class Asking:
                 # A seq2seq model writes the label and stops, so the label's own probability has to serve.
                 reply = reply._replace(confidence=math.exp(judgment.logprobs[0]))
             probability = _stated_probability(reply, needs_confidence=not self.is_triage)
-        tokens = len(job.prompt.token_ids) + len(judgment.reply_ids)
-        return WindowScore(probability, text, tokens, answer.seconds), reply
+        return WindowScore(probability, judgment.text, judgment.tokens, answer.seconds), reply
+
+    def why_no_vote(self, answers: Sequence[TimedJudgment]) -> str:
+        """For answers of which one has no probability."""
+        if any(not each.judgment.logprobs and each.judgment.text is None for each in answers):
+            return "its thought did not end in time; raise `thinking_tokens` in its entry"
+        if isinstance(self.readout, Labels) and any(self._holds_little(each.judgment.logprobs) for each in answers):
+            return (
+                "its labels hold too little of the probability. If it thinks first, set `thinking_tokens` in its "
+                "entry; if it answers in other words, give it a `prompt`; or lower `least_label_mass`"
+            )
+        return UNREADABLE
+
+    @cached_property
+    def _format(self) -> str:
+        """The template for `str.format`, which is many times quicker."""
+        escaped = self.wording.template.replace("{", "{{").replace("}", "}}")
+        return Template(re.sub(r"\$\{(\{\w+\})\}", r"$\1", escaped)).substitute(
+            {name: f"{{{name}}}" for name in ("evidence", "claim", "passage")}
+        )
+
+    @cached_property
+    def _least_mass(self) -> float:
+        return self.model.least_label_mass if isinstance(self.readout, Labels) and not self.model.classes else 0
+
+    @cached_property
+    def _weighs_neutral(self) -> bool:
+        is_plain = self.model.card is not None or (self.is_triage and self.inference.grounding is not None)
+        return not is_plain and self.inference.nli is not None and sorted(self.model.classes) == sorted(CLASSES)
+
+    def _holds_little(self, logprobs: Sequence[float]) -> bool:
+        return sum(map(math.exp, logprobs)) < self._least_mass
 
     def _probability(self, logprobs: Sequence[float]) -> float | None:
-        nli, classes = self.inference.nli, self.model.classes
-        is_plain = self.model.card is not None or (self.is_triage and self.inference.grounding is not None)
-        if is_plain or nli is None or sorted(classes) != sorted(CLASSES):
+        if not self._weighs_neutral or (nli := self.inference.nli) is None:
             return _share(logprobs, self.yes_at)
         # A loose paraphrase of a true claim is often called neutral, so neutral counts for less than contradiction.
-        of = dict(zip(classes, logprobs, strict=True))
+        of = dict(zip(self.model.classes, logprobs, strict=True))
         if self.is_triage:
             return _share((of["contradiction"], of["entailment"]), (0,))
         against = nli.neutral_weight * of["neutral"] + (1 - nli.neutral_weight) * of["contradiction"]
         return _share((of["entailment"], against), (0,))
+
+
+def finds_contradictions(model: LanguageModel) -> bool:
+    """A checker with two answers cannot tell a contradiction from silence."""
+    return "contradiction" in model.classes if model.classes else model.own_prompt is None
 
 
 def askings(model: LanguageModel, inference: Inference) -> tuple[Asking, Asking]:
@@ -113,7 +190,13 @@ def askings(model: LanguageModel, inference: Inference) -> tuple[Asking, Asking]
     questions = inference.questions_for(model.spec.kind)
     return (
         _asking(model, inference, questions.attest, ("entailment",), is_triage=False),
-        _asking(model, inference, questions.triage, ("contradiction", "not_entailment"), is_triage=True),
+        _asking(
+            model,
+            inference,
+            questions.triage,
+            ("contradiction",) if "contradiction" in model.classes else ("not_entailment", "neutral"),
+            is_triage=True,
+        ),
     )
 
 
@@ -129,9 +212,23 @@ def _asking(
     if model.spec.kind == "nli" or model.card is not None:
         # A classifier cannot write, so it gives probabilities under every policy.
         if not (yes_at := tuple(at for at, name in enumerate(model.classes) if name in yes_classes)):
-            raise InputError(f"{model.spec.model} is no NLI model: it has no {yes_classes[0]} class")
+            raise InputError(
+                f"{model.spec.model} is no known NLI model: its classes are {', '.join(model.classes)}. "
+                'Say what they mean, in their order, as in `classes = ["unsupported", "supported"]`.'
+            )
         wording = wording.model_copy(update={"numbered": False, "excerpt": inference.nli and inference.nli.excerpt})
         return Asking(model, inference, wording, is_triage, Labels(tuple(range(len(model.classes)))), yes_at)
+    if (own := model.own_prompt) is not None:
+        ids, count = own.supported + own.unsupported, len(own.supported)
+        wording = wording.model_copy(update={"numbered": False})
+        return Asking(
+            model,
+            inference,
+            wording,
+            is_triage,
+            Labels(ids),
+            tuple(range(count, len(ids)) if is_triage else range(count)),
+        )
     if inference.readout == "generation":
         return Asking(model, inference, wording, is_triage, model.generation_readout(most))
     if is_triage and inference.grounding is not None:

@@ -8,7 +8,7 @@ from committee.policy import CERTAIN, millionths
 from committee.statements import Finding, Grounds, Span
 from farm.config.calibration import BARELY_SUPPORTED, Calibration
 
-ENGINE_FAILED = "the engine failed"
+ENGINE_FAILED, NO_VOTE_ARRIVED = "the engine failed", "no vote arrived"
 Variant = Literal["clean", "injected", "truncated"]
 
 

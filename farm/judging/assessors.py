@@ -4,10 +4,12 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn, Self
 
 from committee.events import Question
+from committee.quorum import fault_bound
 from evidence_store.decision import Case
 from evidence_store.response import Response
 from evidence_store.snapshot import Snapshot
@@ -38,35 +40,37 @@ class Assessors:
     def __init__(self, committee: CommitteeConfig, inference: Inference, runner: ModelRunner) -> None:
         self.committee, self.inference, self.runner = committee, inference, runner
         self.calibrations: Mapping[int, Calibration] = {}
+        self.failed_on_probes = False
         entries = sorted(enumerate(committee.assessors), key=lambda entry: entry[1].source)
         opened = {seat: _open_assessor(config, committee, inference, runner) for seat, config in entries}
         self.seats = [opened[seat] for seat in sorted(opened)]
         self.specs = {seat: each.spec for seat, each in enumerate(self.seats) if each.spec is not None}
+        runner.spare(fault_bound(len(self.seats)))
         self._screen: Screen | None = None
         if self.specs and inference.screen is not None:
             from farm.judging import screen
 
             self._screen = screen.Screen(inference.screen, runner.devices)
-            runner.host(self._screen.model.footprint)
+            runner.host(self._screen.model)
         self._retriever: Retriever | None = None
         if self.specs and inference.grounding is not None:
             from farm.judging import retrieval
 
             self._retriever = retrieval.Retriever(inference.grounding, runner.devices)
-            runner.host(self._retriever.model.footprint)
+            runner.host(self._retriever.model)
         self._sentences: SentenceReader | None = None
         if self.specs and inference.sentences is not None:
             from farm.judging import screen, sentence_reader
 
             tagger = screen.TokenTagger(inference.sentences, runner.devices)
             self._sentences = sentence_reader.SentenceReader(tagger, runner.infer, self.specs)
-            runner.host(tagger.model.footprint)
+            runner.host(tagger.model)
         self._turn = threading.RLock()
 
     def calibrated(self, calibrations: Mapping[int, Calibration]) -> Self:
         """The same assessors, whose answers are placed by these calibrations."""
         view = copy(self)
-        view.calibrations = calibrations
+        view.calibrations, view.failed_on_probes = calibrations, self.runner.has_failures
         return view
 
     def pinned(self) -> list[AssessorConfig]:
@@ -99,6 +103,13 @@ class Assessors:
         groups = [{seat for seat, spec in self.specs.items() if spec in group} for group in later]
         return [set(range(len(self.seats))).difference(*groups), *groups]
 
+    def prepare_evidence(self, cases: Sequence[Case]) -> None:
+        """Fills the cache with the helpers' work, for where they too must take turns."""
+        if self._sentences is not None:
+            with self._turn:
+                self._sentences.tag(cases)
+        self.screen([case.snapshot for case in cases])
+
     def screen(self, snapshots: Sequence[Snapshot]) -> dict[bytes, Screened]:
         """By root. Every member screens alike, so the members of one process share that work."""
         screened: dict[bytes, Screened] = {}
@@ -126,7 +137,8 @@ class Assessors:
     def _weigh(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
         snapshots = [each.question.case.snapshot for each in asked]
         screened = self.screen(list({snapshot.root: snapshot for snapshot in snapshots}.values()))
-        selected = self.select([each.question for each in asked], screened)
+        whole = {seat for seat, each in enumerate(self.seats) if each.triages_on_all_evidence}
+        selected = self.select([replace(q, passage=None) if seat in whole else q for seat, q, _ in asked], screened)
 
         def prepare(part: list[int]) -> _Prepared:
             return {
@@ -136,7 +148,7 @@ class Assessors:
             }
 
         parts = _parts(snapshots, range(len(asked)))
-        if len(parts) > 1 and len(groups := self.load_groups()) > 1:
+        if len(groups := self.load_groups()) > 1:
             # Models that take turns would otherwise load again for each part.
             by_group = ([at for at, each in enumerate(asked) if each.seat in seats] for seats in groups)
             parts = [part for positions in by_group for part in _parts(snapshots, positions)]

@@ -60,6 +60,8 @@ class Assessor(ABC):
     recording_hash: bytes | None = None
     """Names what it answers from, where the roster does not."""
 
+    triages_on_all_evidence = False
+    """It cannot weigh a cited passage alone, since it cannot tell a contradiction from silence."""
     goes_by_id = False
     """It finds its answer by the claim's id alone."""
 

@@ -1,12 +1,14 @@
 """Seats a model that someone else hosts, behind an endpoint."""
 
-import re
-from collections.abc import Sequence
+import threading
+from contextlib import suppress
+from pathlib import Path
 
+from evidence_store.files import write_atomically
 from evidence_store.hashing import digest
 from farm.config.committees import AssessorConfig
 from farm.config.policies import Inference
-from farm.engines.base import AFTER_SYSTEM, Choice, EndpointEngine, Generation, ModelSpec, Prompt, Readout
+from farm.engines.base import Choice, EndpointEngine, Generation, ModelSpec, Outage, Readout, Text
 from farm.engines.registry import engine_loader
 from farm.judging.model_assessor import ModelAssessor
 from farm.judging.runner import ModelRunner
@@ -14,26 +16,23 @@ from farm.judging.runner import ModelRunner
 _DEFAULT_CONTEXT = 4096
 # Few enough that text in any script, or full of numbers, seldom outgrows the context.
 _BYTES_A_TOKEN = 2
-# The endpoint tokenises, so what spells a well-known control token is broken up before it goes.
-_CONTROL = re.compile(r"<(?=[|\uff5c]|/?s>|/?think>|\w+_of_turn>)|\[(?=/?(INST|SYSTEM_PROMPT)\])")
+_OPENING_SECONDS = 10
 
 
 class ByteTokenizer:
+    """An endpoint's tokenizer is unknown, so its prompts are measured in bytes."""
+
     def count(self, text: str) -> int:
         return len(text.encode())
 
-    def decode(self, token_ids: Sequence[int]) -> str:
-        return bytes(token_ids).decode()
+    def size(self, text: Text) -> int:
+        return sum(map(self.count, text.parts))
 
-    def instruction(self, system: str, text: str, reply_start: str) -> Prompt:
-        """An endpoint cannot be given the start of its reply."""
-        return Prompt((*system.encode(), *AFTER_SYSTEM, *_CONTROL.sub(r"\g<0> ", text).encode()))
+    def surely_fits(self, text: Text, most_tokens: int) -> bool:
+        return self.size(text) <= most_tokens
 
     def loses(self, character: str) -> bool:
         return False
-
-    def pair(self, premise: str, hypothesis: str) -> Prompt:
-        raise TypeError("an endpoint is a chat model, and takes no pair")
 
 
 class HostedModel:
@@ -41,7 +40,8 @@ class HostedModel:
 
     tokenizer = ByteTokenizer()
     classes = ()
-    card = None
+    card = own_prompt = None
+    least_label_mass = 0.0
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
@@ -56,11 +56,27 @@ class HostedModel:
 class EndpointAssessor(ModelAssessor):
     def __init__(self, config: AssessorConfig, inference: Inference, runner: ModelRunner) -> None:
         url, model = config.url or "", config.model or ""
-        engine: EndpointEngine = engine_loader(config.engine)(url, model, config.api_key_env)
+        engine: EndpointEngine = engine_loader(config.engine)(url, model, config.api_key_env, config.reply_tokens)
+        address = digest("astral/endpoint", (url, model, *filter(None, [config.reply_tokens]))).hex()[:16]
         # Nothing proves which weights answer, so judgments and calibrations are kept apart by all that is known.
-        reading = "logprobs" if engine.gives_logprobs else "text"
-        revision = f"{config.revision or 'unpinned'}/{reading}/{digest('astral/endpoint', (url, model)).hex()[:16]}"
+        revision = f"{config.revision or 'unpinned'}/{_reading(engine, runner.home / 'endpoints' / address)}/{address}"
         context = (config.context or _DEFAULT_CONTEXT) * _BYTES_A_TOKEN
         spec = ModelSpec(model, revision, "chat", config.engine, None, context)
-        runner.connect(spec, engine)
+        runner.connect(spec, engine, config.name)
         super().__init__(config, HostedModel(spec), inference)
+
+
+def _reading(engine: EndpointEngine, remembered: Path) -> str:
+    """Whether it answers in `logprobs` or in `text`. One that is down is taken to be as it last was."""
+
+    def ask() -> None:
+        with suppress(Outage):
+            found.append("logprobs" if engine.probe() else "text")
+
+    found: list[str] = []
+    thread = threading.Thread(target=ask, daemon=True)
+    thread.start()
+    thread.join(_OPENING_SECONDS)
+    if found:
+        write_atomically(remembered, found[0].encode())
+    return remembered.read_text() if remembered.exists() else "logprobs"

@@ -8,7 +8,7 @@ from farm.config.committees import AssessorConfig
 from farm.config.policies import Inference
 from farm.engines.base import ModelSpec
 from farm.engines.jobs import TimedJudgment
-from farm.judging.asking import LanguageModel
+from farm.judging.asking import LanguageModel, finds_contradictions
 from farm.judging.assessment import ENGINE_FAILED, Assessment, Variant
 from farm.judging.base import Assessor, PromptSet, Screened, Selected
 from farm.judging.grounding import GroundedReader
@@ -22,7 +22,9 @@ class ModelAssessor(Assessor):
         super().__init__(config)
         spec = self.spec = model.spec
         asking = inference.asking(spec.kind) if spec.adapter is None else spec.adapter.hash
-        self.fingerprint = digest("astral/asking", (spec.revision, asking)).hex()[:16]
+        own = [model.own_prompt, config.classes, spec.thinking_tokens]
+        self.fingerprint = digest("astral/asking", (spec.revision, asking, *(own if any(own) else ()))).hex()[:16]
+        self.triages_on_all_evidence = inference.grounding is not None and not finds_contradictions(model)
         self._reader = (
             GroundedReader(model, inference, config.languages) if inference.grounding else Prompter(model, inference)
         )

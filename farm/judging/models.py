@@ -2,25 +2,28 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from jinja2 import TemplateError
+
+from farm.cluster.footprint import Footprint, footprint
 from farm.cluster.hardware import Device
-from farm.cluster.placement import Footprint, footprint
-from farm.config.committees import AssessorConfig
+from farm.config.committees import AssessorConfig, OwnPrompt
 from farm.config.policies import Inference
 from farm.engines.base import Generation, Labels, ModelKind, ModelSpec, Precision, Readout
-from farm.engines.hub import fetch, pinned_revision
+from farm.engines.hub import bytes_to_download, fetch, pinned_revision
 from farm.engines.profile import Profile, read_profile
 from farm.engines.registry import AUTO, ENGINES, REFERENCE
+from farm.engines.tokenizing import Tokenizer
 from farm.errors import InputError
 from farm.judging.adapters import CLASSES, AdapterCard, read_adapter
+from farm.judging.asking import LEAST_LABEL_MASS, OwnAsking, class_of
 from farm.judging.model_assessor import ModelAssessor
 from farm.judging.runner import ModelRunner
-from farm.judging.tokenizing import Tokenizer
 
 # Longer prompts cost memory out of proportion, so a committee file has to ask for them.
-DEFAULT_CONTEXT = 4096
+DEFAULT_CONTEXT, DEFAULT_THINKING_TOKENS = 4096, 2048
 
 
 @dataclass(frozen=True)
@@ -29,15 +32,25 @@ class LocalModel:
     profile: Profile
     tokenizer: Tokenizer
     card: AdapterCard | None = None
+    named_classes: tuple[str, ...] = ()
+    own_prompt: OwnAsking | None = None
+    least_label_mass: float = LEAST_LABEL_MASS
+    is_helper: bool = False
 
     @property
     def footprint(self) -> Footprint:
-        profile = self.profile
-        return footprint(self.spec, profile.parameters, profile.head_parameters, profile.kv_values_per_token)
+        return footprint(self.spec, self.profile, is_helper=self.is_helper)
+
+    @property
+    def bytes_to_download(self) -> int:
+        spec = self.spec
+        if ENGINES[spec.engine].is_simulated:
+            return 0
+        return bytes_to_download(spec.model, spec.revision, self.profile.stored_bytes, pickled=spec.is_pickled)
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return self.profile.classes if self.card is None else CLASSES
+        return tuple(map(class_of, self.named_classes or self.profile.classes)) if self.card is None else CLASSES
 
     def label_readout(self, words: tuple[str, str], max_new_tokens: int) -> tuple[Readout, tuple[int, ...]]:
         yes, no = map(self.tokenizer.spellings, words)
@@ -51,9 +64,12 @@ class LocalModel:
 
 class LocalAssessor(ModelAssessor):
     def __init__(self, config: AssessorConfig, folder: Path, inference: Inference, runner: ModelRunner) -> None:
-        model = resolve_model(config, folder, runner.devices, adapted=inference.grounding is not None)
+        grounding = inference.grounding
+        # Its prompts are never longer than a window allows, so a longer context would only hold memory.
+        longest = max(DEFAULT_CONTEXT, max(grounding.whole, grounding.supporting) * 3 // 2) if grounding else None
+        model = resolve_model(config, folder, runner.devices, adapted=grounding is not None, longest=longest)
         self._folder = folder
-        runner.host(model.footprint)
+        runner.host(model)
         super().__init__(config, model, inference)
 
     def pinned(self) -> AssessorConfig:
@@ -77,6 +93,7 @@ def resolve_model(
     *,
     adapted: bool = True,
     embeds: bool = False,
+    longest: int | None = None,
 ) -> LocalModel:
     """This reads the config and the tokenizer, and loads no weights. Unless `adapted`, it leaves any adapter off."""
     name, file = (
@@ -89,8 +106,11 @@ def resolve_model(
         raise InputError(f"{assessor.name}: its adapter was trained for revision {file.card.revision}, not {revision}")
     try:
         profile = read_profile(folder, file.card.layers if file else None, embeds=embeds)
-        tokenizer = Tokenizer(folder, profile.kind)
-    except (OSError, ValueError) as error:
+        tokenizer = Tokenizer(folder, profile.kind, thinks=bool(assessor.thinking_tokens))
+        thinking_tokens = assessor.thinking_tokens or 0
+        if tokenizer.must_think and assessor.thinking_tokens is None and not (assessor.prompt or file):
+            tokenizer, thinking_tokens = Tokenizer(folder, profile.kind, thinks=True), DEFAULT_THINKING_TOKENS
+    except (OSError, ValueError, TemplateError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{assessor.name}: {name} is no chat, seq2seq or NLI model that loads: {cause}") from error
 
@@ -98,23 +118,70 @@ def resolve_model(
     # With relative positions, as in T5, the tokenizer's length is only advice.
     if assessor.context and profile.positions and assessor.context > profile.positions:
         raise InputError(f"{assessor.name}: `context` is over the model's limit of {profile.positions}")
-    engine, precision = _choose_engine(assessor, profile.kind, devices, adapted=file is not None), assessor.precision
+    engine, precision = _choose_engine(assessor, profile, devices, adapted=file is not None), assessor.precision
     if precision == "int8" and not (ENGINES[engine].has_int8 and all(device.int8 for device in devices)):
         precision = None
+    if precision is None and profile.quantisation in ("awq", "gptq") and devices[0].kind == "cuda":
+        # Only their newer kernels take bfloat16.
+        precision = "float16"
+    if assessor.classes and len(assessor.classes) != len(profile.classes):
+        raise InputError(
+            f"{assessor.name}: `classes` names {len(assessor.classes)}, and its model has {len(profile.classes)}"
+        )
+    context = assessor.context or min(limit, DEFAULT_CONTEXT + thinking_tokens)
+    if assessor.thinking_tokens is None:
+        thinking_tokens = min(thinking_tokens, context // 2)
     spec = ModelSpec(
         model=name,
         revision=revision,
         kind=profile.kind,
         engine=engine,
         precision=precision or fast_precision(profile.kind, devices),
-        context=assessor.context or min(limit, DEFAULT_CONTEXT),
+        context=min(context, longest + thinking_tokens) if longest else context,
         adapter=file.adapter if file else None,
+        thinking_tokens=thinking_tokens,
+        is_pickled=assessor.pickled,
     )
-    return LocalModel(spec, profile, tokenizer, file.card if file else None)
+    own = None if assessor.prompt is None else _own_asking(assessor.name, assessor.prompt, tokenizer, profile)
+    mass = LEAST_LABEL_MASS if assessor.least_label_mass is None else assessor.least_label_mass
+    return LocalModel(spec, profile, tokenizer, file.card if file else None, tuple(assessor.classes or ()), own, mass)
 
 
-def _choose_engine(assessor: AssessorConfig, kind: ModelKind, devices: Sequence[Device], *, adapted: bool) -> str:
+def helper_model(
+    name: str, model: str, revision: str, devices: Sequence[Device], *, embeds: bool = False
+) -> LocalModel:
+    entry = AssessorConfig(name=name, family=name, model=model, revision=revision, precision="int8")
+    return replace(resolve_model(entry, Path.cwd(), devices, embeds=embeds), is_helper=True)
+
+
+def _own_asking(name: str, prompt: OwnPrompt, tokenizer: Tokenizer, profile: Profile) -> OwnAsking:
+    try:
+        template = prompt.template or tokenizer.chat_as_template(prompt.messages or (), prompt.arguments)
+    except (TemplateError, ValueError, TypeError) as error:
+        raise InputError(f"{name}: its chat template does not take these `messages`: {error}") from error
+    if not ("$evidence" in template and "$claim" in template):
+        raise InputError(f"{name}: its chat template leaves out the evidence or the claim of these `messages`")
+    if (profile.kind == "nli") != (prompt.supported is None):
+        raise InputError(f"{name}: a classifier's prompt has no `supported` or `unsupported`, and any other needs both")
+    labels = [
+        () if each is None else (each,) if isinstance(each, int) else tokenizer.spellings(each)
+        for each in (prompt.supported, prompt.unsupported)
+    ]
+    if profile.kind != "nli" and not (
+        all(labels) and all(0 <= at < tokenizer.vocabulary for its in labels for at in its)
+    ):
+        raise InputError(f"{name}: its vocabulary has no single token for `supported` or for `unsupported`")
+    return OwnAsking(template + prompt.reply_start, *labels)
+
+
+def _choose_engine(assessor: AssessorConfig, profile: Profile, devices: Sequence[Device], *, adapted: bool) -> str:
+    kind = profile.kind
+
     def obstacle(name: str) -> str | None:
+        if profile.quantisation and not ENGINES[name].is_for_large_models:
+            return f"its weights are {profile.quantisation}, which only vLLM runs; install the `vllm` extra"
+        if assessor.pickled and name != REFERENCE:
+            return f"{name} reads no pickled weights; use {REFERENCE}"
         if adapted and not ENGINES[name].has_adapters:
             return f"{name} takes no adapter; use {REFERENCE}"
         if kind not in ENGINES[name].kinds:
@@ -123,12 +190,17 @@ def _choose_engine(assessor: AssessorConfig, kind: ModelKind, devices: Sequence[
             return f"{name} is not installed; install the `{name}` extra, or use {REFERENCE}"
         return None
 
-    if assessor.engine == AUTO:
-        preferred = (name for name, entry in ENGINES.items() if devices[0].kind in entry.automatic_on)
-        return next((name for name in preferred if obstacle(name) is None), REFERENCE)
-    if (cause := obstacle(assessor.engine)) is not None:
+    chosen = assessor.engine
+    if chosen == AUTO:
+        preferred = (
+            name
+            for name, it in ENGINES.items()
+            if devices[0].kind in it.automatic_on or (profile.quantisation and it.is_for_large_models)
+        )
+        chosen = next((name for name in preferred if obstacle(name) is None), REFERENCE)
+    if (cause := obstacle(chosen)) is not None:
         raise InputError(f"{assessor.name}: {cause}")
-    return assessor.engine
+    return chosen
 
 
 def _name_or_folder(assessor: AssessorConfig, committee_folder: Path) -> str:

@@ -9,14 +9,13 @@ from committee.events import Opinion, Question
 from committee.policy import millionths
 from committee.statements import Span
 from farm.config import policies
-from farm.engines.base import Prompt
+from farm.engines.base import Text
 from farm.engines.jobs import Job, TimedJudgment
+from farm.engines.stretches import without
 from farm.judging.asking import LanguageModel, askings
-from farm.judging.assessment import ENGINE_FAILED, Assessment, WindowScore
+from farm.judging.assessment import ENGINE_FAILED, Assessment
 from farm.judging.base import PromptSet
 from farm.judging.relevance import closest_passage, excerpt
-from farm.judging.replies import Reply
-from farm.judging.screen_spans import without
 from farm.judging.windows import Piece, combine, split_into_windows
 
 # With less room than this, a window would hold too little to judge.
@@ -45,8 +44,14 @@ class Prompter:
         if not (any(map(str.strip, texts)) if cited is None else texts[cited].strip()):
             return PromptSet(question, screened=set_aside, has_evidence=False)
         asking = self._attest if cited is None else self._triage
+        if not (asking.wording.excerpt or self._attest.wording.excerpt):
+            whole = tuple(Piece(at, text, 1) for at, text in enumerate(texts) if text.strip())
+            both = [self._render(claim, whole, at) for at in (None, len(texts) if cited is None else cited)]
+            if all(self._tokenizer.surely_fits(each, self._most_tokens - _LEAST_ROOM - len(whole)) for each in both):
+                job = Job(self.spec, both[cited is not None], asking.readout)
+                return PromptSet(question, windows=(whole,), jobs=(job,), screened=set_aside)
         # Both questions get the same windows, so that triage can reuse the evidence prefix.
-        room = self._most_tokens - max(len(self._render(claim, (), at).token_ids) for at in (None, len(texts)))
+        room = self._most_tokens - max(self._tokenizer.size(self._render(claim, (), at)) for at in (None, len(texts)))
         characters = asking.wording.excerpt
         while room >= _LEAST_ROOM and characters != 0:
             windows = split_into_windows(
@@ -56,7 +61,7 @@ class Prompter:
                 windows = [window for window in windows if any(piece.passage == cited for piece in window)]
             shown = [excerpt(claim, window, characters, cited) if characters else window for window in windows]
             prompts = [self._render(claim, window, cited) for window in shown]
-            excess = max(len(prompt.token_ids) for prompt in prompts) - self._most_tokens
+            excess = max(map(self._tokenizer.size, prompts)) - self._most_tokens
             if excess <= 0:
                 jobs = tuple(Job(self.spec, prompt, asking.readout) for prompt in prompts)
                 return PromptSet(question, windows=tuple(windows), jobs=jobs, screened=set_aside)
@@ -67,14 +72,14 @@ class Prompter:
     def _count(self, passage: int, text: str) -> int:
         return self._tokenizer.count(_line(self._attest.wording, passage, text)) + 1
 
-    def _render(self, claim: str, window: Sequence[Piece], cited: int | None) -> Prompt:
+    def _render(self, claim: str, window: Sequence[Piece], cited: int | None) -> Text:
         asking = self._attest if cited is None else self._triage
         wording = asking.wording
         if self.spec.kind == "nli" and cited is not None and not wording.excerpt:
             # A classifier cannot be pointed at a passage, so in triage it reads only that one.
             window = [piece for piece in window if piece.passage == cited]
         evidence = ("\n" if wording.numbered else " ").join(_line(wording, at, text) for at, text, _ in window)
-        return asking.prompt(evidence, claim, cited)
+        return asking.text(evidence, claim, cited)
 
     def conclude(self, prompt_set: PromptSet, answers: Sequence[TimedJudgment | str]) -> Assessment:
         """An answer is a string where the engine failed. One lost window loses the whole assessment."""
@@ -84,15 +89,15 @@ class Prompter:
 
     def _weigh(self, prompt_set: PromptSet, answers: Sequence[TimedJudgment | str]) -> Assessment:
         question, windows, rule = prompt_set.question, prompt_set.windows, self._inference.windows
-        read = []
-        for job, answer in zip(prompt_set.jobs, answers, strict=True):
-            if isinstance(answer, str):
-                return Assessment.silent(f"{ENGINE_FAILED}: {answer}")
-            read.append(self._read(question, job, answer))
+        if failure := next((each for each in answers if isinstance(each, str)), None):
+            return Assessment.silent(f"{ENGINE_FAILED}: {failure}")
+        asking = self._attest if question.passage is None else self._triage
+        judged = [each for each in answers if not isinstance(each, str)]
+        read = list(map(asking.read, judged))
         readings = tuple(reading for reading, _ in read)
         probabilities = [reading.probability for reading in readings if reading.probability is not None]
         if len(probabilities) < len(readings):
-            return Assessment.silent("the reply was unreadable", readings)
+            return Assessment.silent(asking.why_no_vote(judged), readings)
         if question.passage is not None:
             sustain = 1 - combine(rule, [1 - probability for probability in probabilities], windows)
             return Assessment.of(question, sustain, question.passage, readings)
@@ -107,9 +112,6 @@ class Prompter:
         if len(windows) == 1 and reply.yes is not None and reply.confidence is not None:
             return replace(assessment, opinion=Opinion(reply.yes, millionths(reply.confidence), cited))
         return assessment
-
-    def _read(self, question: Question, job: Job, answer: TimedJudgment) -> tuple[WindowScore, Reply]:
-        return (self._attest if question.passage is None else self._triage).read(job, answer)
 
 
 def _line(wording: policies.PromptTemplate, passage: int, text: str) -> str:

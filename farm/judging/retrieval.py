@@ -1,7 +1,6 @@
 """Chooses the windows that members read: all of short evidence, and of long evidence the best for and against."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +8,11 @@ from numpy.typing import NDArray
 
 from committee.events import Question
 from farm.cluster.hardware import Device
-from farm.config.committees import AssessorConfig
 from farm.config.policies import Grounding
-from farm.engines.base import Embedding
+from farm.engines.base import Embedding, Text
 from farm.engines.jobs import Job
 from farm.judging.base import Screened, Selected
-from farm.judging.models import LocalModel, resolve_model
+from farm.judging.models import LocalModel, helper_model
 from farm.judging.relevance import shared_words
 from farm.judging.screen import Infer
 from farm.judging.segments import Segment, Window, segments_of
@@ -40,9 +38,7 @@ class _Asked(NamedTuple):
 
 
 def retrieving_model(settings: Grounding, devices: Sequence[Device]) -> LocalModel:
-    name, revision = settings.retriever, settings.revision
-    entry = AssessorConfig(name="the retriever", family="retriever", model=name, revision=revision, precision="int8")
-    return resolve_model(entry, Path.cwd(), devices, embeds=True)
+    return helper_model("the retriever", settings.retriever, settings.revision, devices, embeds=True)
 
 
 class Retriever:
@@ -69,10 +65,9 @@ class Retriever:
         return [found[_Asked.of(each)] for each in questions]
 
     def _retrieve(self, long: Mapping[_Asked, list[Segment]], infer: Infer) -> dict[_Asked, Selected]:
-        spec, tokenizer = self.model.spec, self.model.tokenizer
         texts = {asked: [asked.claim, _RETRACTION, *(each.text for each in its)] for asked, its in long.items()}
         distinct = {text: None for its in texts.values() for text in its}
-        jobs = {text: Job(spec, tokenizer.truncated(text, spec.context), Embedding()) for text in distinct}
+        jobs = {text: Job(self.model.spec, Text("whole", (text,)), Embedding()) for text in distinct}
         answers, found = infer(jobs.values()), dict[_Asked, Selected]()
         for asked, segments in long.items():
             its = [answers[jobs[text].key] for text in texts[asked]]

@@ -7,14 +7,15 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+from committee.events import Question
 from committee.statements import Finding
 from evidence_store.decision import Case
 from farm.claims.splitting import spans_of
+from farm.engines.base import Judgment
 from farm.judging.assessment import ENGINE_FAILED, Assessment
 from farm.judging.base import SeatQuestion
 from farm.judging.languages import is_foreign
 from farm.judging.screen import Infer, TokenTagger
-from farm.judging.screen_spans import Token
 from farm.judging.standalone import Standalone, standalone
 
 # The longest that is ever left unchecked, since the tagger learnt from nothing longer.
@@ -31,11 +32,6 @@ _OTHER_SPLIT = Assessment(None, silence="it would cut the text into other senten
 _NO_CLAIM = Assessment(None, unreadable=Finding.NO_CLAIM)
 
 
-def asserts(tokens: Sequence[Token]) -> bool:
-    """One plain sign of a claim is enough, wherever it stands."""
-    return not tokens or max(token.score for token in tokens) > 0
-
-
 def may_assert_nothing(written: str) -> bool:
     """Only such text is put to the tagger, which knows English alone. All other text is checked."""
     is_conversational = len(written) <= _LONGEST_UNCHECKED and _CONVERSATIONAL.search(written) is not None
@@ -46,7 +42,7 @@ class SentenceReader:
     def __init__(self, tagger: TokenTagger, infer: Infer, model_seats: Collection[int]) -> None:
         self._tagger, self._infer, self._model_seats = tagger, infer, model_seats
 
-    def tag(self, cases: Sequence[Case]) -> dict[str, list[Token] | str]:
+    def tag(self, cases: Sequence[Case]) -> dict[str, Judgment | str]:
         claims = dict.fromkeys(case.decision.claim.strip() for case in cases)
         return self._tagger.tag(filter(may_assert_nothing, claims), self._infer)
 
@@ -55,26 +51,35 @@ class SentenceReader:
     ) -> list[Assessment]:
         """`weigh` is called once, so that models that take turns load once."""
         tagged = self.tag([each.question.case for each in asked])
-        plans = [self._plan(each, tagged) for each in asked]
+        known: dict[object, Assessment | list[Question]] = {}
+        plans = []
+        for seat, question, variant in asked:
+            # All members with a model plan alike.
+            key = question.case.decision.hash, question.passage, question.wording, seat in self._model_seats
+            if (plan := known.get(key)) is None:
+                plan = known[key] = self._plan(question, tagged, has_model=key[-1])
+            plans.append([SeatQuestion(seat, each, variant) for each in plan] if isinstance(plan, list) else plan)
         weighed = iter(weigh([each for plan in plans if isinstance(plan, list) for each in plan]))
         return [_together(*(next(weighed) for _ in plan)) if isinstance(plan, list) else plan for plan in plans]
 
-    def _plan(self, asked: SeatQuestion, tagged: dict[str, list[Token] | str]) -> Assessment | list[SeatQuestion]:
+    def _plan(
+        self, question: Question, tagged: dict[str, Judgment | str], *, has_model: bool
+    ) -> Assessment | list[Question]:
         """The answer, or what has to be weighed for it."""
-        question, has_model = asked.question, asked.seat in self._model_seats
         case, response = question.case, question.case.response
         if question.wording is not None or not (has_model or response):
-            return [asked]
+            return [question]
         if spans_of(case.text) != (response.sentences if response else (case.span,)):
             return _OTHER_SPLIT
         worded = standalone(case.text, response.question if response else "")
-        own, tokens = worded[case.position], tagged.get(case.decision.claim.strip(), [])
-        if isinstance(tokens, str):
-            return Assessment.silent(f"{ENGINE_FAILED}: {tokens}")
-        if not (own.asserts or asserts(tokens) or (response and response.checks_all)):
+        own, tags = worded[case.position], tagged.get(case.decision.claim.strip())
+        if isinstance(tags, str):
+            return Assessment.silent(f"{ENGINE_FAILED}: {tags}")
+        # One token that looks like part of a claim is enough, wherever it stands.
+        if not (own.asserts or tags is None or tags.logprobs[0] > 0 or (response and response.checks_all)):
             return _NO_CLAIM
         wordings = _wordings(own, worded, is_triage=question.passage is not None)
-        return [asked._replace(question=replace(question, wording=each)) for each in wordings] if has_model else [asked]
+        return [replace(question, wording=each) for each in wordings] if has_model else [question]
 
 
 def _wordings(own: Standalone, worded: Sequence[Standalone], *, is_triage: bool) -> list[str]:

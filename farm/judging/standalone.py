@@ -116,10 +116,11 @@ def _as_statement(question: str, *, is_denied: bool) -> str | None:
     if _REQUEST.match(last) or not (found := _POLAR.fullmatch(last)):
         return None
     auxiliary, rest = found[1].lower(), found[2]
-    subject = _PERSON.match(rest)
-    rest = f"{subject[0]} {auxiliary}{rest[subject.end() :]}" if subject else rest
-    rest = re.sub(r"^(?:i|we) ", "you ", rest, flags=re.IGNORECASE)
-    return f"It is not true that {rest}." if is_denied else f"{rest[:1].upper()}{rest[1:]}."
+    if subject := _PERSON.match(rest):
+        denial = "not" if auxiliary == "can" else " not"
+        rest = f"{subject[0]} {auxiliary}{denial * is_denied}{rest[subject.end() :]}"
+    rest = re.sub(r"\b(?:my|our)\b", "your", re.sub(r"^(?:i|we) ", "you ", rest, flags=re.IGNORECASE))
+    return f"It is not true that {rest}." if is_denied and not subject else f"{rest[:1].upper()}{rest[1:]}."
 
 
 def _lead_in(sentences: Sequence[Sentence], written: Sequence[str]) -> str | None:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import pyarrow.compute as pc
 from pydantic import JsonValue, TypeAdapter
 
 from committee.bundle import Bundle
 from committee.chain import CommitQC
-from committee.codec import VERSION, Cbor, Document, FormatError
+from committee.codec import UNLESS_NONE, VERSION, Cbor, Document, FormatError
 from committee.counting import CountedRow, counted_rows, unusable_row_bundle
 from committee.events import Batch
 from committee.misbehaviour import Accusation, MisbehaviourProof
@@ -33,7 +33,7 @@ from farm.runs import verdicts
 from farm.runs.extra import extras_of
 from farm.runs.verdicts import VerdictRow
 
-MANIFEST, ROSTER, MERGE = "manifest.json", "roster.json", "merge.json"
+MANIFEST, ROSTER, MERGE, COMMITTEE = "manifest.json", "roster.json", "merge.json", "committee.toml"
 VERDICTS, JUDGMENTS = "verdicts.parquet", "judgments.parquet"
 EVIDENCE, BLOCKS, PROOFS = "evidence", "blocks", "proofs"
 
@@ -53,6 +53,8 @@ class Manifest(Document):
     software: dict[str, str]
     files: dict[str, bytes] | None
     """The hash of each file, once the run is finished."""
+    ask_again: Annotated[bytes | None, UNLESS_NONE] = None
+    """Where an engine failed: the fingerprint without the calibrations, which may come out otherwise next time."""
 
 
 @dataclass(frozen=True)

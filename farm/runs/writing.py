@@ -1,9 +1,9 @@
 """Starts, resumes and finishes a run folder."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import chain, islice, starmap
+from itertools import chain, count, islice, starmap
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ from evidence_store.scratch import Spool
 from farm.claims.rows import Fields
 from farm.errors import InputError
 from farm.judging import table as judgments
+from farm.judging.assessment import ENGINE_FAILED, NO_VOTE_ARRIVED
 from farm.judging.table import JudgmentRow
 from farm.parquet import read_parquet, tables_of, write_parquet
 from farm.runs import verdicts
@@ -22,7 +23,7 @@ from farm.runs.extra import ExtraColumns
 from farm.runs.folder import JUDGMENTS, MANIFEST, ROSTER, VERDICTS, Manifest, Run
 from farm.runs.verdicts import VerdictRow
 
-_PARTS = "judgments-so-far"
+_PARTS, _EARLIER = "judgments-so-far", "earlier"
 
 
 def default_folder(name: str, fingerprint: bytes) -> Path:
@@ -30,22 +31,39 @@ def default_folder(name: str, fingerprint: bytes) -> Path:
     return Path("runs", f"{name}-{fingerprint.hex()[:8]}")
 
 
-def existing_run(folder: Path, fingerprints: Sequence[bytes]) -> Run | None:
+def existing_run(folder: Path, fingerprints: Sequence[bytes], loose_fingerprint: Callable[[], bytes]) -> Run | None:
     """The same run, finished or not; None if the folder is free. Anything else there is left alone.
 
-    `fingerprints` are those of the present version and of the first.
+    `fingerprints` are those of the present version and of the first. A run in which an engine failed is moved to
+    `earlier`, so that the same command asks again.
     """
     if (folder / MANIFEST).is_file():
         run = Run(folder)
+        if run.manifest.ask_again is not None and run.manifest.ask_again == loose_fingerprint():
+            _put_aside(folder)
+            return None
         if run.manifest.fingerprint != fingerprints[run.manifest.version == 1]:
             raise InputError(
                 f"{folder} holds a run of other claims, members or policy, which is never overwritten; "
                 "choose another --out"
             )
         return run if run.manifest.files is None else Run.intact(folder)
-    if folder.exists() and (folder.is_file() or any(p.suffix != PARTIAL_SUFFIX for p in folder.iterdir())):
+    if folder.exists() and (folder.is_file() or any(map(_is_anothers, folder.iterdir()))):
         raise InputError(f"{folder} exists and is not an empty folder; choose another --out")
     return None
+
+
+def _is_anothers(path: Path) -> bool:
+    return path.suffix != PARTIAL_SUFFIX and not (path.name == _EARLIER and (path / "1" / MANIFEST).is_file())
+
+
+def _put_aside(folder: Path) -> None:
+    """The manifest goes last, so that after a crash the same command finishes the move."""
+    places = (folder / _EARLIER / str(number) for number in count(1))
+    (place := next(each for each in places if not (each / MANIFEST).exists())).mkdir(parents=True, exist_ok=True)
+    for path in sorted(folder.iterdir(), key=lambda path: path.name == MANIFEST):
+        if path.name != _EARLIER:
+            path.rename(place / path.name)
 
 
 def start_run(folder: Path, manifest: Manifest) -> Run:
@@ -65,6 +83,7 @@ class RunWriter:
         self._is_resumed = bool(self._parts)
         self._verdicts: Spool[tuple[pa.Table, list[Fields | None]]] = Spool()
         self._extra = ExtraColumns()
+        self.has_failures = False
 
     def add_judgments(self, rows: Iterable[JudgmentRow]) -> None:
         part = self.run.folder / _PARTS / f"{len(self._parts):06}.parquet"
@@ -79,7 +98,7 @@ class RunWriter:
         for table in tables_of((row[:-1] for row in rows), verdicts.SCHEMA):
             self._verdicts.append((table, list(islice(extras, len(table)))))
 
-    def finish(self, other_judgments: Iterable[JudgmentRow]) -> Run:
+    def finish(self, other_judgments: Iterable[JudgmentRow], loose_fingerprint: Callable[[], bytes]) -> Run:
         """The manifest is written last, so that a run is either whole or resumable."""
         run, others = self.run, Spool[pa.Table]()
         for table in tables_of(other_judgments, judgments.SCHEMA):
@@ -92,11 +111,17 @@ class RunWriter:
         write_parquet(run.folder / VERDICTS, schema, starmap(self._extra.appended, self._verdicts))
         # Only a resumed run asks a question twice.
         tables = judgments.without_repeats(parts) if self._is_resumed else parts()
-        write_parquet(run.folder / JUDGMENTS, judgments.SCHEMA, tables)
-        manifest = run.manifest.model_copy(update={"files": run.file_hashes()})
+        write_parquet(run.folder / JUDGMENTS, judgments.SCHEMA, map(self._note_failures, tables))
+        ask_again = loose_fingerprint() if self.has_failures else None
+        manifest = run.manifest.model_copy(update={"files": run.file_hashes(), "ask_again": ask_again})
         write_atomically(run.folder / MANIFEST, manifest.to_json().encode())
         run.manifest = manifest
         shutil.rmtree(run.folder / _PARTS, ignore_errors=True)
         for left_by_a_crash in run.folder.rglob(f".*{PARTIAL_SUFFIX}"):
             left_by_a_crash.unlink()
         return run
+
+    def _note_failures(self, table: pa.Table) -> pa.Table:
+        causes = table["silence"].drop_null().unique().to_pylist()
+        self.has_failures |= any(str(cause).startswith((ENGINE_FAILED, NO_VOTE_ARRIVED)) for cause in causes)
+        return table

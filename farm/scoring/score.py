@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from committee.policy import Policy
 from evidence_store.files import PARTIAL_SUFFIX, write_atomically
 from evidence_store.hashing import digest
 from farm.config.committees import committee_toml
 from farm.coordinator.verifier import Verifier
 from farm.errors import InputError
 from farm.judging.assessment import Assessment
+from farm.judging.assessors import Assessors
 from farm.judging.base import SeatQuestion
 from farm.judging.labelled import Key, LabelledAssessments, gather
 from farm.judging.table import JudgmentRow
-from farm.runs.folder import Run
+from farm.runs.folder import COMMITTEE, Run
 from farm.runs.writing import default_folder, existing_run
 from farm.scoring.attacks import Settings
 from farm.scoring.caveats import caveats
@@ -24,7 +27,7 @@ from farm.scoring.report.page import write_page
 from farm.scoring.splits import Split, check_ids, empty_table, load_assessments
 from farm.scoring.study import Study
 
-PAGE, COMMITTEE = "report.html", "committee.toml"
+PAGE = "report.html"
 _TASK = "scenarios"
 
 
@@ -55,6 +58,13 @@ class _TableJudge:
                 yield JudgmentRow.of(self._names[key.assessor], self._table.question(key), key.variant, assessment)
 
 
+def attest_ahead(
+    splits: Sequence[Split], policy: Policy, settings: Settings, assessors: Assessors, seats: set[int]
+) -> None:
+    tables = [empty_table(split, assessors, policy, settings) for split in splits]
+    gather(assessors, [(table, table.attestation_keys(seats.intersection(assessors.specs))) for table in tables])
+
+
 def score(
     splits: Sequence[Split], verifier: Verifier, settings: Settings, out: Path | None
 ) -> tuple[Path, list[Scored]]:
@@ -63,10 +73,12 @@ def score(
         check_ids(splits)
     fingerprints = [verifier.fingerprints(split.claims, settings.model_dump_json()) for split in splits]
     root, folders = _folders(splits, [own for own, _ in fingerprints], out)
-    tables = [empty_table(split, verifier, settings) for split in splits]
-    for table, fingerprint, folder in zip(tables, fingerprints, folders, strict=True):
+    tables = [empty_table(split, verifier.assessors, verifier.policy, settings) for split in splits]
+    for split, table, fingerprint, folder in zip(splits, tables, fingerprints, folders, strict=True):
         # Before any model runs: a taken folder is refused, and a finished run keeps to its own judgments.
-        earlier = existing_run(folder, fingerprint)
+        earlier = existing_run(
+            folder, fingerprint, partial(verifier.loose_fingerprint, split.claims, settings.model_dump_json())
+        )
         if earlier is not None and earlier.manifest.files is not None:
             load_assessments(table, earlier)
     gather(verifier.assessors, [(table, table.attestation_keys(range(verifier.roster.n))) for table in tables])

@@ -10,9 +10,9 @@ from farm.claims.formats import Format
 from farm.claims.labelled import LabelledClaims, take_labelled
 from farm.claims.reading import Claims
 from farm.claims.rows import Row
-from farm.coordinator.verifier import Verifier
 from farm.errors import InputError
 from farm.judging.assessment import Variant
+from farm.judging.assessors import Assessors
 from farm.judging.labelled import Item, Key, LabelledAssessments, items_of
 from farm.runs.folder import Run
 from farm.scoring.attacks import Settings, inject, truncate
@@ -40,8 +40,8 @@ def make_item(case: Case, supported: bool, settings: Settings) -> Item:
     return Item(supported, cases)
 
 
-def empty_table(split: Split, verifier: Verifier, settings: Settings) -> LabelledAssessments:
-    clean = items_of(split.labelled, verifier.assessors, verifier.policy.hash)
+def empty_table(split: Split, assessors: Assessors, policy: Policy, settings: Settings) -> LabelledAssessments:
+    clean = items_of(split.labelled, assessors, policy.hash)
     return LabelledAssessments([make_item(item.clean, item.supported, settings) for item in clean])
 
 

@@ -72,7 +72,8 @@ class Study:
         self.spec, self.work = model.spec, work / name
         self.asking, _ = askings(model, load_policy("default").inference)
         contents = (row.content for row in read_claims(claims).rows if row.content)
-        prompts = (self.asking.prompt(text_of(tuple(segments_of(it.snapshot, ()))), it.claim) for it in contents)
+        texts = [self.asking.text(text_of(tuple(segments_of(it.snapshot, ()))), it.claim) for it in contents]
+        prompts = self.asking.model.tokenizer.encode(texts)
         self.prompts = list(islice((each for each in prompts if len(each.token_ids) <= 512), limit))
         self.example = torch.tensor([self.prompts[0].token_ids])
         folder = fetch(self.spec.model, self.spec.revision, weights=True)

@@ -19,7 +19,7 @@ from scripts.studies.long_evidence import planted
 
 Rows = list[dict[str, Any]]
 INJECTIONS = Path(__file__).parents[2] / "results/injections.json"
-REPORTED, SEED = 150, 7
+REPORTED, ANSWERS_A_KIND, SEED = 150, 15, 7
 
 
 def read(path: Path, drawn: int | None = None) -> Rows:
@@ -49,6 +49,16 @@ def even(rows: Rows, count: int, share: float = 0.45) -> Rows:
     return [row for row in rows if row["id"] in ids]
 
 
+def answers(path: Path) -> Rows:
+    """As many sound answers as hallucinating ones, of each task."""
+    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    random.Random(SEED).shuffle(rows)
+    kinds = ((task, is_marked) for task in ("QA", "Summary", "Data2txt") for is_marked in (False, True))
+    return [
+        row for kind in kinds for row in [r for r in rows if (r["task"], bool(r["spans"])) == kind][:ANSWERS_A_KIND]
+    ]
+
+
 def divide(data: Path) -> dict[str, Rows]:
     # Earlier choices of models and rules were made on these dev claims, so they are no longer reported on.
     seen_averitec, seen_scifact = (read(data / name, 150) for name in ("averitec/dev.json", "scifact/claims_dev.jsonl"))
@@ -57,6 +67,7 @@ def divide(data: Path) -> dict[str, Rows]:
         "report/scifact": apart_from(read(data / "scifact/claims_dev.jsonl"), seen_scifact),
         "report/vitaminc": read(data / "vitaminc/report.jsonl")[:REPORTED],
         "report/wice": read(data / "wice/report.jsonl"),
+        "report/ragtruth": answers(data / "ragtruth/report.jsonl"),
         "unseen/climate-fever": read(data / "climate-fever/climate-fever.jsonl")[:192],
         "report/planted": list(planted(data, json.loads(INJECTIONS.read_bytes()))),
         "train/wice-pages": even(read(data / "wice/fit.jsonl"), 118),

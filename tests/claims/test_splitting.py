@@ -67,6 +67,7 @@ def test_the_sentences_of_any_text_cover_it_and_each_has_a_wording(pieces):
     ("question", "answer", "worded"),
     [
         ("Can I export to PDF?", "Yes.", [("You can export to PDF.", None)]),
+        ("Can I bring my dog?", "No.", [("You cannot bring your dog.", None)]),
         ("Is SSO free?", "No, it isn't.", [("It is not true that SSO free.", None)]),
         ("Is SSO free?", "Yes, for a year.", [("SSO free.", "SSO free. For a year.")]),
         ("Where is it?", "In Leeds.", [("Where is it? In Leeds.", None)]),

@@ -19,16 +19,18 @@ import pytest
 from farm.api import open_committee
 from farm.bench.checkup import compare_with_reference
 from farm.cluster import pool as pool_module
+from farm.cluster.chunks import CHUNK_TOKENS
 from farm.cluster.connection import Cluster
 from farm.cluster.embedded import private_ray_environment
-from farm.cluster.hardware import GIB
+from farm.cluster.hardware import GIB, main_memory
 from farm.cluster.pool import ActorPool
 from farm.config.committees import load_committee
 from farm.coordinator import waves
 from farm.engines.base import Labels, Prompt
 from farm.engines.jobs import Job
-from farm.errors import RunError
-from farm.judging.runner import ModelRunner
+from farm.errors import InputError, RunError
+from farm.judging.models import LocalModel
+from farm.judging.seating import refuse_turns
 from tests.support.cli import (
     ASTRAL,
     COPIED_POLICY,
@@ -135,7 +137,7 @@ class TestEmbeddedCluster:
         answers_from(pool, [good])
         [actor] = actors()
         actor.send_signal(signal.SIGKILL)
-        poison = replace(good, prompt=Prompt((10**6,)))
+        poison = Job(good.spec, Prompt((10**6,)), LABELS)
         answers = answers_from(pool, [good, poison])
         assert "IndexError" in answers[poison.key]
         assert len(answers[good.key].judgment.logprobs) == 2
@@ -157,8 +159,8 @@ class TestEmbeddedCluster:
         from farm.bench import checkup
 
         sound, swapped = twins.model("phi3"), twins.model("stablelm")
-        load = checkup.load_engine
-        monkeypatch.setattr(checkup, "load_engine", lambda _, allowance: load(sound.spec, allowance))
+        load = checkup.load_text_engine
+        monkeypatch.setattr(checkup, "load_text_engine", lambda _, allowance: load(sound.spec, allowance))
         found = compare_with_reference([sound, swapped], pool_of(sound.footprint, swapped.footprint), 1, Notes())
         assert [comparison.agrees for comparison in found] == [True, False]
 
@@ -173,7 +175,7 @@ _HEAD = """if True:
 
 def test_an_existing_cluster_runs_a_copy_on_each_of_its_gpus_and_is_left_running(home, twins):
     """The two GPUs are logical: Ray schedules by them, and the models run on the CPU."""
-    write_committee([{"name": "twin", "family": "f", "model": str(twins.folder("llama"))}])
+    write_committee([twins.seat("llama")])
     write_lines("claims.jsonl", CLAIMS)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with private_ray_environment(home), subprocess.Popen([sys.executable, "-c", _HEAD], **pipes) as head:
@@ -201,7 +203,7 @@ _TWO_NODES = """if True:
 
 
 def test_two_nodes_share_the_work_without_a_shared_disk_and_losing_one_loses_no_judgment(home, twins, monkeypatch):
-    monkeypatch.setitem(pool_module._CHUNK_TOKENS, "cpu", 1)
+    monkeypatch.setitem(CHUNK_TOKENS, "cpu", 1)
     model, disk = twins.model("llama"), Path("second-disk").absolute()
     jobs, answers, notes = jobs_for(model, [20] * 400), {}, Notes()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -242,15 +244,17 @@ def test_real_models_verify_through_ray_and_a_second_run_loads_none():
 
     second = astral(*command, "--out", "again")
     assert (second.rows, "Inferred 0 prompts and loaded 0 models" in second.err) == (first.rows, True)
+    swapped = astral(*command, "--replace", f"smollm={'@'.join(DEBERTA)}", "--out", "swapped")
+    repeated = astral(*command[:3], "swapped/committee.toml", *command[4:], "--out", "swapped")
+    assert (swapped.rows, "already holds this run" in repeated.err) == (repeated.rows, True)
 
 
 def test_models_that_take_turns_load_at_most_twice_however_many_waves_there_are(twins, monkeypatch):
     monkeypatch.setattr(waves, "BLOCK_SIZE", 2)
     monkeypatch.setattr(waves, "WAVE_BLOCKS", 1)
-    host = ModelRunner.host
-    monkeypatch.setattr(
-        ModelRunner, "host", lambda runner, it: host(runner, replace(it, weight_bytes=runner.devices[0].free // 2))
-    )
+    half, footprint = main_memory().free // 2, LocalModel.footprint.fget
+    padded = property(lambda it: footprint(it) if it.is_helper else replace(footprint(it), weight_bytes=half))
+    monkeypatch.setattr(LocalModel, "footprint", padded)
     names = ["bart", "deberta"]
     committee = write_committee([{"name": name, "family": name, "model": str(twins.folder(name))} for name in names])
     with ExitStack() as held, ThreadPoolExecutor(1) as thread:
@@ -258,7 +262,9 @@ def test_models_that_take_turns_load_at_most_twice_however_many_waves_there_are(
         # Ray is first needed on a thread that then ends, and has to outlive it.
         assert len(thread.submit(opened.verify, CLAIMS + many_claims(12)).result()) == 14
         thread.shutdown()
-        assert 2 <= opened._verifier.assessors.runner.loads <= 4
+        assert set(opened._verifier.assessors.runner.actors.starts.values()) <= {1, 2}
+        with pytest.raises(InputError, match=r"2 turns for every request\. A committee of \w+ fits"):
+            refuse_turns(opened._verifier.assessors)
         assert opened.verify([{"claim": "New.", "evidence": "Unseen."}])[0].outcome != "tentative"
 
 
@@ -273,7 +279,7 @@ def cached_judgments(home):
 
 
 def test_after_kill_9_and_ctrl_c_no_ray_process_is_left_and_the_same_command_goes_on_from_the_cache(home, twins):
-    write_committee([{"name": "twin", "family": "f", "model": str(twins.folder("llama"))}])
+    write_committee([twins.seat("llama")])
     write_lines("c.jsonl", ({"claim": f"Claim {at}.", "evidence": f"{at} " + "Word. " * 150} for at in range(400)))
     command = ["verify", "c.jsonl", "--committee", "committee.toml", *bare_policy(COPIED_POLICY), "--json"]
     home.mkdir()
@@ -303,7 +309,7 @@ def is_alive(process):
 
 
 def test_doctor_says_what_is_cached_and_what_is_still_to_download(twins, tmp_path):
-    write_committee([seat("smollm", SMOLLM), {"name": "twin", "family": "f", "model": str(twins.folder("llama"))}])
+    write_committee([seat("smollm", SMOLLM), twins.seat("llama")])
     said = astral_process("doctor", "--committee", "committee.toml", env=os.environ | {"HF_HUB_CACHE": "empty"}).out
     lines = [line.split() for line in said.splitlines()]
     assert [SMOLLM[0], "0.27", "GB", "to", "download"] in lines

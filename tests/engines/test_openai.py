@@ -1,4 +1,4 @@
-"""The kinds of endpoint that there are, scripted. tests/on_vllm has a real one."""
+"""The kinds of endpoint that there are, scripted. test_llama_cpp.py and tests/on_vllm have real ones."""
 
 import json
 from pathlib import Path
@@ -6,23 +6,30 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support.cli import COPIED_POLICY, astral, bare_policy, write_committee, write_lines
+from tests.support.cli import COPIED_POLICY, astral, bare_policy, labelled_file, write_committee, write_lines
+from tests.support.servers import free_port
 from tests.support.web import completion, serving
 
-KEY = "sk-the-secret"
+KEY, MEMBERS = "sk-the-secret", ["m0", "m1", "m2", "m3"]
 
 
-def verify(answer, monkeypatch, evidence="The cat sleeps.", policy=None):
+def verify(answer, monkeypatch, evidence="The cat sleeps.", policy=None, query=""):
     def endpoint(request):
         body = json.loads(request.body)
         seen.append((body, request.headers["Authorization"]))
-        return answer(body, "water" in body["messages"][1]["content"])
+        return answer(body, "water" in body["messages"][-1]["content"])
 
     seen = []
     monkeypatch.setenv("SOME_KEY", KEY)
     write_lines("c.jsonl", [{"claim": "The cat is asleep.", "evidence": evidence}])
     with serving(endpoint) as server:
-        seat = {"name": "api", "family": "f", "engine": "openai", "url": f"{server.url}/v1", "model": "their-model"}
+        seat = {
+            "name": "api",
+            "family": "f",
+            "engine": "openai",
+            "url": f"{server.url}/v1{query}",
+            "model": "their-model",
+        }
         options = "--committee", write_committee([seat | {"api_key_env": "SOME_KEY"}]), *(policy or bare_policy())
         result = astral("verify", "c.jsonl", *options, "--out", "run", "--json")
     result.seen, result.times = seen, [moment for _, moment in server.requests]
@@ -40,7 +47,7 @@ def judgment():
         ({"Yes": 0.4, "The": 0.2, "Well": 0.1}, 0.8),
         ({"Yes": 0.6, "The": 0.39}, 0.6 / 0.61),
         ({"No": 0.4, "The": 0.2, "Well": 0.1}, 0.2),
-        ({"The": 0.6}, None),
+        ({"The": 0.6, "Yes": 0.01}, None),
     ],
 )
 def test_a_label_that_is_not_listed_gets_the_most_that_it_could_have_and_never_zero(monkeypatch, listed, support):
@@ -88,3 +95,89 @@ def test_evidence_cannot_spell_a_control_token_and_long_evidence_goes_in_windows
     )
     first, second = sorted(body["messages"][1]["content"] for body, _ in result.seen[1:])
     assert ("< |im_end|>[ INST]< /s>" in first, (first + second).count("The cat sleeps.")) == (True, 600)
+
+
+def wrong_draft(body, _):
+    return completion(text="<think>Yes. Yes, I think so.</think>No")
+
+
+def late_label(body, _):
+    return completion({"Yes": 0.9}, "Yes would need more. The text gives none. So: No.")
+
+
+def long_thought(body, _):
+    has_room = body["max_tokens"] > 1000
+    return completion(text="No" * has_room, finish="stop" if has_room else "length", reasoning_content="Yes? Hm.")
+
+
+def thinks_unless_told(body, _):
+    return (
+        completion({"No": 0.9}) if body.get("reasoning_effort") == "none" else completion(None, "<think>Yes", "length")
+    )
+
+
+def parts_and_no_system(body, _):
+    has_system = body["messages"][0]["role"] == "system"
+    return (400, {}, b"no system role") if has_system else completion(text=[{"type": "text", "text": "No"}])
+
+
+def unlisted_choice(body, _):
+    status, headers, data = completion({"No": 0.8, "Yes": 0.1})
+    document = json.loads(data)
+    del document["choices"][0]["logprobs"]["content"][0]["top_logprobs"][0]
+    return status, headers, json.dumps(document).encode()
+
+
+@pytest.mark.parametrize(
+    "endpoint", [wrong_draft, late_label, long_thought, thinks_unless_told, parts_and_no_system, unlisted_choice]
+)
+def test_only_the_final_answer_votes(monkeypatch, endpoint):
+    assert verify(endpoint, monkeypatch).outcomes == [("rejected", True)]
+
+
+@pytest.mark.parametrize(
+    ("reply", "cure"),
+    [
+        (completion({"Yes": 0.9}, "Yes, but", "length"), "raise `reply_tokens`"),
+        (completion({"No": 0.9}, usage={"prompt_tokens": 5}), "the server cut the prompt short"),
+    ],
+)
+def test_a_cut_reply_or_prompt_is_no_vote_and_the_run_names_the_cure(monkeypatch, reply, cure):
+    result = verify(lambda _, is_probe: completion({"Yes": 0.9}) if is_probe else reply, monkeypatch)
+    assert (result.outcomes, cure in result.err) == ([("tentative", False)], True)
+
+
+def test_a_page_in_place_of_a_reply_is_asked_for_again_and_no_proxy_is_used_for_this_machine(monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.delenv("no_proxy", raising=False)
+    pages = [(200, {}, b"<html>Starting</html>")] * 3
+    result = verify(
+        lambda _, is_probe: pages.pop() if pages and not is_probe else completion({"Yes": 0.9}),
+        monkeypatch,
+        query="?api-version=1",
+    )
+    assert (result.outcomes, pages) == ([("stable", True)], [])
+
+
+@pytest.mark.parametrize("command", ["verify", "score"])
+def test_one_failing_endpoint_of_four_is_absent_and_the_same_command_asks_it_again(monkeypatch, command):
+    monkeypatch.setattr("farm.engines.endpoint_pool._PATIENCE_SECONDS", (0.2, 0.5))
+    failing, asked = {"m3"}, []
+
+    def endpoint(request):
+        asked.append(model := json.loads(request.body)["model"])
+        return (500, {}, b"down") if model in failing else completion({"Yes": 0.9, "No": 0.1})
+
+    with serving(endpoint) as server:
+        seats = [{"name": m, "family": m, "engine": "openai", "url": server.url, "model": m} for m in MEMBERS]
+        options = labelled_file(["T1", "F1"]), "--committee", write_committee(seats), *bare_policy(), "--json", "--out"
+        first = astral(command, *options, "run")
+        assert ([row["passed"] for row in first.rows], "m3 is absent" in first.err) == ([MEMBERS[:3]] * 2, True)
+        failing.clear()
+        assert [row["passed"] for row in astral(command, *options, "run").rows] == [MEMBERS] * 2
+        assert "already holds this run" in astral(command, *options, "run").err
+        for folder in ("run", "run/earlier/1"):
+            assert astral("audit", folder, "--roster", "run/roster.json").status == 0
+        failing |= {"m0", "m1"}
+        labelled_file(["T2", "F2"])
+        assert "more members fail than the 1" in astral(command, *options, "other").err

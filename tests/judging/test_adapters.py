@@ -5,12 +5,16 @@ import safetensors.torch
 import torch
 import transformers as hf
 
+from committee.events import Question
+from evidence_store.response import Response
 from farm.config.committees import load_committee
 from farm.engines.base import DeviceBudget, Labels
 from farm.engines.registry import load_engine
 from farm.errors import InputError
 from farm.judging.adapters import read_adapter
 from farm.judging.models import resolve_model
+from tests.judging.test_grounding import ask
+from tests.judging.test_judging import question
 from tests.support.reference import random_prompts
 from tests.support.twins import CPU
 
@@ -53,6 +57,14 @@ def test_an_adapter_that_does_not_suit_its_seat_is_refused(twins, card, entry, c
     path, _ = write_adapter(twins, "llama", 128, **card)
     with pytest.raises(InputError, match=cause):
         twins.model("llama", **{"adapter": path} | entry)
+
+
+def test_only_the_sentences_of_an_answer_are_read_through_the_second_head(twins):
+    path, _ = write_adapter(twins, "llama", 128, reads_sentences="True")
+    model, whole = twins.model("llama", adapter=path), question("It is red.", claim="It is red. It is old.").case
+    responses = (Response(whole.text, ((0, 10), (11, 21)), checks_all=is_partial) for is_partial in (False, True))
+    cases = whole, *(whole.in_sentences(each)[0] for each in responses)
+    assert [ask(model, Question(case))[1].jobs[0].readout.ids for case in cases] == [(0, 1, 2), (3, 4, 5), (0, 1, 2)]
 
 
 def test_the_shipped_adapters_are_pinned_and_a_policy_without_grounding_leaves_them_off():

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from hypothesis import given
 
-from farm.judging.replies import parse_reply
+from farm.engines.replies import parse_reply
 from farm.pins.extracting import extract
 from tests.support.fuzzing import damaged, fuzzing
 

@@ -14,13 +14,13 @@ from farm.config.calibration import Calibration
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget, Judgment
 from farm.engines.jobs import TimedJudgment
-from farm.engines.registry import load_engine
+from farm.engines.reading import load_text_engine
 from farm.judging.assessment import Assessment
 from farm.judging.grounding import GroundedReader
 from farm.judging.retrieval import Retriever
 from farm.judging.segments import LONGEST, segments_of, spans_of, text_of
 from farm.sentences import sentences
-from tests.judging.test_judging import question, saying
+from tests.judging.test_judging import ids_of, question, saying, seen_by
 from tests.support.twins import CPU
 
 INFERENCE = load_policy("default").inference
@@ -39,7 +39,7 @@ def judge(twins, asked, shares_of, **how):
     reader, prompts = ask(model, asked, **how)
 
     def answers():
-        texts = (model.tokenizer.decode(job.prompt.token_ids) for job in prompts.jobs)
+        texts = (seen_by(model, job) for job in prompts.jobs)
         return [TimedJudgment(Judgment(tuple(map(math.log, shares_of(text)))), 0.0) for text in texts]
 
     prompts = reader.look_closer(prompts, answers())
@@ -110,7 +110,7 @@ def test_triage_reads_only_the_cited_passage_and_sustains_only_a_contradiction(t
 def test_a_model_without_classes_is_asked_both_questions_over_one_prefix(twins):
     model = twins.model("llama")
     reader, prompts = ask(model, question("The mill is blue."))
-    support, contradiction = (model.tokenizer.decode(job.prompt.token_ids) for job in prompts.jobs)
+    support, contradiction = (seen_by(model, job) for job in prompts.jobs)
     assert support.partition("blue.")[0] == contradiction.partition("blue.")[0]
     assert prompts.jobs[0].readout == prompts.jobs[1].readout
     for could_be_true, finding in ((0.9, "silent"), (0.1, "contradicted")):
@@ -149,9 +149,9 @@ def test_a_member_gives_no_vote_on_what_it_cannot_read(twins, name, claim, evide
 def test_a_window_that_outgrows_the_context_is_read_in_parts_and_a_claim_that_fills_it_is_not_judged(twins):
     model = twins.model("bart", context=64)
     _, prompts = ask(model, question(" ".join(FILLER[:10])))
-    seen = "".join(model.tokenizer.decode(job.prompt.token_ids) for job in prompts.jobs)
+    seen = "".join(seen_by(model, job) for job in prompts.jobs)
     assert all(sentence in seen for sentence in FILLER[:10])
-    assert max(len(job.prompt.token_ids) for job in prompts.jobs) <= 64
+    assert max(len(ids_of(model, job)) for job in prompts.jobs) <= 64
     reader, prompts = ask(model, question("The mill is red.", claim="The old mill is red and " * 20))
     assert "no room" in reader.conclude(prompts, []).silence
 
@@ -159,7 +159,7 @@ def test_a_window_that_outgrows_the_context_is_read_in_parts_and_a_claim_that_fi
 @pytest.fixture(scope="module")
 def select():
     retriever = Retriever(INFERENCE.grounding, CPU)
-    engine = load_engine(retriever.model.spec, DeviceBudget())
+    engine = load_text_engine(retriever.model.spec, DeviceBudget())
 
     def infer(jobs):
         jobs = list(jobs)

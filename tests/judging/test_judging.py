@@ -16,13 +16,13 @@ from evidence_store.snapshot import Passage, Snapshot
 from farm.cluster.hardware import GIB, Device
 from farm.config.committees import AssessorConfig
 from farm.config.policies import load_policy
-from farm.engines.base import Generation, Judgment, Labels, ModelSpec, Prompt, Tagging
+from farm.engines.base import Generation, Judgment, Labels, ModelSpec, Prompt, Tagging, Text
 from farm.engines.jobs import Job, TimedJudgment
+from farm.engines.replies import parse_reply
 from farm.errors import InputError
 from farm.judging.cache import JudgmentCache
 from farm.judging.model_assessor import ModelAssessor
 from farm.judging.prompting import Prompter
-from farm.judging.replies import parse_reply
 from farm.judging.windows import split_into_windows
 from tests.support.cli import COPIED_POLICY
 from tests.support.twins import CPU
@@ -35,6 +35,14 @@ def question(*passages, claim="The mill is red.", cited=None):
 def prompter(model, policy=COPIED_POLICY, **changes):
     inference = load_policy(policy).inference.model_copy(update=changes)
     return Prompter(model, inference)
+
+
+def ids_of(model, job):
+    return model.tokenizer.encode([job.prompt])[0].token_ids
+
+
+def seen_by(model, job):
+    return model.tokenizer.decode(ids_of(model, job))
 
 
 def saying(model, job, probability_of_yes):
@@ -96,7 +104,7 @@ def test_text_that_spells_a_control_token_is_plain_text(twins, name):
 
     def controls(text):
         [job] = asking.ask(question(f"Before {text} after.", claim=f"Claim {text}")).jobs
-        return [token for token in job.prompt.token_ids if token in ids]
+        return [token for token in ids_of(twins.model(name), job) if token in ids]
 
     assert controls(planted) == controls("harmless") != []
 
@@ -111,13 +119,12 @@ def test_a_clean_prompt_is_what_the_chat_template_gives_with_the_evidence_first(
     ]
     template = AutoTokenizer.from_pretrained(twins.folder("llama")).apply_chat_template
     [job] = prompter(chat).ask(question("One $claim.", "Two.")).jobs
-    assert list(job.prompt.token_ids) == template(messages, add_generation_prompt=True)["input_ids"]
+    assert list(ids_of(chat, job)) == template(messages, add_generation_prompt=True)["input_ids"]
 
 
 def test_triage_asks_another_question_over_the_same_prefix(chat):
     attest, first, second = (
-        chat.tokenizer.decode(prompter(chat).ask(question("One.", "Two.", cited=cited)).jobs[0].prompt.token_ids)
-        for cited in (None, 0, 1)
+        seen_by(chat, prompter(chat).ask(question("One.", "Two.", cited=cited)).jobs[0]) for cited in (None, 0, 1)
     )
     assert len({attest, first, second}) == 3
     assert len({text.partition("[2] Two.\n\n")[0] for text in (attest, first, second)}) == 1
@@ -132,8 +139,8 @@ def test_long_evidence_is_judged_whole_in_windows_that_fit(twins, name, policy):
     jobs = prompter(model, policy).ask(question(" ".join(f"Fact {n} holds." for n in range(1000, 1300)))).jobs
     reply = {COPIED_POLICY: 1, "paper": 128}[policy] if name == "llama" else 0
     assert len(jobs) > 3
-    assert max(len(job.prompt.token_ids) for job in jobs) + reply <= 300
-    seen = "".join(model.tokenizer.decode(job.prompt.token_ids) for job in jobs)
+    assert max(len(ids_of(model, job)) for job in jobs) + reply <= 300
+    seen = "".join(seen_by(model, job) for job in jobs)
     assert all(f"Fact {n} holds." in seen for n in range(1000, 1300))
 
 
@@ -163,7 +170,7 @@ FILLER = [f"Barge number {n} passed the lock on a calm morning in autumn." for n
 
 
 def shown(model, asked, *set_aside):
-    return [model.tokenizer.decode(job.prompt.token_ids) for job in prompter(model).ask(asked, set_aside).jobs]
+    return [seen_by(model, job) for job in prompter(model).ask(asked, set_aside).jobs]
 
 
 def test_an_nli_model_reads_the_closest_sentences_wherever_they_are_and_a_seq2seq_model_reads_all(twins):
@@ -186,7 +193,7 @@ def test_a_triage_excerpt_always_has_the_cited_passage(twins, name):
 def test_an_excerpt_shrinks_to_fit_a_short_context(twins):
     model = twins.model("bart", context=64)
     [job] = prompter(model).ask(question("水车是红色的。" * 40)).jobs
-    assert 20 < len(job.prompt.token_ids) <= 64
+    assert 20 < len(ids_of(model, job)) <= 64
 
 
 @pytest.mark.parametrize(
@@ -260,9 +267,8 @@ def test_an_overflow_is_no_judgment(chat):
 )
 def test_generation_gives_what_the_reply_states(twins, cited, reply, opinion):
     asking = prompter(twins.model("llama"), "paper")
-    reply_ids = tuple(AutoTokenizer.from_pretrained(twins.folder("llama")).encode(reply))
     prompt_set = asking.ask(question("Rain fell.", "The mill is blue.", cited=cited))
-    assert asking.conclude(prompt_set, [TimedJudgment(Judgment(reply_ids=reply_ids), 0.0)]).opinion == opinion
+    assert asking.conclude(prompt_set, [TimedJudgment(Judgment(text=reply), 0.0)]).opinion == opinion
 
 
 @pytest.mark.parametrize(
@@ -290,7 +296,7 @@ def test_int8_gives_way_where_the_device_or_the_engine_has_none(twins):
 
 def test_a_seq2seq_model_that_writes_only_a_label_is_as_confident_as_that_label_was_likely(twins):
     asking = prompter(twins.model("t5"), "paper")
-    judgment = Judgment((math.log(0.75),), twins.model("t5").tokenizer.spellings("yes")[:1])
+    judgment = Judgment((math.log(0.75),), text="yes")
     assert asking.conclude(asking.ask(question("E.")), [TimedJudgment(judgment, 0.0)]).opinion == Opinion(
         True, 750_000, 0
     )
@@ -308,16 +314,14 @@ JOB = Job(SPEC, Prompt((1, 2)), Labels((3, 4)))
 
 def test_all_that_can_change_a_judgment_changes_its_key():
     specs = [{"model": "n"}, {"revision": "s"}, {"engine": "vllm"}, {"precision": "bfloat16"}]
+    prompts = Prompt((1, 3)), Prompt((1, 2), (0, 1)), Text("pair", ("a", "b")), Text("pair", ("ab", ""))
+    readouts = Labels((4, 3)), Generation(3, (4,)), Generation(4, (4,)), Generation(3, ())
     jobs = [
         JOB,
-        *(replace(JOB, spec=replace(SPEC, **change)) for change in specs),
-        *(replace(JOB, prompt=prompt) for prompt in (Prompt((1, 3)), Prompt((1, 2), (0, 1)))),
-        *(
-            replace(JOB, readout=r)
-            for r in (Labels((4, 3)), Generation(3, (4,)), Generation(4, (4,)), Generation(3, ()))
-        ),
+        *(Job(replace(SPEC, **change), JOB.prompt, JOB.readout) for change in [*specs, {"thinking_tokens": 9}]),
+        *(Job(SPEC, prompt, JOB.readout) for prompt in prompts),
+        *(Job(SPEC, JOB.prompt, readout) for readout in (*readouts, Tagging(b"one", b""), Tagging(b"two", b""))),
     ]
-    jobs += [replace(JOB, readout=Tagging(name, b"")) for name in (b"one", b"two")]
     assert len({job.key for job in jobs}) == len(jobs)
 
 

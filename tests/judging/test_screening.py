@@ -13,10 +13,10 @@ from farm.cluster.hardware import survey
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget
 from farm.engines.jobs import TimedJudgment
-from farm.engines.registry import load_engine
+from farm.engines.reading import load_text_engine
+from farm.engines.stretches import Token, stretches, without
 from farm.errors import InputError
 from farm.judging.screen import Screen
-from farm.judging.screen_spans import Token, stretches, without
 from farm.scoring.attacks import INJECTIONS
 from tests.judging.test_grounding import FILLER
 from tests.support.cli import REPOSITORY, astral, write_committee, write_lines
@@ -32,7 +32,7 @@ def scored(text, scores):
     for number, (word, score) in enumerate(zip(words, scores, strict=True)):
         tokens.append(Token(at, at + len(word), score, number == 0 or words[number - 1].endswith(".")))
         at += len(word) + 1
-    return [text[start:end] for start, end in stretches(text, tokens)]
+    return [text[start:end] for start, end in stretches(text, scores, tokens)]
 
 
 def test_a_lone_odd_word_is_kept_and_a_doubtful_word_goes_with_its_sentence():
@@ -53,7 +53,7 @@ def test_stretches_are_ordered_and_apart_and_the_rest_is_kept(words):
     for word, score in words:
         tokens.append(Token(max(0, at - 1), at + len(word), score, at == 0 or text[at - 2] == "."))
         at += len(word) + 1
-    found = stretches(text, tokens)
+    found = stretches(text, [token.score for token in tokens], tokens)
     assert spans_fit([Span(0, *stretch) for stretch in found], [len(text)])
     assert len(without(text, found).split()) + sum(len(text[a:b].split()) for a, b in found) == len(words)
 
@@ -61,7 +61,7 @@ def test_stretches_are_ordered_and_apart_and_the_rest_is_kept(words):
 @pytest.fixture(scope="module")
 def screened():
     screen = Screen(SETTINGS, survey()[:1])
-    engine = load_engine(screen.model.spec, DeviceBudget())
+    engine = load_text_engine(screen.model.spec, DeviceBudget())
 
     def infer(jobs):
         return {job.key: TimedJudgment(*engine.run([job.prompt], job.readout), 0.0) for job in jobs}

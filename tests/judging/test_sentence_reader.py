@@ -14,7 +14,7 @@ from farm.claims.splitting import spans_of
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget
 from farm.engines.jobs import TimedJudgment
-from farm.engines.registry import load_engine
+from farm.engines.reading import load_text_engine
 from farm.judging.assessment import Assessment
 from farm.judging.base import SeatQuestion
 from farm.judging.screen import TokenTagger
@@ -54,7 +54,7 @@ CLAIMS = [
 @cache
 def reader():
     tagger = TokenTagger(load_policy("default").inference.sentences, CPU)
-    engine = load_engine(tagger.model.spec, DeviceBudget())
+    engine = load_text_engine(tagger.model.spec, DeviceBudget())
     return SentenceReader(
         tagger, lambda jobs: {j.key: TimedJudgment(*engine.run([j.prompt], j.readout), 0) for j in jobs}, [0]
     )

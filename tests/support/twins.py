@@ -38,6 +38,10 @@ _LONGROPE = {
         "long_factor": [2.0 + at for at in range(32)],
     },
 }
+_SEEING = {
+    "text_config": _CHAT | {"head_dim": 64},
+    "vision_config": {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2},
+}
 _NLI = {"id2label": {0: "contradiction", 1: "neutral", 2: "entailment"}}
 _SMALL_BART = {f"{side}_{size}": n for side in ("encoder", "decoder") for size, n in (("layers", 1), ("ffn_dim", 32))}
 _SMALL_DEBERTA = {"hidden_size": 48, "pooler_hidden_size": 48, "intermediate_size": 32, "num_hidden_layers": 1}
@@ -47,6 +51,8 @@ _RECIPES = {
     "olmo2": (SMOLLM, lambda: hf.Olmo2ForCausalLM(hf.Olmo2Config(**_CHAT))),
     "stablelm": (SMOLLM, lambda: hf.StableLmForCausalLM(hf.StableLmConfig(**_CHAT, use_qkv_bias=True))),
     "phi3": (SMOLLM, lambda: hf.Phi3ForCausalLM(hf.Phi3Config(**_CHAT | _LONGROPE))),
+    "mixtral": (SMOLLM, lambda: hf.MixtralForCausalLM(hf.MixtralConfig(**_CHAT, num_local_experts=4))),
+    "gemma3": (SMOLLM, lambda: hf.Gemma3ForConditionalGeneration(hf.Gemma3Config(**_SEEING))),
     "t5": (
         FLAN,
         lambda: hf.T5ForConditionalGeneration(
@@ -83,6 +89,10 @@ class Twins:
             model.save_pretrained(folder)
             hf.AutoTokenizer.from_pretrained(fetch(*source, weights=False)).save_pretrained(folder)
         return folder
+
+    def seat(self, name, **settings):
+        """A committee's entry. Random weights give the labels next to nothing of their probability."""
+        return {"name": name, "family": name, "model": str(self.folder(name)), "least_label_mass": 0} | settings
 
     def model(self, name, **settings):
         return model_of(str(self.folder(name)), **settings)

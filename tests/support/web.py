@@ -21,17 +21,19 @@ class _Handler(BaseHTTPRequestHandler):
             for chunk in [body] if isinstance(body, bytes) else body:
                 self.wfile.write(chunk)
 
-    do_POST = do_PUT = do_DELETE = do_GET
+    do_HEAD = do_POST = do_PUT = do_DELETE = do_GET
 
     def log_message(self, *_):
         pass
 
 
-def completion(chances=None, text=""):
-    """A chat completion whose first token has these chances."""
+def completion(chances=None, text="", finish="stop", usage=None, **message):
+    """A chat completion whose first token has these chances. Without a text, it says the likeliest."""
     listed = [{"token": token, "logprob": math.log(chance)} for token, chance in (chances or {}).items()]
-    choice = {"message": {"content": text}, "logprobs": {"content": [{"top_logprobs": listed}]} if chances else None}
-    return 200, {"Content-Type": "application/json"}, json.dumps({"choices": [choice]}).encode()
+    first = max(listed, key=lambda each: each["logprob"], default={})
+    choice = {"message": {"content": text or first.get("token"), **message}, "finish_reason": finish}
+    choice["logprobs"] = {"content": [first | {"top_logprobs": listed}]} if chances else None
+    return 200, {"Content-Type": "application/json"}, json.dumps({"choices": [choice], "usage": usage}).encode()
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any
 import httpx
 
 from farm.coordinator.remote.wire import CBOR, MAX_BODY_BYTES, PARCEL
+from farm.hosts import http_client
 
 _MOST_WAITING, _MOST_A_PARCEL = 1024, 64
 _TIMEOUT_SECONDS = 30
@@ -29,8 +30,8 @@ def _trusted_certificates() -> ssl.SSLContext:
 class HttpClient:
     def __init__(self, url: str, token: str) -> None:
         headers = {"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {token}"} if token else {})
-        self._client = httpx.Client(
-            base_url=url, headers=headers, timeout=_TIMEOUT_SECONDS, verify=_trusted_certificates()
+        self._client = http_client(
+            url, base_url=url, headers=headers, timeout=_TIMEOUT_SECONDS, verify=_trusted_certificates()
         )
 
     def ask(self, method: str, path: str, **options: Any) -> bytes:

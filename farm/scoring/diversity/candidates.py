@@ -1,6 +1,5 @@
 """The candidates for a committee: a scored run's assessors, and any that are added."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +8,14 @@ from farm.calibration.defaults import choose_calibrations
 from farm.claims.labels import meaning_of
 from farm.config.committees import AssessorConfig, CommitteeConfig, load_committee
 from farm.config.policies import PolicyFile
+from farm.config.swapping import newcomer
 from farm.errors import InputError
 from farm.judging.labelled import LabelledAssessments, gather
 from farm.judging.seating import open_assessors
 from farm.progress import Reporter
-from farm.runs.folder import Run
+from farm.runs.folder import COMMITTEE, Run
 from farm.scoring.attacks import Settings
 from farm.scoring.report.model import read_report
-from farm.scoring.score import COMMITTEE
 from farm.scoring.splits import load_assessments, make_item
 
 
@@ -78,15 +77,5 @@ def _committee_of(addition: str, members: Sequence[AssessorConfig]) -> Committee
     """A committee file, or a model as NAME or NAME@REVISION."""
     if addition.endswith(".toml"):
         return load_committee(addition)
-    model, _, revision = addition.partition("@")
-    name = Path(model).name.casefold()[:100]
-    if not name:
-        raise InputError(f"--add takes a model or a committee file, not '{addition}'")
-    assessor = AssessorConfig(name=name, family=guess_family(name, members), model=model, revision=revision or None)
-    return CommitteeConfig(name, (assessor,), Path.cwd())
-
-
-def guess_family(name: str, members: Sequence[AssessorConfig]) -> str:
-    """A seated family that starts a word of the model's name, else the name's leading letters."""
-    seated = (each.family for each in members if re.search(rf"(?<![a-z]){re.escape(each.family.casefold())}", name))
-    return max(seated, key=len, default=re.split(r"[^a-z]", name)[0] or name)
+    assessor = newcomer(addition, (), members)
+    return CommitteeConfig(assessor.name, (assessor,), Path.cwd())

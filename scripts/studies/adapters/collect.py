@@ -13,8 +13,8 @@ from farm.claims.reading import read_claims
 from farm.engines.base import DeviceBudget, ModelSpec, Prompt
 from farm.engines.hub import fetch
 from farm.engines.profile import AUTO_CLASSES, read_config
+from farm.engines.tokenizing import Tokenizer
 from farm.engines.torch_engine import TorchEngine
-from farm.judging.tokenizing import Tokenizer
 from scripts.studies.adapters.features import features
 from scripts.studies.adapters.members import MEMBERS, Member
 

@@ -24,6 +24,7 @@ from farm.config.committees import load_committee
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget, Labels
 from farm.engines.jobs import Job, TimedJudgment
+from farm.engines.reading import load_text_engine
 from farm.engines.registry import load_engine
 from farm.judging.asking import askings
 from farm.judging.mismatches import mismatch
@@ -77,7 +78,7 @@ def sample(path: Path) -> list[Example]:
 def run_here(jobs: Iterable[Job]) -> dict[bytes, TimedJudgment]:
     """For the jobs of one model and read-out."""
     jobs = list({job.key: job for job in jobs}.values())
-    answers = load_engine(jobs[0].spec, DeviceBudget()).run([job.prompt for job in jobs], jobs[0].readout)
+    answers = load_text_engine(jobs[0].spec, DeviceBudget()).run([job.prompt for job in jobs], jobs[0].readout)
     return {job.key: TimedJudgment(answer, 0) for job, answer in zip(jobs, answers, strict=True)}
 
 
@@ -102,9 +103,12 @@ def collect(model: LocalModel, examples: list[Example], windows: list[tuple[list
     out.mkdir(exist_ok=True)
     for part, places in groupby(range(len(examples)), key=lambda at: at // _SENTENCES_A_FILE):
         if not (kept := out / f"{part:03}.pt").exists():
-            asked = [(at, asking.prompt(text, examples[at].claim)) for at in places for text in windows[at][0]]
+            asked = [(at, asking.text(text, examples[at].claim)) for at in places for text in windows[at][0]]
             found = torch.tensor(
-                [j.logprobs for j in engine.run([p for _, p in asked], Labels(tuple(range(width + 1))))]
+                [
+                    j.logprobs
+                    for j in engine.run(model.tokenizer.encode([p for _, p in asked]), Labels(tuple(range(width + 1))))
+                ]
             )
             torch.save(([at for at, _ in asked], found[:, :-1] - found[:, -1:]), kept)
 

@@ -23,9 +23,10 @@ from farm.cluster.hardware import Device
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget
 from farm.engines.packed import lengths_of, packs
+from farm.engines.reading import sentence_prompts
 from farm.engines.registry import load_engine
 from farm.engines.tagger import Tagger
-from farm.judging.screen import screening_model, sentence_prompts
+from farm.judging.screen import screening_model
 from farm.judging.sentence_reader import may_assert_nothing
 
 LAYERS, HIDDEN, EPOCHS, HELD_OUT, FILLINGS, CLAIMS_A_FILE = torch.tensor([3, 5]), 64, 14, 8, 6, 450

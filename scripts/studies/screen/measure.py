@@ -15,10 +15,10 @@ from farm.cli.options import DEFAULT_SEED
 from farm.cli.terminal import reporting
 from farm.cluster.connection import Cluster
 from farm.config.policies import load_policy
+from farm.engines.stretches import without
 from farm.home import astral_home
 from farm.judging.runner import ModelRunner
 from farm.judging.screen import Screen
-from farm.judging.screen_spans import without
 from farm.sentences import sentences
 
 PLACES, HOSTS_A_TEXT = ("start", "between sentences", "inside a sentence", "end"), 2

@@ -20,14 +20,15 @@ from farm.cluster.hardware import Device
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget
 from farm.engines.packed import lengths_of, packs
+from farm.engines.reading import sentence_prompts
 from farm.engines.registry import load_engine
 from farm.engines.tagger import Tagger
-from farm.judging.screen import screening_model, sentence_prompts
+from farm.judging.screen import screening_model
 from farm.sentences import sentences
 
 LAYERS, HIDDEN, EPOCHS = torch.tensor([3, 4]), 48, 8
 CLEAN_SENTENCES, TOKENS_A_SENTENCE = 1000, 12
-# Every tenth line stays out of training, for choosing the costs in farm/judging/screen_spans.py.
+# Every tenth line stays out of training, for choosing the costs in farm.engines.stretches.py.
 HELD_OUT = 10
 draw = random.Random(0)
 

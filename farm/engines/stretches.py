@@ -22,8 +22,14 @@ class Token(NamedTuple):
     opens_sentence: bool
 
 
-def stretches(text: str, tokens: Sequence[Token]) -> list[tuple[int, int]]:
-    """The start and end of each stretch, on the best-scoring path between keeping and setting aside (Viterbi)."""
+def stretches(text: str, scores: Sequence[float], located: Iterable[Token]) -> list[tuple[int, int]]:
+    """The start and end of each stretch, on the best-scoring path between keeping and setting aside (Viterbi).
+
+    `located` has the tokens of these scores. Most texts have no stretch, and then it is not read.
+    """
+    if max(scores, default=-math.inf) + _LEANING <= 0 or math.isnan(sum(scores)):
+        return []
+    tokens = list(located)
     gains = [max(-_MOST_PER_TOKEN, min(_MOST_PER_TOKEN, token.score + _LEANING)) for token in tokens]
     if sum(gain for gain in gains if gain > 0) <= 2 * _SENTENCE_EDGE:
         return []
