@@ -13,8 +13,9 @@ has to say about a block after one event. `q` is the quorum, and `k` is the numb
     window     witnesses each counter that arrives in time (CWIT)  every member's filing, or the window's timer
     triage     asks its model about each counter, and signs        q COUNTER_REJECTs for every counter; while one
                COUNTER_SUSTAIN or COUNTER_REJECT                   stands, the claim is `disputed`
-    closing    signs NO_CHALLENGE                                  q of these, which with k PASSes make it `stable`
-
+    closing    signs NO_CHALLENGE, or DISSENT if it has ever seen  q NO_CHALLENGEs, which with k PASSes make it `stable`
+               a counter to the claim sustained
+    sealing    says no more, and signs who said what (SEAL)        q SEALs, after which no vote can be removed
 `ClaimState` holds these steps, `BlockState` a block's claims, and `Member` all open blocks. Members, the keyless
 `Recorder` and the auditor all count with `Tally`, whose `verdict` is the one place that derives an outcome.
 Each sentence of a longer text is a claim of its own, and `rows.py` makes one verdict of theirs.
@@ -29,8 +30,10 @@ A member only turns an event into effects. Whoever drives it must:
 4. Deliver each `Send` to its seat, or with no seat given, to the other members and to the recorder.
 5. Answer each `Judge` with one `Judged`, which has an `Answer` for each of its questions.
 6. Hand back the deadline of each `SetTimer` once its time has passed.
-7. Store the recorder's record of a block, and only then give `Retire`, after which members forget its claims.
-
+7. Keep each `Remember` on disk for the member's key, and answer its `Recall` from that in every run.
+8. Deliver each `Forward`, if the member has a way to those seats that does not lead through the coordinator.
+9. Give the recorder's `Sealing` until a block is sealed. Store its record, and only then give `Retire`, after which
+   members forget its claims. After the last block, give a `Closing` until a quorum has signed it.
     while inbox:
         for effect in member.handle(inbox.pop(0)):
             match effect:

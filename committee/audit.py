@@ -1,12 +1,13 @@
 """Checks a bundle against a roster, offline. Nothing that the bundle asserts is taken on trust."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 
 from pydantic import ValidationError
 
-from committee.basis import with_basis
+from committee.basis import CONTRADICTION, final_verdict
 from committee.bundle import Bundle, Proof, SentenceProof
 from committee.codec import FormatError, describe
 from committee.misbehaviour import MisbehaviourProof
@@ -14,10 +15,12 @@ from committee.policy import Policy, Thresholds
 from committee.roster import Roster
 from committee.rows import SentenceVerdict, deciding, row_verdict, sentence_verdicts
 from committee.signing import Scope
-from committee.statements import Statement
+from committee.statements import Kind, Statement
 from committee.tally import Outcome, Tally, Verdict
 from evidence_store.decision import Case
 from evidence_store.errors import FarmError
+from evidence_store.hashing import encode
+from evidence_store.merkle import Inclusion
 
 
 class Check(StrEnum):
@@ -33,6 +36,8 @@ class Check(StrEnum):
     PATH = "path"
     SIGNATURE = "signature"
     STATEMENT = "statement"
+    EQUIVOCATION = "equivocation"
+    SEAL = "seal"
     OUTCOME = "outcome"
     OFFENCE = "offence"
 
@@ -60,7 +65,8 @@ def parse_bundle(data: bytes | str) -> Bundle:
 def audit(bundle: Bundle, roster: Roster) -> Verdict:
     """Return the verdict that the bundle's certificates give, or raise `AuditFailure`.
 
-    An uncertified verdict is only consistent: no bundle can prove that a statement was never signed.
+    An uncertified verdict is only consistent: no bundle can prove that a statement was never signed. `unproved` lists
+    what else a bundle leaves open.
     """
     if bundle.roster != roster.hash:
         raise AuditFailure(Check.ROSTER, "the bundle was made by another roster than the one given")
@@ -70,16 +76,16 @@ def audit(bundle: Bundle, roster: Roster) -> Verdict:
     if (proof := bundle.proof) is None:
         verdict = Verdict(Outcome.INVALID, False, bundle.reason)
     else:
-        scope, cases = Scope(roster, bundle.instance), _check_cases(bundle.id, proof)
+        scope, cases = Scope(roster, bundle.instance, bundle.version), _check_cases(bundle.id, proof)
         _check_ordering(proof, scope)
         verdicts, tallies = [], []
         for case, sentence in zip(cases, proof.sentences, strict=True):
             tally, statements = _count_statements(sentence, proof, scope, thresholds)
-            # This replays every recorded tool call, whatever outcome is stated.
-            verdict = tally.verdict(case.defect(policy.hash), case.forged)
-            verdicts.append(
-                with_basis(verdict, statements, thresholds, case.snapshot) if bundle.version > 1 else verdict
-            )
+            if bundle.version > 1:
+                if bundle.certified and tally.is_contradictory and not case.forged:
+                    raise AuditFailure(Check.EQUIVOCATION, f"{CONTRADICTION}: {', '.join(equivocators(proof, roster))}")
+                _check_seal(sentence, tally, proof, scope)
+            verdicts.append(final_verdict(case, tally, statements, scope, policy, thresholds))
             tallies.append(tally)
         verdict, certificates = row_verdict(cases, verdicts), tallies[deciding(verdicts)].certificates(cases[0].forged)
         sentences = sentence_verdicts(cases, verdicts) if bundle.version > 1 else ()
@@ -93,7 +99,7 @@ def audit(bundle: Bundle, roster: Roster) -> Verdict:
 def audit_misbehaviour(proof: MisbehaviourProof, roster: Roster) -> None:
     if proof.roster != roster.hash:
         raise AuditFailure(Check.ROSTER, "the proof was made under another roster than the one given")
-    if (defect := proof.accusation.defect(Scope(roster, proof.instance))) is not None:
+    if (defect := proof.accusation.defect(Scope(roster, proof.instance, proof.version))) is not None:
         raise AuditFailure(Check.OFFENCE, defect)
     if proof.culprit != roster.members[proof.accusation.culprit].name:
         raise AuditFailure(Check.OFFENCE, "it names another member than the one that signed")
@@ -128,6 +134,26 @@ def _check_ordering(proof: Proof, scope: Scope) -> None:
     block = proof.commit.block
     if not all(each.inclusion.proves(each.decision.hash, block.payload, block.size) for each in proof.sentences):
         raise AuditFailure(Check.ORDERING, "the path does not lead from the decision to the committed block")
+
+
+def equivocators(proof: Proof, roster: Roster) -> list[str]:
+    """The members that filled one slot twice. Their signatures have been verified."""
+    slots = Counter(
+        (at, it.signer, it.about(b"").slot) for at, its in enumerate(proof.sentences) for it in its.statements
+    )
+    return sorted({roster.members[roster.seat_of[key]].name for (_, key, _), count in slots.items() if count > 1})
+
+
+def _check_seal(sentence: SentenceProof, tally: Tally, proof: Proof, scope: Scope) -> None:
+    block, seal = proof.commit.block, proof.seal
+    if seal is None or sentence.seal_path is None:
+        raise AuditFailure(Check.SEAL, "no quorum has sealed its votes")
+    if (defect := seal.defect(Kind.SEAL, block.height, block.view, scope)) is not None:
+        raise AuditFailure(Check.SEAL, defect)
+    if not Inclusion(sentence.inclusion.index, sentence.seal_path).proves(
+        encode(tally.signers), seal.subject, block.size
+    ):
+        raise AuditFailure(Check.SEAL, "its statements are not those that the quorum sealed: one is missing, or added")
 
 
 def _count_statements(

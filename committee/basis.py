@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from committee.policy import CERTAIN, Thresholds
+from committee.policy import CERTAIN, Policy, Thresholds
+from committee.signing import Scope
 from committee.statements import ATTESTATIONS, FINDINGS, Finding, Kind, Span, Statement
-from committee.tally import Outcome, Verdict
+from committee.tally import Outcome, Tally, Verdict
+from evidence_store.decision import Case
 from evidence_store.snapshot import Snapshot
 
+CONTRADICTION = "its certificates contradict each other, which proves equivocation by more than f members"
 _OF_A_REJECTION = {
     Finding.CONTRADICTED: "the evidence contradicts it",
     Finding.SILENT: "the evidence is silent on it",
@@ -26,7 +29,7 @@ def score_of(vote: Statement) -> int:
     return CERTAIN - confidence if vote.kind is Kind.FAIL else confidence
 
 
-def with_basis(
+def _with_basis(
     verdict: Verdict, statements: Iterable[tuple[int, Statement]], thresholds: Thresholds, snapshot: Snapshot
 ) -> Verdict:
     """`statements` are those that were counted, each with its signer's seat."""
@@ -50,6 +53,25 @@ def with_basis(
     if vote.grounds is None or (span := vote.grounds.quote) is None:
         return verdict
     return verdict._replace(quote=quoted(snapshot, span), source=snapshot.source_of(span.passage))
+
+
+def final_verdict(
+    case: Case,
+    tally: Tally,
+    statements: Iterable[tuple[int, Statement]],
+    scope: Scope,
+    policy: Policy,
+    limits: Thresholds,
+) -> Verdict:
+    """By the rules of the scope's version. This replays every recorded tool call."""
+    verdict = tally.verdict(case.defect(policy.hash, scope.version), case.forged)
+    if scope.version == 1 or verdict.outcome is Outcome.INVALID:
+        return verdict
+    if verdict.outcome is not Outcome.FRAUD and tally.is_contradictory:
+        verdict = Verdict(Outcome.DISPUTED, False, CONTRADICTION)
+    verdict = _with_basis(verdict, statements, limits, case.snapshot)
+    unheard = tally.unheard
+    return verdict._replace(unheard=tuple(scope.roster.members[seat].name for seat in unheard)) if unheard else verdict
 
 
 def quoted(snapshot: Snapshot, span: Span) -> str:

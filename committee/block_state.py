@@ -3,13 +3,28 @@
 from collections.abc import Iterable, Sequence
 
 from committee.block_tally import BlockTally
-from committee.chain import CounterRef
+from committee.chain import CommitQC, CounterRef
 from committee.claim_state import ClaimState, Pending
-from committee.events import Deadline, Effect, Judge, Judged, Moment, Persist, Send, SetTimer
-from committee.messages import Relay
+from committee.events import (
+    Deadline,
+    Effect,
+    Forward,
+    Forwarded,
+    Judge,
+    Judged,
+    Moment,
+    Persist,
+    Recall,
+    Remember,
+    Send,
+    SetTimer,
+)
+from committee.messages import RECORDER, Relay
 from committee.policy import Policy, Thresholds
+from committee.sealing import Sealing, is_lone
 from committee.signing import Signer
-from committee.statements import Ballot, Signed
+from committee.statements import Ballot, Kind, Signed, Statement
+from committee.tally import Signers
 
 
 class BlockState:
@@ -20,8 +35,15 @@ class BlockState:
         policy: Policy,
         thresholds: Thresholds,
         omitted: Sequence[CounterRef],
+        commit: CommitQC,
+        recall: Recall,
     ) -> None:
         self.block_tally = block_tally
+        self._commit, self._recall = commit, recall
+        self._frozen: list[Signers] | None = None
+        """What it held when it was first asked to seal the block. From then on it says no more about the claims."""
+        self._seal: Ballot | None = None
+        self._has_forwarded = False
         self.omitted = omitted
         """The counters that the block's leader promised to name, and did not. They hold back the DA_ACKs."""
         self.included: set[CounterRef] = set()
@@ -31,11 +53,13 @@ class BlockState:
         self.claims = {
             case.decision.hash: ClaimState(case, block_tally.tallies[case.decision.hash], signer.seat, thresholds)
             for case in block_tally.batch.cases
-            if case.defect(policy.hash) is None
+            if case.defect(policy.hash, signer.scope.version) is None
         }
 
     def open(self, logged: Sequence[Ballot]) -> list[Effect]:
         """`logged` is what this member signed for the block before a restart."""
+        self._seal = next((ballot for ballot in reversed(logged) if is_lone(ballot, Kind.SEAL)), None)
+        logged = [ballot for ballot in logged if not is_lone(ballot, Kind.SEAL)]
         for ballot in logged:
             self.block_tally.add(ballot)
             for statement in ballot.statements:
@@ -60,6 +84,32 @@ class BlockState:
             self.claims[subject].reach(deadline.moment)
         return self.advance(moved if deadline.moment is Moment.WINDOW_END else ())
 
+    def seal(self, request: Sealing) -> list[Effect]:
+        """A member that sealed before a restart no longer knows what it held, so it signs no other seal."""
+        if self._seal is not None and (self._frozen is None or self._seal.statements[0].subject == request.tree.root):
+            return [Send(self._seal, RECORDER)]
+        if self._frozen is None:
+            self._frozen = [tally.signers for tally in self.block_tally.tallies.values()]
+        if not request.covers(self._frozen):
+            return []
+        block = self.block_tally.block
+        self._seal = self._signer.sign(block.height, block.view, [Statement(Kind.SEAL, request.tree.root)])
+        return [Persist(self._seal), Send(self._seal, RECORDER)]
+
+    @property
+    def is_in_a_window(self) -> bool:
+        return not self._is_frozen and any(claim.is_in_its_window for claim in self.claims.values())
+
+    def forward(self) -> list[Effect]:
+        """A member that has not even acknowledged the block may never have been given it."""
+        heard = {item.signer for item in self.block_tally.held.values()}
+        unheard = tuple(seat for seat in range(self._signer.scope.roster.n) if seat not in heard)
+        return [Forward(Forwarded(self._commit, self.block_tally.batch), unheard)] if unheard else []
+
+    @property
+    def _is_frozen(self) -> bool:
+        return self._frozen is not None or self._seal is not None
+
     def unresolved(self) -> list[CounterRef]:
         """What the next block has to name: certified counters that are not named, resolved or timed out."""
         claims = ((subject, self.claims.get(subject)) for subject in self.block_tally.contested)
@@ -73,10 +123,18 @@ class BlockState:
 
     def advance(self, subjects: Iterable[bytes]) -> list[Effect]:
         pending, block, may_acknowledge = Pending(), self.block_tally.block, not self.omitted
+        is_frozen, contested = self._is_frozen, self.block_tally.contested
         for subject in subjects:
             if claim := self.claims.get(subject):
-                claim.advance(pending, may_acknowledge=may_acknowledge)
-        effects: list[Effect] = []
+                if not is_frozen:
+                    claim.advance(pending, may_acknowledge=may_acknowledge)
+                if subject in contested:
+                    claim.note_dissent(pending)
+        if pending.closing:
+            recalled = self._recall([claim.matter for claim in pending.closing])
+            for claim in pending.closing:
+                claim.close(pending, recalled if self._signer.scope.version > 1 else None)
+        effects: list[Effect] = [Remember(tuple(pending.sustained))] if pending.sustained else []
         if pending.statements:
             ballot = self._signer.sign(block.height, block.view, pending.statements)
             self.block_tally.add(ballot)
@@ -92,4 +150,6 @@ class BlockState:
                 Moment.ARBITRATION_END: window + max(self._rules.arbitration_ms, self._rules.delta_ms),
             }
             effects += (SetTimer(delay, Deadline(moment, block.height, timed)) for moment, delay in delays.items())
+            effects += [] if self._has_forwarded else self.forward()
+            self._has_forwarded = True
         return effects

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import Field, JsonValue, SerializerFunctionWrapHandler, WrapSerializer, model_serializer, model_validator
+from pydantic import JsonValue, SerializerFunctionWrapHandler, WrapSerializer, model_serializer, model_validator
 
 from committee.chain import CommitQC
-from committee.codec import UNLESS_NONE, VERSION, Document
+from committee.codec import UNLESS_EMPTY, UNLESS_NONE, VERSION, Document
 from committee.rows import SentenceVerdict
+from committee.sealing import Certificate
 from committee.statements import Finding, Grounds, Kind, Span, Statement
 from committee.tally import Outcome
 from evidence_store.decision import Case, Decision
@@ -15,7 +16,7 @@ from evidence_store.merkle import Inclusion
 from evidence_store.response import Response
 from evidence_store.snapshot import Snapshot
 
-BASIS = ("score", "quote", "finding", "source", "sentences")
+BASIS = ("score", "quote", "finding", "source", "unheard", "sentences")
 """What a verdict has from version 2 on."""
 
 
@@ -52,6 +53,7 @@ class SentenceProof:
     decision: Decision
     inclusion: Inclusion
     statements: tuple[SignedStatement, ...]
+    seal_path: tuple[bytes, ...] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,8 +66,11 @@ class Proof:
     inclusion: Inclusion
     """The path from the decision to the committed block's payload root."""
     statements: tuple[SignedStatement, ...]
+    seal: Annotated[Certificate | None, UNLESS_NONE] = None
+    seal_path: Annotated[tuple[bytes, ...] | None, UNLESS_NONE] = None
+    """From the signers of those statements to the seal's root. Their place is the decision's."""
     response: Annotated[Response | None, UNLESS_NONE] = None
-    later_sentences: Annotated[tuple[SentenceProof, ...], Field(exclude_if=lambda value: not value)] = ()
+    later_sentences: Annotated[tuple[SentenceProof, ...], UNLESS_EMPTY] = ()
 
     @property
     def claim(self) -> str:
@@ -73,7 +78,12 @@ class Proof:
 
     @property
     def sentences(self) -> tuple[SentenceProof, ...]:
-        return SentenceProof(self.decision, self.inclusion, self.statements), *self.later_sentences
+        return SentenceProof(self.decision, self.inclusion, self.statements, self.seal_path), *self.later_sentences
+
+    @property
+    def needs_version_2(self) -> bool:
+        later = self.response, self.evidence.origins, self.seal, self.seal_path is not None
+        return any(later) or any(each.about(b"").needs_version_2 for each in self.statements)
 
     def cases(self, claim_id: str) -> list[Case]:
         return [
@@ -92,6 +102,7 @@ class Bundle(Document):
     quote: str | None = None
     finding: Finding | None = None
     source: str | None = None
+    unheard: tuple[str, ...] = ()
     sentences: tuple[SentenceVerdict, ...] = ()
     certificates: tuple[str, ...]
     roster: bytes
@@ -102,11 +113,9 @@ class Bundle(Document):
     """None for an unusable row, which never reached the committee."""
 
     @model_validator(mode="after")
-    def _version_1_has_no_grounds(self) -> Self:
-        statements = self.proof.statements if self.proof else ()
-        is_later = any(each.grounds or each.kind is Kind.UNCHECKED for each in statements)
-        if self.version == 1 and (is_later or (self.proof and (self.proof.response or self.proof.evidence.origins))):
-            raise ValueError("version 1 has no grounds, sentences or documents")
+    def _has_nothing_of_a_later_version(self) -> Self:
+        if self.version == 1 and self.proof and self.proof.needs_version_2:
+            raise ValueError("version 1 has no grounds, sentences, documents or seals")
         return self
 
     @model_serializer(mode="wrap")

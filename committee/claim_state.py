@@ -1,11 +1,13 @@
 """One member's state for one committed claim: L2 admission and Algorithm 2."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from committee.events import Answer, Moment, Opinion, Question
 from committee.policy import Thresholds
 from committee.statements import (
     ATTESTATIONS,
+    CLOSINGS,
     FINDINGS,
     Counter,
     Finding,
@@ -32,6 +34,9 @@ class Pending:
     questions: list[Question] = field(default_factory=list)
     timed: list[bytes] = field(default_factory=list)
     """The subjects whose windows begin to run."""
+    sustained: list[bytes] = field(default_factory=list)
+    """The matters to remember."""
+    closing: list["ClaimState"] = field(default_factory=list)
 
 
 class ClaimState:
@@ -49,6 +54,7 @@ class ClaimState:
         self._is_open = False
         self._has_voted = False
         self._is_timed = False
+        self._has_seen_dissent = False
         # Both are keyed by the cited passage, and by None for attestation.
         self._asked: set[int | None] = set()
         self._opinions: dict[int | None, Answer] = {}
@@ -59,7 +65,7 @@ class ClaimState:
         self._has_voted |= statement.kind in ATTESTATIONS
         if statement.kind in (Kind.COUNTER, Kind.CWIT) and statement.counter is not None:
             self._admitted.add(statement.counter)
-        if statement.kind is Kind.NO_CHALLENGE:
+        if statement.kind in CLOSINGS:
             self.reach(Moment.WINDOW_END)
 
     def answer(self, passage: int | None, answer: Answer) -> None:
@@ -93,6 +99,20 @@ class ClaimState:
             return verdict
         return Verdict(Outcome.TENTATIVE, False, "its challenge window is still open")
 
+    @property
+    def matter(self) -> bytes:
+        return self._case.matter
+
+    def note_dissent(self, pending: Pending) -> None:
+        if not self._has_seen_dissent and self.tally.has_sustained_counter:
+            self._has_seen_dissent = True
+            pending.sustained.append(self.matter)
+
+    def close(self, pending: Pending, recalled: Container[bytes] | None) -> None:
+        """Under version 1 nothing is recalled."""
+        dissents = recalled is not None and (self._has_seen_dissent or self.matter in recalled)
+        self._say(pending, Kind.DISSENT if dissents else Kind.NO_CHALLENGE)
+
     def advance(self, pending: Pending, *, may_acknowledge: bool) -> None:
         tally = self.tally
         if not self._is_open:
@@ -120,7 +140,7 @@ class ClaimState:
             self._triage(pending)
             # Lines 6 and 7. Only a CRQC takes a counter out of the unresolved set (Definition 3.1).
             if _CLOSING not in self._said and self._admitted.union(tally.counter_qcs).issubset(tally.crqcs):
-                self._say(pending, Kind.NO_CHALLENGE)
+                pending.closing.append(self)
 
     def _attest(self, pending: Pending) -> None:
         """Lines 1 and 4. The filing tells the others that this member is done, even with no vote."""

@@ -102,6 +102,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 UNLESS_NONE = Field(exclude_if=lambda value: value is None)
 """Marks a key that is left out where it has no value, so that documents without it keep their bytes and hashes."""
+UNLESS_EMPTY = Field(exclude_if=lambda value: not value)
 
 
 class Document(BaseModel):

@@ -1,18 +1,19 @@
 """Counts a block's record into verdicts, and makes their bundles."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 
-from committee.basis import with_basis
+from committee.basis import final_verdict
 from committee.block_tally import BlockTally
 from committee.bundle import Bundle, Proof, SentenceProof, SignedStatement
-from committee.codec import VERSION
+from committee.codec import FormatError
 from committee.policy import Policy, Thresholds
 from committee.record import BlockRecord
 from committee.rows import SentenceVerdict, deciding, row_verdict, sentence_verdicts
+from committee.sealing import Sealing
 from committee.signing import Scope
 from committee.statements import ATTESTATIONS, Excerpt, Signed, Statement
 from committee.tally import Outcome, Tally, Verdict
@@ -31,6 +32,8 @@ class CountedClaim:
     """For each statement that counted: the ballot that carried it, and its place there."""
     version: int
     """The format version by whose rules it was counted."""
+    sealed: Callable[[], Sealing]
+    """The signers of its whole block, which only a bundle needs."""
 
     @property
     def case(self) -> Case:
@@ -51,7 +54,8 @@ class CountedClaim:
 
     def proof(self, scope: Scope) -> SentenceProof:
         statements = tuple(_signed_statement(scope, ballot.excerpt(at)) for ballot, at in self.sources)
-        return SentenceProof(self.case.decision, self.record.batch.tree.prove(self.index), statements)
+        seal_path = self.sealed().tree.prove(self.index).path if self.record.seal else None
+        return SentenceProof(self.case.decision, self.record.batch.tree.prove(self.index), statements, seal_path)
 
 
 @dataclass(frozen=True)
@@ -79,18 +83,18 @@ class CountedRow:
 
     def bundle(self, scope: Scope, policy: Policy) -> Bundle:
         (first, *later), claim = (each.proof(scope) for each in self.claims), self.deciding
-        shared, response = (claim.case.snapshot, claim.record.commit), claim.case.response
-        proof = Proof(first.decision, *shared, first.inclusion, first.statements, response, tuple(later))
-        bundle = _bundle(scope, policy, self.id, self.verdict, claim.certificates, proof, claim.version)
+        own = first.inclusion, first.statements, claim.record.seal, first.seal_path
+        proof = Proof(first.decision, claim.case.snapshot, claim.record.commit, *own, claim.case.response, tuple(later))
+        bundle = _bundle(scope, policy, self.id, self.verdict, claim.certificates, proof)
         return bundle.model_copy(update={"sentences": self.sentences})
 
 
-def counted_rows(record: BlockRecord, scope: Scope, policy: Policy, version: int = VERSION) -> Iterator[CountedRow]:
-    claims = counted_claims(record, scope, policy, version)
+def counted_rows(record: BlockRecord, scope: Scope, policy: Policy) -> Iterator[CountedRow]:
+    claims = counted_claims(record, scope, policy)
     return (CountedRow(tuple(its)) for _, its in groupby(claims, key=lambda claim: claim.index - claim.case.position))
 
 
-def counted_claims(record: BlockRecord, scope: Scope, policy: Policy, version: int = VERSION) -> Iterator[CountedClaim]:
+def counted_claims(record: BlockRecord, scope: Scope, policy: Policy) -> Iterator[CountedClaim]:
     """Count each case of a block, in order. Malformed and repeated statements are left out."""
     thresholds = Thresholds(scope.roster.families, policy.rules)
     block_tally = BlockTally(record.commit.block, record.batch, thresholds)
@@ -99,18 +103,17 @@ def counted_claims(record: BlockRecord, scope: Scope, policy: Policy, version: i
         for kept in block_tally.add(ballot):
             for at, statement in enumerate(kept.statements):
                 said[statement.subject].append((kept, at))
+    sealed = cache(lambda: Sealing(0, tuple(tally.signers for tally in block_tally.tallies.values())))
     for index, case in enumerate(record.batch.cases):
         tally = block_tally.tallies[case.decision.hash]
-        verdict = tally.verdict(case.defect(policy.hash), case.forged)
         sources = said[case.decision.hash]
-        if version > 1:
-            statements = ((ballot.signer, ballot.statements[at]) for ballot, at in sources)
-            verdict = with_basis(verdict, statements, thresholds, case.snapshot)
-        yield CountedClaim(record, index, tally, verdict, sources, version)
+        statements = ((ballot.signer, ballot.statements[at]) for ballot, at in sources)
+        verdict = final_verdict(case, tally, statements, scope, policy, thresholds)
+        yield CountedClaim(record, index, tally, verdict, sources, scope.version, sealed)
 
 
-def unusable_row_bundle(scope: Scope, policy: Policy, claim_id: str, reason: str, version: int = VERSION) -> Bundle:
-    return _bundle(scope, policy, claim_id, Verdict(Outcome.INVALID, False, reason), (), None, version)
+def unusable_row_bundle(scope: Scope, policy: Policy, claim_id: str, reason: str) -> Bundle:
+    return _bundle(scope, policy, claim_id, Verdict(Outcome.INVALID, False, reason), (), None)
 
 
 def _signed_statement(scope: Scope, excerpt: Excerpt) -> SignedStatement:
@@ -126,10 +129,11 @@ def _bundle(
     verdict: Verdict,
     certificates: tuple[str, ...],
     proof: Proof | None,
-    version: int,
 ) -> Bundle:
+    if scope.version == 1 and proof and proof.needs_version_2:
+        raise FormatError("it says that it is of version 1, which has no grounds, sentences, documents or seals")
     return Bundle(
-        version=version,
+        version=scope.version,
         id=claim_id,
         **verdict._asdict(),
         certificates=certificates,

@@ -1,11 +1,13 @@
 """All that reaches a member (events), and all that it can ask of its driver (effects)."""
 
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
-from committee.chain import BlockQC
+from committee.chain import BlockQC, CommitQC
 from committee.messages import Message, Proposal
+from committee.sealing import Closing, Sealing
 from committee.statements import Ballot, Finding, Grounds, Span
 from evidence_store.decision import Case
 from evidence_store.merkle import MerkleTree
@@ -22,6 +24,14 @@ class Batch:
     @cached_property
     def tree(self) -> MerkleTree:
         return MerkleTree(case.decision.hash for case in self.cases)
+
+
+@dataclass(frozen=True)
+class Forwarded:
+    """A committed block with its cases, for a member that the coordinator may have left out."""
+
+    commit: CommitQC
+    batch: Batch
 
 
 @dataclass(frozen=True)
@@ -112,7 +122,7 @@ class Retire:
 
 
 Timer = Deadline | ViewDeadline
-Event = Tick | Order | Batch | Message | Judged | Timer | Retire
+Event = Tick | Order | Batch | Forwarded | Message | Judged | Timer | Sealing | Closing | Retire
 LogEntry = Proposal | BlockQC | Ballot | Retire
 
 
@@ -132,6 +142,25 @@ class Send:
 
 
 @dataclass(frozen=True)
+class Forward:
+    """Only for a member that has its own way to these seats."""
+
+    block: Forwarded
+    to: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Remember:
+    """From now on, in any run, this member's `Recall` must know these matters."""
+
+    matters: tuple[bytes, ...]
+
+
+Recall = Callable[[Sequence[bytes]], Container[bytes]]
+"""Of these matters, those on which the member has seen a counter sustained."""
+
+
+@dataclass(frozen=True)
 class Judge:
     height: int
     questions: tuple[Question, ...]
@@ -143,4 +172,4 @@ class SetTimer:
     deadline: Timer
 
 
-Effect = Persist | Send | Judge | SetTimer
+Effect = Persist | Remember | Send | Forward | Judge | SetTimer

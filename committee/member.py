@@ -5,17 +5,19 @@ from collections.abc import Iterable, Sequence
 
 from committee.block_state import BlockState
 from committee.block_tally import BlockTally
-from committee.chain import Block, BlockQC, CounterRef
+from committee.chain import BlockQC, CommitQC, CounterRef
 from committee.events import (
     MAX_BATCH,
     Batch,
     Deadline,
     Effect,
     Event,
+    Forwarded,
     Judged,
     LogEntry,
     Order,
     Persist,
+    Recall,
     Retire,
     Send,
     Tick,
@@ -27,8 +29,9 @@ from committee.misbehaviour import Accusation, MisbehaviourLog
 from committee.ordering import MAX_CATCH_UP, ExternalValidity, Orderer
 from committee.policy import Policy, Thresholds
 from committee.record import status_of
+from committee.sealing import CLOSING_PLACE, Closing, Sealing, is_lone
 from committee.signing import Signer
-from committee.statements import Ballot, Signed
+from committee.statements import Ballot, Kind, Signed, Statement
 from committee.tally import Verdict
 
 
@@ -36,7 +39,12 @@ class Member:
     """One seat of a committee. It does no I/O: the package's docstring says what its driver must do."""
 
     def __init__(
-        self, signer: Signer, policy: Policy, log: Sequence[LogEntry] = (), is_valid: ExternalValidity = lambda _: True
+        self,
+        signer: Signer,
+        policy: Policy,
+        log: Sequence[LogEntry] = (),
+        is_valid: ExternalValidity = lambda _: True,
+        recall: Recall = lambda _: (),
     ) -> None:
         """`log` is what this member persisted in this instance before a restart. `is_valid` is appendix D's P_ext."""
         roster = signer.scope.roster
@@ -46,17 +54,20 @@ class Member:
         self.misbehaviour = MisbehaviourLog(signer.scope)
         self.blocks: dict[int, BlockState] = {}
         self._signer = signer
-        self._policy = policy
+        self._policy, self._recall = policy, recall
+        self._closing: Ballot | None = None
         self._thresholds = Thresholds(roster.families, policy.rules)
         self._retired = max((entry.up_to for entry in log if isinstance(entry, Retire)), default=0)
         self._logged: defaultdict[int, list[Ballot]] = defaultdict(list)
         for entry in log:
-            if isinstance(entry, Ballot):
+            if isinstance(entry, Ballot) and is_lone(entry, Kind.CLOSE):
+                self._closing = entry
+            elif isinstance(entry, Ballot):
                 self._logged[entry.height].append(entry)
         self._promises = Promises(signer, self.misbehaviour, self._logged.pop(PROMISE_HEIGHT, ()))
         self.orderer = Orderer(signer, policy.rules.delta_ms, self.misbehaviour, log, self._counters_for, is_valid)
         self._batches: dict[bytes, Batch] = {}
-        self._awaiting_batch: dict[bytes, Block] = {}
+        self._awaiting_batch: dict[bytes, CommitQC] = {}
         # Ballots that come before their block are not kept. They are asked for again, up to this height.
         self._missed_height = 0
         self._asked_at = (0, 0)
@@ -79,7 +90,7 @@ class Member:
     @property
     def is_in_a_window(self) -> bool:
         """Whether a timer may yet make it say more about a claim."""
-        return any(h.is_in_its_window for block_state in self.blocks.values() for h in block_state.claims.values())
+        return any(block_state.is_in_a_window for block_state in self.blocks.values())
 
     @property
     def open_payloads(self) -> set[bytes]:
@@ -108,17 +119,25 @@ class Member:
                 return self.orderer.expire(view)
             case Order(payload, size):
                 self.orderer.submit(payload, size)
-            case Batch(cases) if 0 < len(cases) <= MAX_BATCH:
-                # With two snapshots for one decision, a member could count by one and judge by the other.
-                if len({case.decision.hash for case in cases}) < len(cases):
-                    return []
-                root = event.tree.root
-                self.orderer.submit(root, len(cases))
-                if root in self._awaiting_batch or not self.orderer.has_ordered(root):
-                    self._batches[root] = event
+            case Batch() if _is_well_formed(event):
+                self.orderer.submit(event.tree.root, len(event.cases))
+                self._keep(event)
+            case Forwarded(commit, batch) if _is_well_formed(batch) and commit.defect(self._signer.scope) is None:
+                # The root covers the decisions alone, so a faulty peer could send other evidence under it.
+                is_intact = not any(case.substitution for case in batch.cases)
+                if is_intact and (commit.block.payload, commit.block.size) == (batch.tree.root, len(batch.cases)):
+                    # It has missed all that was said about the block so far.
+                    self._missed_height = max(self._missed_height, commit.block.height)
+                    self._keep(batch)
+                    return self.orderer.receive(CatchUp(commit.chain))
+            case Sealing(height) if height in self.blocks:
+                return self.blocks[height].seal(event)
+            case Closing():
+                return self._close(event)
             case Tick():
                 promises = map(Send, self._promises.own(self.orderer.view))
-                return [*promises, *self.orderer.repeat(), Send(self._status())]
+                forwards = (it for each in self.blocks.values() if each.is_in_a_window for it in each.forward())
+                return [*promises, *self.orderer.repeat(), *forwards, Send(self._status())]
             case Status():
                 return self._help(event)
             case Retire(up_to) if up_to > self._retired:
@@ -127,6 +146,22 @@ class Member:
             case Accusation():
                 pass
         return []
+
+    def _keep(self, batch: Batch) -> None:
+        if (root := batch.tree.root) in self._awaiting_batch or not self.orderer.has_ordered(root):
+            self._batches[root] = batch
+
+    def _close(self, request: Closing) -> list[Effect]:
+        """Once in a run, and only over every block that was committed."""
+        if self._closing is not None:
+            return [Send(self._closing, RECORDER)]
+        if not self._has_committed_just(request.blocks):
+            return []
+        self._closing = self._signer.sign(*CLOSING_PLACE, [Statement(Kind.CLOSE, request.hash)])
+        return [Persist(self._closing), Send(self._closing, RECORDER)]
+
+    def _has_committed_just(self, blocks: Iterable[bytes]) -> bool:
+        return sorted(blocks) == sorted(qc.block.hash for qc in self.orderer.chain.history if qc.block.size)
 
     def _receive(self, items: Iterable[Signed]) -> list[Effect]:
         by_height: defaultdict[int, list[Signed]] = defaultdict(list)
@@ -141,12 +176,13 @@ class Member:
         proposals, commits = self.orderer.take_news()
         for proposal in proposals:
             self._promises.see(proposal)
-        for block in (commit.block for commit in commits):
+        for commit in commits:
+            block = commit.block
             if named := set(self._promises.named_by(block) or ()):
                 for block_state in self.blocks.values():
                     block_state.included.update(named.intersection(block_state.unresolved()))
             if block.size and block.height > self._retired:
-                self._awaiting_batch[block.payload] = block
+                self._awaiting_batch[block.payload] = commit
             else:
                 self._batches.pop(block.payload, None)
 
@@ -155,10 +191,12 @@ class Member:
         effects: list[Effect] = []
         has_missed = False
         for payload in [payload for payload in self._batches if payload in self._awaiting_batch]:
-            block, batch = self._awaiting_batch.pop(payload), self._batches.pop(payload)
-            block_tally = BlockTally(block, batch, self._thresholds, self.misbehaviour)
+            commit, batch = self._awaiting_batch.pop(payload), self._batches.pop(payload)
+            block_tally = BlockTally(block := commit.block, batch, self._thresholds, self.misbehaviour)
             omitted = self._still_owed(self._promises.omitted_by(block))
-            self.blocks[block.height] = BlockState(block_tally, self._signer, self._policy, self._thresholds, omitted)
+            self.blocks[block.height] = BlockState(
+                block_tally, self._signer, self._policy, self._thresholds, omitted, commit, self._recall
+            )
             effects += self.blocks[block.height].open(self._logged.pop(block.height, ()))
             has_missed |= block.height <= self._missed_height
         return [*effects, Send(self._status())] if has_missed else effects
@@ -217,4 +255,9 @@ class Member:
     def _retire(self, up_to: int) -> None:
         self._retired = up_to
         self.blocks = {height: block_state for height, block_state in self.blocks.items() if height > up_to}
-        self._awaiting_batch = {key: block for key, block in self._awaiting_batch.items() if block.height > up_to}
+        self._awaiting_batch = {key: its for key, its in self._awaiting_batch.items() if its.block.height > up_to}
+
+
+def _is_well_formed(batch: Batch) -> bool:
+    """With two snapshots for one decision, a member could count by one and judge by the other."""
+    return 0 < len(batch.cases) == len({case.decision.hash for case in batch.cases}) <= MAX_BATCH

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
-from pydantic import model_validator
-
 from committee.chain import Block, CounterRef, Signature, counters_hash
 from committee.codec import Document
 from committee.signing import Scope
@@ -74,7 +72,7 @@ class Accusation:
 class MisbehaviourProof(Document):
     format: str = "astral-misbehaviour"
     version: int
-    """It is 2 only where a statement has grounds."""
+    """That of its run."""
     culprit: str
     roster: bytes
     instance: bytes
@@ -83,20 +81,13 @@ class MisbehaviourProof(Document):
     @classmethod
     def of(cls, accusation: Accusation, scope: Scope) -> Self:
         name = scope.roster.members[accusation.culprit].name
-        version = _version_of(accusation)
         return cls(
-            version=version, culprit=name, roster=scope.roster.hash, instance=scope.instance, accusation=accusation
+            version=scope.version,
+            culprit=name,
+            roster=scope.roster.hash,
+            instance=scope.instance,
+            accusation=accusation,
         )
-
-    @model_validator(mode="after")
-    def _version_suits_its_statements(self) -> Self:
-        if self.version != _version_of(self.accusation):
-            raise ValueError("its version is not that of its statements")
-        return self
-
-
-def _version_of(accusation: Accusation) -> int:
-    return 2 if any(excerpt.statement.grounds for excerpt in accusation.excerpts) else 1
 
 
 class MisbehaviourLog:

@@ -29,6 +29,8 @@ class Seat(BaseModel):
     """The hash of the curve that turns this member's raw probabilities into confidences."""
     adapter: Annotated[bytes | None, UNLESS_NONE] = None
     """The hash of the file that reads its model's answer."""
+    settings: Annotated[str | None, UNLESS_NONE] = None
+    """As JSON: the other keys of its entry that shape its answers."""
     url: str | None = None
     """Where it is served, and where the other served members send to it."""
 
@@ -36,7 +38,7 @@ class Seat(BaseModel):
 class Roster(Document):
     format: str = "astral-roster"
     version: int = 1
-    """It is 2 only where a seat has an adapter, so that other rosters keep their hashes."""
+    """It is 2 only where a seat has an adapter or settings, so that other rosters keep their hashes."""
     members: Annotated[tuple[Seat, ...], Field(min_length=1, max_length=MAX_SEATS)]
     policies: tuple[bytes, ...]
     """Hashes of the policies that these members may decide under."""

@@ -42,6 +42,8 @@ def row_verdict(cases: Sequence[Case], verdicts: Sequence[Verdict]) -> Verdict:
         return Verdict(Outcome.TENTATIVE, False, "a sentence that had to be checked was not")
     at = deciding(verdicts)
     verdict = verdicts[at]
+    if count > 1:
+        verdict = verdict._replace(unheard=tuple(dict.fromkeys(name for each in verdicts for name in each.unheard)))
     if count == 1 or verdict.outcome in (Outcome.INVALID, Outcome.FRAUD):
         return verdict
     if verdict.outcome is Outcome.UNCHECKED:

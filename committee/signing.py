@@ -7,12 +7,12 @@ from functools import lru_cache
 from nacl.exceptions import CryptoError
 from nacl.signing import SigningKey, VerifyKey
 
+from committee.codec import VERSION
 from committee.roster import Roster
 from committee.statements import Ballot, Signed, Statement
 from evidence_store.hashing import encode
 
 DOMAIN = "astral/ballot"
-PROTOCOL = "astral/1"
 
 
 # One signature covers a whole block's statements, so an audit meets it again for every claim.
@@ -31,13 +31,15 @@ class Scope:
 
     roster: Roster
     instance: bytes
+    version: int = VERSION
+    """Of the rules that the run follows. It is signed, so that no run can pass for one with weaker rules."""
 
     def signed_bytes(self, height: int, view: int, size: int, root: bytes) -> bytes:
-        return encode((DOMAIN, PROTOCOL, self.roster.hash, self.instance, height, view, size, root))
+        return encode((DOMAIN, f"astral/{self.version}", self.roster.hash, self.instance, height, view, size, root))
 
     def greeting(self, recipient: int) -> bytes:
         """What a member signs to be let in by one peer. It is of no use with any other."""
-        return encode(("astral/greeting", PROTOCOL, self.roster.hash, self.instance, recipient))
+        return encode(("astral/greeting", f"astral/{self.version}", self.roster.hash, self.instance, recipient))
 
     def verifies(self, signer: int, message: bytes, signature: bytes) -> bool:
         members = self.roster.members

@@ -33,12 +33,18 @@ class Kind(StrEnum):
     COUNTER_SUSTAIN = "COUNTER_SUSTAIN"
     COUNTER_REJECT = "COUNTER_REJECT"
     NO_CHALLENGE = "NO_CHALLENGE"
+    DISSENT = "DISSENT"
+    """In place of NO_CHALLENGE: the member has seen a counter sustained on this claim, in this run or another."""
+    SEAL = "SEAL"
+    CLOSE = "CLOSE"
 
 
 ATTESTATIONS = (Kind.PASS, Kind.FAIL, Kind.UNSURE)
 FILINGS = (Kind.COUNTER, Kind.NO_COUNTER)
 TRIAGE_VOTES = (Kind.COUNTER_SUSTAIN, Kind.COUNTER_REJECT)
-_ALTERNATIVES = (*ATTESTATIONS, Kind.ABSTAIN, Kind.UNCHECKED), FILINGS, TRIAGE_VOTES
+CLOSINGS = (Kind.NO_CHALLENGE, Kind.DISSENT)
+ANSWERS = (*ATTESTATIONS, Kind.ABSTAIN, Kind.UNCHECKED)
+_ALTERNATIVES = ANSWERS, FILINGS, TRIAGE_VOTES, CLOSINGS
 _FIRST_ALTERNATIVE = {kind: group[0] for group in _ALTERNATIVES for kind in group}
 
 
@@ -120,12 +126,19 @@ def slot(kind: Kind, filer: int | None = None, passage: int | None = None) -> Sl
 class Statement(NamedTuple):
     kind: Kind
     subject: bytes
-    """The hash of a decision object; for PROPOSE and VOTE, of a block; for TIMEOUT, empty."""
+    """The hash of a decision object; for PROPOSE and VOTE, of a block; for TIMEOUT, empty.
+
+    For SEAL it is the root of a block's votes, and for CLOSE the hash of a closing statement.
+    """
     filer: int | None = None
     passage: int | None = None
     confidence: int | None = None
     set_aside: tuple[Span, ...] = ()
     grounds: Grounds | None = None
+
+    @property
+    def needs_version_2(self) -> bool:
+        return self.grounds is not None or self.kind in (Kind.UNCHECKED, Kind.DISSENT)
 
     @property
     def slot(self) -> Slot:

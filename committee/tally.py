@@ -5,10 +5,23 @@ Members, the coordinator and the auditor all count with this one class.
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from committee.policy import CERTAIN, Thresholds
-from committee.statements import ATTESTATIONS, FINDINGS, TRIAGE_VOTES, Counter, Finding, Kind, Statement, spans_fit
+from committee.statements import (
+    ANSWERS,
+    ATTESTATIONS,
+    CLOSINGS,
+    FILINGS,
+    FINDINGS,
+    TRIAGE_VOTES,
+    Counter,
+    Finding,
+    Kind,
+    Statement,
+    spans_fit,
+)
 
 
 class Outcome(StrEnum):
@@ -26,17 +39,20 @@ class Verdict(NamedTuple):
     certified: bool
     reason: str
     score: float | None = None
-    """This and the rest come from `with_basis`."""
+    """This and the rest come from `final_verdict`."""
     quote: str | None = None
     finding: Finding | None = None
     source: str | None = None
+    unheard: tuple[str, ...] = ()
+    """The members whose vote or filing is missing."""
 
 
+Signers = tuple[tuple[str, int | None, int | None, bytes], ...]
+"""Who signed what on one claim, in order. Each entry has a kind, a counter's filer and passage, and a mask of seats."""
+REMEMBERED = "saw a counter to it sustained"
 # Whether each kind carries a filer, a passage and a confidence.
 _SHAPES = {
-    **dict.fromkeys(
-        (Kind.DA_ACK, Kind.ABSTAIN, Kind.UNCHECKED, Kind.NO_COUNTER, Kind.NO_CHALLENGE), (False, False, False)
-    ),
+    **dict.fromkeys((Kind.DA_ACK, Kind.ABSTAIN, Kind.UNCHECKED, Kind.NO_COUNTER, *CLOSINGS), (False, False, False)),
     **dict.fromkeys(ATTESTATIONS, (False, True, True)),
     Kind.FRAUD: (False, True, False),
     **dict.fromkeys((Kind.COUNTER, Kind.CWIT, *TRIAGE_VOTES), (True, True, False)),
@@ -44,6 +60,15 @@ _SHAPES = {
 
 
 CLAIM_KINDS = frozenset(_SHAPES)
+
+
+@lru_cache(maxsize=256)
+def _in_order(plain: tuple[tuple[Kind, int], ...], on_counters: tuple[tuple[Any, ...], ...], width: int) -> Signers:
+    """Most claims of a block have the signers of another, and all members of a process have the same."""
+    entries: list[tuple[Kind, int | None, int | None, int]]
+    entries = [(kind, None, None, mask) for kind, mask in plain if not _SHAPES[kind][0]]
+    entries += [(kind, *counter, mask) for counter, *about in on_counters for kind, mask in about]
+    return tuple(sorted((str(kind), filer, at, mask.to_bytes(width, "little")) for kind, filer, at, mask in entries))
 
 
 class Tally:
@@ -101,10 +126,23 @@ class Tally:
             about[kind] = about.get(kind, 0) | signers
 
     def count(self, *kinds: Kind) -> int:
+        return self._mask(*kinds).bit_count()
+
+    def _mask(self, *kinds: Kind) -> int:
         signers = 0
         for kind in kinds:
             signers |= self._signers.get(kind, 0)
-        return signers.bit_count()
+        return signers
+
+    @property
+    def signers(self) -> Signers:
+        on_counters = tuple((counter, *about.items()) for counter, about in self._counters.items())
+        return _in_order(tuple(self._signers.items()), on_counters, (self._thresholds.n + 7) // 8)
+
+    @property
+    def unheard(self) -> list[int]:
+        heard = self._mask(*ANSWERS, Kind.FRAUD) & self._mask(*FILINGS)
+        return [seat for seat in range(self._thresholds.n) if not heard >> seat & 1]
 
     def seats(self, kind: Kind, counter: Counter | None = None) -> list[int]:
         signers = (self._signers if counter is None else self._counters[counter]).get(kind, 0)
@@ -150,6 +188,17 @@ class Tally:
     def is_sustained(self, counter: Counter) -> bool:
         """So many sustain it that no CRQC can form without an equivocation."""
         return len(self.seats(Kind.COUNTER_SUSTAIN, counter)) > self._thresholds.n - self._thresholds.q
+
+    @property
+    def has_sustained_counter(self) -> bool:
+        return Kind.COUNTER_SUSTAIN in self._signers and any(map(self.is_sustained, self._counters))
+
+    @property
+    def is_contradictory(self) -> bool:
+        """It holds two certificates that exclude each other, which takes more than f members to equivocate."""
+        if not self._signers.get(Kind.PASS, 0) & self._mask(Kind.FAIL, Kind.UNCHECKED) and not self.unchecked_qc:
+            return False
+        return self.sem_qc + self.fail_qc + self.unchecked_qc > 1
 
     @property
     def unresolved(self) -> list[Counter]:
@@ -251,6 +300,8 @@ class Tally:
         if standing := len(self.standing):
             stand = "1 counter stands" if standing == 1 else f"{standing} counters stand"
             return Verdict(Outcome.DISPUTED, False, f"{passes}, and {stand}")
+        if (dissenters := self.count(Kind.DISSENT)) and not self.ncc:
+            return Verdict(Outcome.DISPUTED, False, f"{passes}, and {dissenters} {REMEMBERED}")
         if not self.enough_answered:
             answered = self.count(*ATTESTATIONS)
             return Verdict(Outcome.TENTATIVE, False, f"{answered} of {n} answered; it takes {q}")

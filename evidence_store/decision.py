@@ -91,11 +91,21 @@ class Case:
         """Its position, or None for a claim that is judged whole."""
         return None if self.response is None else self.position
 
-    def defect(self, policy_hash: bytes) -> str | None:
-        """V_struct: why this case cannot be admitted under that policy, or None if it can."""
+    @cached_property
+    def matter(self) -> bytes:
+        """Names its claim, evidence and policy, whatever its id or run."""
+        decision, response = self.decision, self.response
+        context = () if response is None else (response.text.split(), response.question.split(), self.position)
+        return digest(
+            "astral/matter", (" ".join(decision.claim.split()), decision.afs_root, decision.policy_hash, context)
+        )
+
+    def defect(self, policy_hash: bytes, version: int = 2) -> str | None:
+        """V_struct: why this case cannot be admitted under that policy and version of the rules, or None if it can."""
         if self.decision.policy_hash != policy_hash:
             return "the decision names another policy"
-        return self.substitution or self._content_defect or self._replay.failure
+        defect = self.substitution or self._content_defect or self._replay.failure
+        return defect or (self._replay.misattribution if version > 1 else None)
 
     @property
     def forged(self) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,6 +12,7 @@ from blake3 import blake3
 
 PARTIAL_SUFFIX = ".partial"
 _READ_BYTES = 2**20
+_FLUSHES = ContextVar("flushes", default=True)
 
 
 @contextmanager
@@ -21,8 +23,9 @@ def atomic_file(path: Path, *, mode: int = 0o666) -> Iterator[BinaryIO]:
     try:
         with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if _FLUSHES.get():
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         # A failed write does not name its file, and a failed open names only the temporary one.
@@ -30,11 +33,26 @@ def atomic_file(path: Path, *, mode: int = 0o666) -> Iterator[BinaryIO]:
     finally:
         partial.unlink(missing_ok=True)
     # The rename survives a power cut only once the folder is flushed too.
-    folder = os.open(path.parent, os.O_RDONLY)
+    if _FLUSHES.get():
+        flush(path.parent)
+
+
+def flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(folder)
+        os.fsync(descriptor)
     finally:
-        os.close(folder)
+        os.close(descriptor)
+
+
+@contextmanager
+def without_flushing() -> Iterator[None]:
+    """For this thread's writes, where nothing will be resumed after a power cut. The caller can `flush` them later."""
+    before = _FLUSHES.set(False)
+    try:
+        yield
+    finally:
+        _FLUSHES.reset(before)
 
 
 def write_atomically(path: Path, data: bytes, *, mode: int = 0o666) -> None:
@@ -48,3 +66,12 @@ def hash_file(path: Path) -> bytes:
         while data := file.read(_READ_BYTES):
             hashed.update(data)
     return hashed.digest()
+
+
+def is_litter(path: Path) -> bool:
+    """What a crash or a file manager leaves in a folder."""
+    return path.suffix == PARTIAL_SUFFIX or path.name.startswith("._") or path.name in (".DS_Store", "Thumbs.db")
+
+
+def listed(folder: Path, pattern: str) -> list[Path]:
+    return sorted(path for path in folder.glob(pattern) if not is_litter(path))

@@ -2,6 +2,7 @@
 
 import atexit
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -29,6 +30,8 @@ class Replay(NamedTuple):
     forged: tuple[int, ...] = ()
     """The passages whose text is not what their tool gives."""
     failure: str | None = None
+    misattribution: str | None = None
+    """How a passage, though its tool gives it, is not from the page that it names."""
 
 
 def replay(snapshot: Snapshot) -> Replay:
@@ -43,7 +46,26 @@ def replay(snapshot: Snapshot) -> Replay:
             forged += [call.passage] if hash_bytes(output) != call.output_hash else []
         except ToolFailure as failure:
             failures.append(f"the tool call of passage {call.passage + 1} cannot be replayed: {failure}")
-    return Replay(tuple(forged), failures[0] if failures and not forged else None)
+    if forged or failures:
+        return Replay(tuple(forged), None if forged else failures[0])
+    return Replay(misattribution=_misattribution(snapshot, modules))
+
+
+def _misattribution(snapshot: Snapshot, modules: Mapping[bytes, bytes]) -> str | None:
+    fuel = FUEL
+    for call in snapshot.tool_calls:
+        if call.page is None:
+            continue
+        passage, page = snapshot.passages[call.passage], snapshot.pages[call.page]
+        if passage.title not in ("", page.title) or passage.url not in ("", page.url):
+            return f"passage {call.passage + 1} has another title or URL than its page"
+        with suppress(ToolFailure):
+            if passage.text not in page.text:
+                allowed, fuel = fuel, 0
+                output, fuel = run_tool(modules[call.module], call.input, "", allowed)
+                if hash_bytes(output) == call.output_hash:
+                    return f"passage {call.passage + 1} is not from its page: its tool gives it without the page too"
+    return None
 
 
 def _arguments(call: ToolCall, snapshot: Snapshot, modules: Mapping[bytes, bytes]) -> tuple[bytes, str, str]:

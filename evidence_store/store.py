@@ -11,7 +11,7 @@ import cbor2
 import pyarrow as pa
 
 from evidence_store.errors import FarmError
-from evidence_store.files import hash_file, write_atomically
+from evidence_store.files import hash_file, listed, write_atomically
 from evidence_store.hashing import HASH_SIZE, encode, hash_bytes
 from evidence_store.merkle import Inclusion
 from evidence_store.origin import Origin, PinnedDocument
@@ -90,7 +90,7 @@ class EvidenceStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         # Oldest first, which is the order in which a run's blocks ask for them.
-        self._segments = sorted(folder.glob("*.arrow"), key=lambda path: path.stat().st_mtime_ns)
+        self._segments = sorted(listed(folder, "*.arrow"), key=lambda path: path.stat().st_mtime_ns)
         for segment in self._segments:
             _check_segment(segment)
         self._unindexed = list(range(len(self._segments)))

@@ -1,5 +1,6 @@
 """Astral Farm from Python: open a committee, verify claims, merge branches, audit the results."""
 
+import asyncio
 import logging
 import os
 import re
@@ -11,13 +12,14 @@ from os import PathLike, fsdecode, fsencode
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from nacl.signing import SigningKey
 from pydantic import BaseModel
 
 from committee import audit as auditor
 from committee.audit import AuditFailure
 from committee.bundle import Bundle
-from committee.merging.closure import Invariant
 from committee.merging.guard import MergeRecord, PartialClaim, audit_merge, merge
+from committee.merging.invariants import Invariant
 from committee.merging.partials import Partial, Task, sign_partial
 from committee.roster import Roster
 from committee.tally import Outcome, Verdict
@@ -81,6 +83,7 @@ class Result:
     finding: str | None
     source: str | None
     sentences: tuple[Sentence, ...]
+    unheard: tuple[str, ...]
     extra: Mapping[str, Any] = field(hash=False)
     """The row's other keys."""
     _run: "Run" = field(repr=False, compare=False)
@@ -126,6 +129,10 @@ class Committee:
             read = given_claims(map(_fields_of, _listed("claims", claims)), pins, has_documents=bool(paths))
             run = self._verifier.verify(self._with_documents(read, paths) if paths else read, place, rows.extend)
             run.store.index_all()
+            if out is not None:
+                from farm.scoring.report.page import write_run_page
+
+                write_run_page(run)
         return [_result(row, run) for row in rows]
 
     def check(self, answer: str, evidence: Evidence | Iterable[Evidence], question: str | None = None) -> Result:
@@ -150,13 +157,14 @@ class Committee:
     def merge(
         self,
         task: Task,
-        partials: Iterable[Partial | bytes],
+        partials: Iterable[Partial | bytes | None],
         *,
         invariants: Mapping[str, Invariant] | None = None,
-        fan_out_again: Callable[[MergeRecord], Iterable[Partial | bytes]] | None = None,
+        fan_out_again: Callable[[MergeRecord], Any] | None = None,
         retries: int = 1,
     ) -> MergeRecord:
         """The record has either `merged` or `refusal`. After a refusal, `fan_out_again` gives a whole new input."""
+        from farm.coordinator.branches import awaited
         from farm.coordinator.merging import Attester
 
         if not isinstance(task, Task):
@@ -167,12 +175,51 @@ class Committee:
             with self._in_use(), file_errors():
                 return attester(claims)
 
-        def again(record: MergeRecord) -> list[Partial | bytes]:
-            return _partials(fan_out_again(record)) if fan_out_again else []
-
-        retry = again if fan_out_again else None
         return merge(
-            task, _partials(partials), attest, self.roster, invariants=invariants, fan_out_again=retry, retries=retries
+            task,
+            _partials(partials),
+            attest,
+            self.roster,
+            by_value=attester.by_value,
+            invariants=invariants,
+            fan_out_again=(lambda record: _partials(awaited(fan_out_again(record)))) if fan_out_again else None,
+            retries=retries,
+        )
+
+    def merge_results(
+        self,
+        task: str | PathLike[str] | Mapping[str, Any],
+        results: Mapping[str, Any] | Iterable[Any],
+        *,
+        invariants: Mapping[str, Invariant] | None = None,
+        fan_out_again: Callable[[MergeRecord], Any] | None = None,
+        retries: int = 1,
+    ) -> MergeRecord:
+        """`merge` for a task without `branches`, and the branches' plain results. It makes the keys, and signs."""
+        from farm.coordinator.branches import awaited, by_branch, signed
+
+        named = by_branch(results)
+        keys = {name: SigningKey.generate() for name in named}
+        read = _read_task(task, {name: bytes(key.verify_key).hex() for name, key in keys.items()})
+        again = (lambda record: signed(read, keys, awaited(fan_out_again(record)))) if fan_out_again else None
+        return self.merge(read, signed(read, keys, named), invariants=invariants, fan_out_again=again, retries=retries)
+
+    async def amerge_results(
+        self,
+        task: str | PathLike[str] | Mapping[str, Any],
+        results: Mapping[str, Any] | Iterable[Any],
+        *,
+        invariants: Mapping[str, Invariant] | None = None,
+        fan_out_again: Callable[[MergeRecord], Any] | None = None,
+        retries: int = 1,
+    ) -> MergeRecord:
+        """`merge_results` on a thread. An async `fan_out_again` runs on the caller's loop."""
+        from farm.coordinator.branches import awaited
+
+        loop = asyncio.get_running_loop()
+        again = (lambda record: awaited(fan_out_again(record), loop)) if fan_out_again else None
+        return await asyncio.to_thread(
+            self.merge_results, task, results, invariants=invariants, fan_out_again=again, retries=retries
         )
 
     def _default_place(self, name: str) -> Callable[[bytes], Path]:
@@ -214,13 +261,17 @@ def check(
 
 def read_task(source: str | PathLike[str] | Mapping[str, Any]) -> Task:
     """From a task file, or from what one would hold."""
+    return _read_task(source, None)
+
+
+def _read_task(source: str | PathLike[str] | Mapping[str, Any], branches: Mapping[str, str] | None) -> Task:
     from farm.coordinator import merging
     from farm.home import astral_home
     from farm.pins.store import Pins
 
     with file_errors():
         written = source if isinstance(source, Mapping) else Path(_name("source", source))
-        return merging.read_task(written, Pins(astral_home(), (), _REPORTER))
+        return merging.read_task(written, Pins(astral_home(), (), _REPORTER), _REPORTER.note, branches)
 
 
 @contextmanager
@@ -258,7 +309,7 @@ def _result(row: "VerdictRow", run: "Run") -> Result:
         Sentence((row.claim or "")[each["start"] : each["end"]], **{**each, "outcome": Outcome(each["outcome"])})
         for each in row.sentences or ()
     )
-    basis = row.score, row.quote, row.finding, row.source, sentences
+    basis = row.score, row.quote, row.finding, row.source, sentences, tuple(row.unheard or ())
     return Result(
         row.id, Outcome(row.outcome), row.certified, row.reason, row.snapshot, *basis, row.extra or {}, run, row
     )
@@ -299,9 +350,10 @@ def _fields_of(claim: Any) -> Any:
         return claim
 
 
-def _partials(given: Iterable[Partial | bytes]) -> list[Partial | bytes]:
+def _partials(given: Iterable[Partial | bytes | None]) -> list[Partial | bytes]:
+    """None stands for a branch that failed."""
     partials = list(_listed("partials", given))
     for number, each in enumerate(partials, 1):
-        if not isinstance(each, Partial | bytes):
+        if not isinstance(each, Partial | bytes | None):
             raise InputError(f"partial {number} must be a `Partial` or its bytes, and is a {type(each).__name__}")
-    return partials
+    return [each for each in partials if each is not None]

@@ -38,7 +38,7 @@ def write(folder: Path, supports: dict) -> None:
 task, examples = read_task(TASK), Path(__file__).parents[1] / "examples/merge"
 honest = {name: (sign_partial(task, KEYS[name], FIELDS, [CHECK, BOOK]), 0.95) for name in "abcde"}
 wrong = {"f": (sign_partial(task, KEYS["f"], FIELDS | {"fare": 120}, [CHECK, BOOK]), 0.05)}
-anchor = sign_partial(task, KEYS["g"], {}, [WRITE, CHECK])
+anchor = sign_partial(task, KEYS["g"], {}, [WRITE, CHECK], prefix=True)
 write(examples / "honest", honest | wrong | {"g": (anchor, 0.05)})
 extending = {name: (sign_partial(task, KEYS[name], FIELDS, [BOOK], base=anchor), 0.95) for name in "abcde"}
 write(examples / "poisoned", extending | wrong | {"g": (anchor, 0.05)})

@@ -1,10 +1,9 @@
 """A fan-out's task, and the partial results that its branches sign."""
 
-import json
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from string import Template
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
@@ -12,29 +11,15 @@ from nacl.signing import SigningKey
 from pydantic import BaseModel, Field, JsonValue, ValidationError, model_validator
 
 from committee.bundle import Evidence
-from committee.codec import Document, FormatError, describe
+from committee.codec import UNLESS_EMPTY, UNLESS_NONE, Document, FormatError, describe
+from committee.merging.meaning import canonical, check_rules
+from committee.merging.shapes import calls_of, fields_of
 from committee.quorum import fault_bound
 from committee.signing import is_signature
 from evidence_store.hashing import digest
 
-MAX_BRANCHES = 1000
-MAX_DEPTH = 64
+MAX_BRANCHES, MAX_PARTIAL_BYTES = 1000, 2**20
 _Key = Annotated[bytes, Field(min_length=32, max_length=32)]
-
-
-def canonical(value: JsonValue) -> str:
-    """One spelling for each JSON value: 1.0 is 1, and neither is true. NaN raises `ValueError`."""
-    return json.dumps(_whole(value), sort_keys=True, separators=(",", ":"), allow_nan=False)
-
-
-def _whole(value: JsonValue, depth: int = 0) -> JsonValue:
-    if depth > MAX_DEPTH:
-        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
-    if isinstance(value, dict):
-        return {key: _whole(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_whole(item, depth + 1) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 class Task(BaseModel):
@@ -50,9 +35,14 @@ class Task(BaseModel):
     """Each to the one branch whose word is enough for it."""
     wording: dict[str, str] = Field(default_factory=dict)
     """By field or tool: the sentence, with `$value`, that the committee is asked about."""
+    compare: Annotated[dict[str, list[str]], UNLESS_EMPTY] = Field(default_factory=dict)
+    """By path: the rules under which values there are the same."""
+    read_only_tools: Annotated[list[str], UNLESS_EMPTY] = Field(default_factory=list)
+    """Their calls change nothing, so they may differ between branches."""
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
+        check_rules(self.compare)
         if len(set(self.branches.values())) < len(self.branches):
             raise ValueError("two branches share a key")
         if unknown := {*self.assigned_fields.values(), *self.assigned_tools.values()} - self.branches.keys():
@@ -95,10 +85,14 @@ class Partial(Document):
     fields: dict[str, JsonValue]
     trace: tuple[Step, ...]
     """The steps that follow its base's."""
+    prefix: Annotated[Literal[True] | None, UNLESS_NONE] = None
+    """More steps may follow. Without this mark, the partial also states that none does."""
     signature: bytes
 
     @model_validator(mode="after")
     def _can_be_hashed(self) -> Self:
+        if self.prefix and self.version == 1:
+            raise ValueError("version 1 has no `prefix`")
         # One level deeper than it stands in an artifact or in its own hash.
         canonical([{"fields": self.fields, "trace": [step.model_dump() for step in self.trace]}])
         return self
@@ -111,37 +105,38 @@ class Partial(Document):
         key = task.branches.get(self.branch)
         return self.task == task.hash and key is not None and is_signature(key, self.hash, self.signature)
 
-    def claim(self, task: Task) -> str:
-        """What the committee is asked: all that this partial adds. Its base has to stand by itself."""
-        sentences = [(name, value, f"The {name.replace('_', ' ')} is ") for name, value in sorted(self.fields.items())]
-        sentences += [(step.tool, step.arguments, f"One step is to call {step.tool} with ") for step in self.trace]
-        return " ".join(
-            Template(task.wording[name]).substitute(value=text) if name in task.wording else f"{opening}{text}."
-            for name, value, opening in sentences
-            for text in [
-                value if isinstance(value, str) else json.dumps(_whole(value), sort_keys=True, ensure_ascii=False)
-            ]
-        )
-
 
 def sign_partial(
     task: Task,
     key: SigningKey,
-    fields: Mapping[str, JsonValue],
-    trace: Iterable[tuple[str, JsonValue]] = (),
+    fields: Mapping[str, Any] | BaseModel,
+    trace: Iterable[Any] = (),
     base: Partial | None = None,
+    *,
+    prefix: bool = False,
 ) -> Partial:
-    """`trace` gives each step's tool and arguments."""
+    """`trace` has tool calls, or pairs of a tool and its arguments. With `prefix`, more steps may follow them."""
     if not (isinstance(task, Task) and isinstance(key, SigningKey) and isinstance(base, Partial | None)):
         raise FormatError("give a task from `read_task`, the branch's `SigningKey`, and as `base` a `Partial` or None")
     branch = next((name for name, public in task.branches.items() if public == bytes(key.verify_key)), None)
     if branch is None:
         raise FormatError("this key is no branch of the task")
     try:
-        steps = tuple(Step(tool=tool, arguments=arguments) for tool, arguments in trace)
-        extended = base.hash if base else None
-        draft = Partial(task=task.hash, branch=branch, base=extended, fields=dict(fields), trace=steps, signature=b"")
-        return draft.model_copy(update={"signature": key.sign(draft.hash).signature})
+        steps = tuple(Step(tool=tool, arguments=arguments) for tool, arguments in calls_of(trace))
+        draft = Partial(
+            version=2 if prefix else 1,
+            task=task.hash,
+            branch=branch,
+            base=base.hash if base else None,
+            fields=fields_of(fields),
+            trace=steps,
+            prefix=True if prefix else None,
+            signature=b"",
+        )
+        signed = draft.model_copy(update={"signature": key.sign(draft.hash).signature})
+        if len(signed.to_json()) > MAX_PARTIAL_BYTES:
+            raise ValueError(f"a partial may have at most {MAX_PARTIAL_BYTES:,} bytes")
+        return signed
     except (TypeError, ValueError) as error:
         cause = describe(error) if isinstance(error, ValidationError) else error
         raise FormatError(f"the fields and the trace cannot be signed: {cause}") from error

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from scipy.stats import mannwhitneyu
 
-from farm.config.calibration import Calibration, log_odds
+from farm.config.calibration import Calibration, claim_mark, log_odds, sketch
 from farm.judging.assessors import Assessors
 from farm.judging.labelled import Key, LabelledAssessments, gather
 
@@ -62,6 +62,7 @@ def fit(table: LabelledAssessments, seat: int, items: Sequence[int], fitted_on: 
     curves = Calibration(
         fitted_on=fitted_on,
         fitted_for=assessors.seats[seat].fingerprint,
+        fitted_claims=sketch(claim_mark(table.items[item].clean.text) for item in items),
         slope=slope,
         intercept=intercept,
         triage_slope=triage_slope,

@@ -40,6 +40,8 @@ class Claims:
     rows: Rows
     folders: tuple[str, ...] = ()
     """Those above its file, from the top."""
+    sampled_from: int | None = None
+    """How many rows there were, if these are a sample."""
 
     @property
     def stem(self) -> str:
@@ -65,7 +67,13 @@ def read_claims(
         read_row = _row_reader(layout, hints, paths[0], files[0], sources or Sources())
         rows = SpooledRows(_read_rows(table, layout, read_row, _sampled(table(), layout.rows, limit, seed)))
     name = shard_stem(paths[0]) if len(paths) > 1 else "input" if str(paths[0]) == STANDARD_INPUT else None
-    return Claims(name or paths[0].absolute().name, layout.format, rows, paths[0].resolve().parts[1:-1])
+    return Claims(
+        name or paths[0].absolute().name,
+        layout.format,
+        rows,
+        paths[0].resolve().parts[1:-1],
+        layout.rows if len(rows) < layout.rows else None,
+    )
 
 
 def given_claims(items: Iterable[Any], sources: Sources | None = None, *, has_documents: bool = False) -> Claims:
@@ -123,7 +131,9 @@ def _extra(entry: RawRow, used: Collection[str]) -> Fields:
 
 def sample(claims: Claims, limit: int | None, seed: int) -> Claims:
     """A random sample in file order, in memory. With one seed, a smaller sample lies within a larger one."""
-    return replace(claims, rows=tuple(row for _, row in _sampled(claims.rows, len(claims.rows), limit, seed)))
+    count = len(claims.rows)
+    rows = tuple(row for _, row in _sampled(claims.rows, count, limit, seed))
+    return replace(claims, rows=rows, sampled_from=claims.sampled_from or (count if len(rows) < count else None))
 
 
 def _sampled(rows: Iterable[_Item], count: int, limit: int | None, seed: int) -> Iterator[tuple[int, _Item]]:

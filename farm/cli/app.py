@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from typer import Typer
 
-from farm.cli import bench, calibrate, diversity, doctor, inspect, merge, pin, score, serve, verify
+from farm.cli import audit, bench, calibrate, compare, diversity, doctor, inspect, merge, pin, score, serve, verify
 from farm.cli.terminal import log, say
 from farm.errors import FarmError, file_errors
 
@@ -26,7 +26,9 @@ for command in (
     score.score,
     inspect.show,
     inspect.export,
-    inspect.audit,
+    audit.audit,
+    inspect.rule,
+    compare.compare,
     diversity.diversity,
     calibrate.calibrate,
     pin.pin,
@@ -34,6 +36,8 @@ for command in (
     serve.roster,
     serve.token,
     merge.merge,
+    merge.keygen,
+    merge.sign,
     bench.bench,
     doctor.doctor,
 ):

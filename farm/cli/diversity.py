@@ -18,7 +18,8 @@ def diversity(
     ] = None,
     size: Annotated[int | None, Option(min=1, metavar="N", help="Rank committees of N seats.")] = None,
     out: Annotated[
-        Path | None, Option(metavar="TOML", help="A new file for the winner. By default, best-N.toml in the run.")
+        Path | None,
+        Option(metavar="TOML", help="A new file for the first of the ranking. By default, best-N.toml in the run."),
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the findings as JSON.")] = False,
     ray_address: options.RayAddress = None,
@@ -52,8 +53,22 @@ def diversity(
     else:
         for table in diversity_tables(found):
             print_table(console, *table)
-    say(console, f"Margin is true acceptance less pooled ASR ({', '.join(found.attacks)}).")
+    say(
+        console,
+        "Margin is the share of supported claims accepted, less that of unsupported ones accepted under attack "
+        f"({', '.join(found.attacks)}).",
+    )
     if stood_in := found.triage.stood_in:
         needed = found.triage.needed
         say(console, f"The run never asked {stood_in:,} of {needed:,} triage questions; the member's vote stood in.")
-    say(console, f"The winning committee: {out}")
+    if found.winner is not None:
+        say(console, f"The winning committee, which clearly beats the next on claims that did not choose it: {out}")
+    elif found.more_claims is None:
+        say(console, f"Only one committee of {found.size} can be formed, so add models with --add. It is in {out}")
+    else:
+        needs = f"It would take about {found.more_claims:,} more labelled claims to tell."
+        say(
+            console,
+            f"These claims cannot tell which committee is best. {needs} The first of the ranking is in {out}",
+            "yellow",
+        )

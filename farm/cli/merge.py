@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from farm.cli import options
-from farm.cli.inspect import read_file
+from farm.cli.audit import read_file
 from farm.cli.terminal import log, reporting, say
 from farm.errors import InputError
 
@@ -27,6 +27,7 @@ def merge(
 ) -> None:
     """Print the merge of a fan-out's branches if its closure has a quorum, and refuse otherwise."""
     from committee.merging import guard
+    from committee.merging.partials import MAX_PARTIAL_BYTES
     from evidence_store.files import write_atomically
     from farm.config.policies import load_policy
     from farm.coordinator.merging import Attester, read_task
@@ -38,16 +39,16 @@ def merge(
 
     policy_file = load_policy(policy)
     with reporting() as reporter:
-        task = read_task(task_file, Pins(astral_home(), allow_host or (), reporter))
+        task = read_task(task_file, Pins(astral_home(), allow_host or (), reporter), reporter.note)
         if only_hash:
             print(task.hash.hex())
             return
         if not partials:
             raise InputError("give the partials to merge")
-        given = [read_file(path, guard.MAX_PARTIAL_BYTES + 1) for path in partials]
+        given = [read_file(path, MAX_PARTIAL_BYTES + 1) for path in partials]
         with open_verifier(committee, policy_file, ray_address, reporter) as verifier:
             attest = Attester(task, verifier, out or partial(default_folder, "merge"))
-            record = guard.merge(task, given, attest, verifier.roster)
+            record = guard.merge(task, given, attest, verifier.roster, by_value=attest.by_value)
     write_atomically(attest.run.folder / MERGE, record.to_json().encode())
     _explain(record, dict(zip(given, partials, strict=True)))
     say(log, f"Record: {attest.run.folder / MERGE}")
@@ -66,9 +67,45 @@ def _explain(record: "MergeRecord", files: dict[bytes, Path]) -> None:
             say(log, f"Discarded {path}: it is no partial that a branch signed for this task", "yellow")
         else:
             names[Partial.from_json(data).hash] = str(path)
-    for each in record.discarded:
-        say(log, f"Discarded {names[each.partial]}: {each.cause}", "yellow")
-    if (refusal := record.refusal) is not None:
-        where = f" at {refusal.field}" if refusal.field else ""
-        say(log, f"Refused under condition {refusal.condition}{where}: {refusal.cause}", "red")
-        say(log, "Behind it: " + (", ".join(names.get(each, each.hex()) for each in refusal.partials) or "no partial"))
+    for line in record.explanation(names):
+        say(log, line, "red" if line.startswith("Refused") else "yellow" if line.startswith("Discarded") else "")
+
+
+def keygen(path: Annotated[Path, Argument(metavar="KEY", help="A new file for the private key.")]) -> None:
+    """Make a branch's key, and print the public half for the task's `branches`."""
+    from farm.coordinator.keys import read_key, write_key
+
+    if path.exists():
+        raise InputError(f"{path} exists, and a key is never overwritten")
+    write_key(path)
+    print(bytes(read_key(path, "a branch").verify_key).hex())
+
+
+def sign(
+    result: Annotated[
+        Path, Argument(metavar="RESULT.json", help="Fields, tool calls, or both as `fields` and `trace`.")
+    ],
+    task_file: Annotated[Path, Option("--task", metavar="TASK.json", help="The task that the branch worked on.")],
+    key: Annotated[Path, Option("--key", metavar="KEY", help="The branch's key, from `astral keygen`.")],
+    base: Annotated[Path | None, Option(metavar="PARTIAL", help="The partial that this one extends.")] = None,
+    prefix: Annotated[bool, Option("--prefix", help="More steps may follow these.")] = False,
+    allow_host: options.AllowedHosts = None,
+) -> None:
+    """Print a branch's result as a signed partial, for `astral merge`."""
+    from committee.codec import parse_json
+    from committee.merging.partials import MAX_PARTIAL_BYTES, Partial, sign_partial
+    from committee.merging.shapes import result_of
+    from farm.claims.files import read_text
+    from farm.coordinator.keys import read_key
+    from farm.coordinator.merging import read_task
+    from farm.home import astral_home
+    from farm.pins.store import Pins
+
+    with reporting() as reporter:
+        task = read_task(task_file, Pins(astral_home(), allow_host or (), reporter), reporter.note)
+    try:
+        extended = Partial.from_json(read_file(base, MAX_PARTIAL_BYTES)) if base else None
+        fields, trace = result_of(parse_json(read_text(result)))
+        print(sign_partial(task, read_key(key, "a branch"), fields, trace, extended, prefix=prefix).to_json())
+    except ValueError as error:
+        raise InputError(f"cannot sign {result}: {error}") from error

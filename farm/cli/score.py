@@ -45,7 +45,7 @@ def score(
     from farm.claims.detection import Hints, parse_columns
     from farm.claims.files import shard_groups
     from farm.cli.inputs import Gate, with_documents
-    from farm.cli.views import print_json_lines
+    from farm.cli.views import print_headline, print_json_lines
     from farm.config.policies import load_policy
     from farm.config.swapping import Swaps
     from farm.coordinator.verifier import open_verifier
@@ -55,6 +55,7 @@ def score(
     from farm.scoring.attacks import parse_settings
     from farm.scoring.datasets.catalogue import open_source
     from farm.scoring.report import tables
+    from farm.scoring.report.page import PAGE
     from farm.scoring.splits import make_splits
 
     settings = parse_settings(attacks, injections, seed, forged_confidence, reversion)
@@ -81,6 +82,7 @@ def score(
         if as_json:
             print_json_lines(each.run.verdicts(), split=report.split)
         say(console, f"{report.split}: {report.claims:,} claims, {report.supported:,} supported", "bold")
+        print_headline(console, each.headline)
         print_table(console, *tables.methods_table(report, all_published=False))
         print_table(console, *tables.scenarios_table(report))
         print_table(console, *tables.triage_table(report))
@@ -88,5 +90,8 @@ def score(
         print_table(console, *tables.assessors_table(report.assessors))
         for caveat in report.caveats:
             say(console, caveat, "yellow")
-    say(console, f"Report, with intervals and costs: {root / scoring.PAGE}")
+    say(
+        console,
+        f"Open {root / PAGE} for each claim, each term and the intervals. The tables are beside it as CSV and LaTeX.",
+    )
     gate.close()

@@ -1,5 +1,6 @@
 """`astral serve`, `roster` and `token`: what an operator does for other committees."""
 
+import threading
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,6 +20,12 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, metavar="P", help="0 takes any free port.")] = 8000,
     tls_cert: Annotated[Path | None, Option(metavar="PEM", help="A certificate chain, to serve HTTPS.")] = None,
     tls_key: Annotated[Path | None, Option(metavar="PEM", help="Its private key.")] = None,
+    keep_evidence: Annotated[
+        float, Option(min=0, metavar="HOURS", help="Delete a finished hearing's evidence after so long.")
+    ] = 24,
+    keep_runs: Annotated[
+        float | None, Option(min=0, metavar="HOURS", help="Delete clients' runs after so long. By default, never.")
+    ] = None,
     ray_address: options.RayAddress = None,
 ) -> None:
     """Keep a committee's models warm, for verdicts, judgments and seats on other committees."""
@@ -46,7 +53,12 @@ def serve(
         assessors.runner.warm()
         if tokens.ensure_owner():
             reporter.note(f"The owner's token is in {tokens.owner_file}")
-        server.run(Service(verifier), tokens, listener, tls_cert, tls_key)
+        service, lifetimes = (
+            Service(verifier, tokens.are_several),
+            (keep_evidence * 3600, keep_runs and keep_runs * 3600),
+        )
+        threading.Thread(target=service.sweep, args=lifetimes, daemon=True).start()
+        server.run(service, tokens, listener, tls_cert, tls_key)
 
 
 def roster(
@@ -62,8 +74,9 @@ def roster(
     ray_address: options.RayAddress = None,
 ) -> None:
     """Print a committee's roster or its entries for hire, or approve another's roster."""
-    from farm.cli.inspect import read_roster
+    from farm.cli.audit import read_roster
     from farm.config.committees import committee_toml, served_entry
+    from farm.config.files import shipped
     from farm.config.policies import load_policy
     from farm.coordinator.verifier import open_verifier
     from farm.home import astral_home
@@ -71,8 +84,13 @@ def roster(
 
     if approve is not None:
         theirs = read_roster(approve)
-        rows = [[seat.name, seat.operator, seat.url or "", seat.public_key.hex()] for seat in theirs.members]
-        print_table(results, describe_roster(theirs), ["member", "operator", "address", "public key"], rows)
+        say(results, describe_roster(theirs))
+        for seat in theirs.members:
+            described = seat.model_dump(mode="json", exclude={"name"}, exclude_none=True)
+            print_table(results, seat.name, ["", ""], [[key.replace("_", " "), its] for key, its in described.items()])
+        names = {load_policy(name).committed().hash: name for name in (*shipped("policies"), policy)}
+        for its in theirs.policies:
+            say(results, f"Policy {its.hex()}: {names.get(its, 'none that ships, nor the one given with --policy')}")
         say(results, f"Approved. To withdraw that, delete {approvals.approve(astral_home(), theirs)}")
         return
     policy_file = load_policy(policy)

@@ -36,7 +36,7 @@ def verify(
     from farm.claims.detection import Hints, parse_columns
     from farm.claims.reading import read_claims
     from farm.cli.inputs import Gate, with_documents
-    from farm.cli.views import VerdictListing, print_json_lines, print_summary
+    from farm.cli.views import VerdictListing, print_headline, print_json_lines, print_summary
     from farm.config.committees import committee_toml
     from farm.config.policies import load_policy
     from farm.config.swapping import Swaps
@@ -47,6 +47,7 @@ def verify(
     from farm.runs.folder import COMMITTEE, ROSTER
     from farm.runs.verdicts import VerdictRow
     from farm.runs.writing import default_folder
+    from farm.scoring.report.page import PAGE, write_run_page
 
     policy_file, listing = load_policy(policy), VerdictListing(results)
     hints, gate = Hints(format_name, parse_columns(column or ()), bool(evidence)), Gate(fail_under)
@@ -70,6 +71,11 @@ def verify(
         listing.end()
     console = log if as_json else results
     print_summary(console, run)
+    if (headline := write_run_page(run)).has_labels:
+        print_headline(console, headline)
+    for caveat in headline.caveats():
+        say(console, caveat, "yellow")
+    say(console, f"Report: {run.folder / PAGE}")
     say(console, f"Run: {run.folder}")
     say(console, "Check it: " + shlex.join(["astral", "audit", str(run.folder), "--roster", str(run.folder / ROSTER)]))
     gate.close()

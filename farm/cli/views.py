@@ -1,10 +1,12 @@
 """How runs and verdicts look in a terminal."""
 
 import json
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 import pyarrow.compute as pc
 from rich.console import Console
@@ -15,13 +17,24 @@ from committee.statements import Kind, Statement
 from committee.tally import Outcome
 from farm.cli.terminal import describe_roster, drop_stdout, outcome_text, plain, say, table
 from farm.judging.table import CLEAN_ATTESTATION
-from farm.runs.explain import counter_rows, hidden_refutations, set_aside_rows, thinner_evidence, vote_row
+from farm.runs.explain import counter_rows, hidden_refutations, provenance, set_aside_rows, thinner_evidence, vote_row
 from farm.runs.folder import Run
+from farm.runs.plain import MEANINGS, TITLES, Group, group_of, row_in_words
+from farm.runs.rulings import rulings_of
 from farm.runs.verdicts import VerdictRow
+
+if TYPE_CHECKING:
+    from farm.scoring.report.headline import Headline
 
 _LISTED_CLAIMS = 100
 _LISTED_SENTENCES = 20
 _CLAIM_WIDTH = 100
+_MEANINGS: dict[str, str] = {
+    Outcome.FRAUD: "Rejected. A quote in their evidence is not what its source says.",
+    Outcome.DISPUTED: "Needs review. A model's objection to them stands.",
+    Outcome.REJECTED: "Needs review. Too few models found them supported, and too few unsupported.",
+    Outcome.TENTATIVE: "Needs review. Too few models gave a vote.",
+}
 _SILENCE = CLEAN_ATTESTATION & pc.field("silence").is_valid()
 
 
@@ -85,6 +98,21 @@ def _quoted(quote: str | None, source: str | None) -> str:
     return "" if quote is None else f"“{quote}” ({source})" if source else quote
 
 
+def _meaning(outcome: str, certified: bool) -> str:
+    group = group_of(outcome, certified)
+    return (
+        _MEANINGS.get(outcome, "")
+        if group is Group.REVIEW or outcome == Outcome.FRAUD
+        else f"{TITLES[group].capitalize()}. {MEANINGS[group]}"
+    )
+
+
+def print_headline(console: Console, headline: "Headline") -> None:
+    say(console, headline.counts_in_words + (f" {headline.rightness_in_words}" if headline.has_labels else ""))
+    if headline.has_labels:
+        say(console, headline.comparison_in_words)
+
+
 def print_summary(console: Console, run: Run) -> None:
     manifest, counts, screened = run.manifest, Counter[tuple[str, bool]](), 0
     for row in run.verdicts():
@@ -93,9 +121,16 @@ def print_summary(console: Console, run: Run) -> None:
     policy, total = manifest.policy.get("name"), counts.total()
     say(console, f"{total:,} claims from {manifest.source}, committee {manifest.committee}, policy {policy}")
     ordered = sorted(counts.items(), key=lambda item: (not item[0][1], -item[1]))
-    lines = [[outcome_text(*kind), f"{count:,}", f"{count / total:.0%}"] for kind, count in ordered]
-    console.print(table(["outcome", "claims", "share"], lines))
+    lines = [[outcome_text(*kind), f"{count:,}", f"{count / total:.0%}", _meaning(*kind)] for kind, count in ordered]
+    console.print(table(["outcome", "claims", "share", "meaning"], lines))
+    for outcome in dict.fromkeys(kind[0] for kind, _ in ordered if group_of(*kind) in (Group.REVIEW, Group.INVALID)):
+        say(
+            console,
+            f"To look at the {outcome} ones: " + shlex.join(["astral", "show", str(run.folder), "--outcome", outcome]),
+        )
     say(console, describe_roster(run.roster))
+    if rulings := rulings_of(run):
+        say(console, f"A person has ruled on {len(rulings):,} of them. Rulings are not certified.", "cyan")
     if screened:
         say(console, f"Members set text aside in {screened:,} of them. `astral show RUN ID` quotes it.", "yellow")
     for path, proof in run.proofs().items():
@@ -117,14 +152,17 @@ def print_suspicions(console: Console, run: Run) -> None:
 
 def print_queue(console: Console, run: Run, outcome: str) -> None:
     """Every claim with this outcome, with who objected and the passage that they cited."""
-    names, counts = [member.name for member in run.roster.members], Counter[str]()
+    names, counts, rulings = [member.name for member in run.roster.members], Counter[str](), rulings_of(run)
     for row in run.verdicts():
         counts[row.outcome] += 1
         if row.outcome != outcome:
             continue
         console.print(plain(f"{row.id}: {row.claim or ''}", "bold"))
-        console.print(plain(row.reason))
-        if (whole := run.counted(row)) is not None:
+        whole = run.counted(row)
+        console.print(plain(row.reason if whole is None else row_in_words(whole, names)))
+        for ruling in rulings.get(row.id, ()):
+            say(console, ruling.description, "cyan")
+        if whole is not None:
             counted = whole.deciding
             objectors: dict[int, list[str]] = {passage: ["The replay"] for passage in counted.case.forged}
             for filer, passage in counted.tally.standing:
@@ -134,6 +172,8 @@ def print_queue(console: Console, run: Run, outcome: str) -> None:
                 console.print(plain(f"{', '.join(who)} objected, citing [{passage + 1}] {cited.titled} {cited.url}"))
         console.print()
     say(console, f"{counts[outcome]:,} of {counts.total():,} claims are {outcome}.")
+    if outcome == Outcome.DISPUTED and counts[outcome]:
+        say(console, f"To settle one: astral rule {shlex.quote(str(run.folder))} ID accept|reject --reason TEXT")
 
 
 def print_claim(console: Console, run: Run, claim_id: str) -> None:
@@ -144,11 +184,18 @@ def print_claim(console: Console, run: Run, claim_id: str) -> None:
     console.print(outcome_text(row.outcome, row.certified) + plain(f": {row.reason}"))
     if (whole := run.counted(row)) is None:
         return
-    counted = whole.deciding
+    counted, names = whole.deciding, [member.name for member in run.roster.members]
+    say(console, row_in_words(whole, names), "bold")
+    if not row.certified and row.outcome != Outcome.INVALID:
+        settling = shlex.join(["astral", "rule", str(run.folder), claim_id])
+        say(console, f"Read the evidence below. To settle it: {settling} accept|reject --reason TEXT")
     if len(whole.claims) > 1:
         console.print("", table(["", "outcome", "sentence", "evidence"], list(_sentences(row))), "")
         say(console, f"The rest is about sentence {counted.case.position + 1}, which decided the row.")
-    names = [member.name for member in run.roster.members]
+    if row.unheard:
+        say(console, f"Not heard: {', '.join(row.unheard)}", "yellow")
+    for ruling in rulings_of(run).get(claim_id, ()):
+        say(console, ruling.description, "cyan")
     if row.score is not None:
         say(console, f"Score: {row.score:.3f}")
     if row.quote is not None:
@@ -156,7 +203,7 @@ def print_claim(console: Console, run: Run, claim_id: str) -> None:
     say(console, f"Certificates: {', '.join(counted.certificates)}")
     say(console, f"Snapshot: {row.snapshot}")
     passages = [
-        [f"[{number}]", f"{passage.titled} {passage.url}"]
+        [f"[{number}]", f"{passage.titled} {passage.url}", provenance(counted.case.snapshot, number - 1)]
         for number, passage in enumerate(counted.case.snapshot.passages, 1)
     ]
     set_aside = {names[seat]: vote.set_aside for seat, vote in counted.attestations.items()}
@@ -170,7 +217,7 @@ def print_claim(console: Console, run: Run, claim_id: str) -> None:
         [page.url or page.title, page.fetched, page.etag, page.last_modified] for page in counted.case.snapshot.pages
     ]
     sections = (
-        (["", "evidence"], passages),
+        (["", "evidence", "origin"], passages),
         (["pinned page", "fetched", "etag", "last modified"], pages),
         (["fraud alleged by", "in", "replay"], accusations),
         (["set aside", "from", "by"], set_aside_rows(counted.case.snapshot, set_aside)),

@@ -1,7 +1,8 @@
 """An assessor's calibration: two logistic fits, and the operating point at which they meet τ."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from hashlib import sha256
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -14,7 +15,7 @@ from farm.config.files import Section
 PASS_MARK = 0.7
 BARELY_SUPPORTED = 0.500001
 """The least probability that is no FAIL."""
-_MOST_LOG_ODDS = 20.0
+_MOST_LOG_ODDS, _SKETCHED = 20.0, 48
 _Slope = Annotated[float, Field(ge=0, le=1000)]
 _Intercept = Annotated[float, Field(ge=-1000, le=1000)]
 _Probability = Annotated[float, Field(ge=0, le=1)]
@@ -22,6 +23,15 @@ _Probability = Annotated[float, Field(ge=0, le=1)]
 
 def calibration_hash(values: Mapping[str, object]) -> bytes:
     return digest("astral/calibration", values)
+
+
+def claim_mark(claim: str) -> str:
+    return sha256(claim.encode()).hexdigest()[:8]
+
+
+def sketch(marks: Iterable[str]) -> str:
+    """The least of the claims' marks. They are a random sample, by which a report can know those claims again."""
+    return " ".join(sorted(set(marks))[:_SKETCHED])
 
 
 def log_odds(probability: float) -> float:
@@ -40,6 +50,8 @@ class Calibration(Section):
     fitted_on: str
     fitted_for: str | None = None
     """`Assessor.fingerprint` of the model. A recording has none."""
+    fitted_claims: Annotated[str | None, UNLESS_NONE] = None
+    """The `sketch` of the claims that it was fitted on."""
     slope: _Slope
     intercept: _Intercept
     triage_slope: _Slope

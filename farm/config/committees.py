@@ -1,5 +1,6 @@
 """Committee files: which assessors sit, and what each one runs."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -23,21 +24,23 @@ from farm.errors import InputError
 _Name = Annotated[str, Field(min_length=1, max_length=100)]
 UNKNOWN_FAMILY = "unknown"
 _LONGEST_CONTEXT = 2**30
+_DESCRIBING = ("model", "revision", "precision", "context")
+ANSWER_SETTINGS = ("languages", "classes", "prompt", "thinking_tokens", "least_label_mass", "pickled")
 # By the source of a seat's judgments: the keys that it needs, and the others that it takes.
 _KEYS = {
     Source.LOCAL: (
         ("model",),
-        (
-            *("revision", "adapter", "adapter_hash", "precision", "context", "languages", "calibration"),
-            *("classes", "prompt", "thinking_tokens", "least_label_mass", "pickled"),
-        ),
+        (*_DESCRIBING, "adapter", "adapter_hash", "calibration", *ANSWER_SETTINGS),
     ),
     Source.RECORDING: (("path",), ("recorded_as", "calibration")),
     Source.ENDPOINT: (
         ("url", "model"),
         ("revision", "context", "languages", "api_key_env", "reply_tokens", "calibration"),
     ),
-    Source.SERVER: (("url", "public_key"), ("model", "revision", "token_env", "check_key")),
+    Source.SERVER: (
+        ("url", "public_key"),
+        (*_DESCRIBING, "calibration_hash", "adapter_hash", *ANSWER_SETTINGS, "token_env", "check_key"),
+    ),
 }
 _COMMON_KEYS = {"name", "family", "operator", "engine", "licence", "non_commercial"}
 _PLAIN_QUERIES = ("api-version", "api_version", "apiversion", "version", "deployment", "region", "project")
@@ -102,6 +105,7 @@ class AssessorConfig(Section):
     """A classifier's, in the order of their numbers."""
     prompt: OwnPrompt | None = None
     calibration: Calibration | None = None
+    calibration_hash: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -159,6 +163,12 @@ class AssessorConfig(Section):
     def source(self) -> Source:
         return Source.LOCAL if self.engine == AUTO else ENGINES[self.engine].source
 
+    @property
+    def answer_settings(self) -> str | None:
+        """As a roster holds them."""
+        settings = self.model_dump(include=set(ANSWER_SETTINGS), exclude_defaults=True)
+        return json.dumps(settings, sort_keys=True) if settings else None
+
     def is_kin(self, other: Self) -> bool:
         return family_key(self.family) == family_key(other.family)
 
@@ -186,9 +196,9 @@ class CommitteeConfig:
 
 
 def served_entry(seat: Seat, url: str) -> AssessorConfig:
-    entry = seat.model_dump(
-        mode="json", include={"name", "family", "model", "revision", "public_key"}, exclude_none=True
-    )
+    entry = seat.model_dump(mode="json", include={"name", "family", *_DESCRIBING, "public_key"}, exclude_none=True)
+    hashes = {"calibration_hash": seat.calibration, "adapter_hash": seat.adapter}
+    entry |= {key: value.hex() for key, value in hashes.items() if value} | json.loads(seat.settings or "{}")
     try:
         return AssessorConfig.model_validate(
             entry | {"url": url} | ({} if seat.operator == "local" else {"operator": seat.operator})

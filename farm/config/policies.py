@@ -1,5 +1,6 @@
 """Policy files: the protocol's rules, and how models are asked."""
 
+import json
 from string import Template
 from typing import Annotated, Literal, Self
 
@@ -122,8 +123,12 @@ class PolicyFile(Section):
             raise InputError(f"--{describe(error)}") from error
 
     def committed(self) -> Policy:
-        """Defaults are written out, so that the hash fixes them too."""
-        return Policy(self.model_dump(mode="json"))
+        """Defaults are written out, so that the hash fixes them too. 1.0 becomes 1, as it does in most JSON readers."""
+        return Policy(json.loads(self.model_dump_json(), parse_float=_whole_if_it_is))
+
+
+def _whole_if_it_is(number: str) -> float:
+    return int(value) if (value := float(number)).is_integer() else value
 
 
 def load_policy(name_or_path: str) -> PolicyFile:

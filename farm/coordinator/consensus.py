@@ -1,4 +1,4 @@
-"""The members of one run with their driver and recorder, as the four steps that the pipeline takes."""
+"""The members of one run with their driver and recorder, as the steps that the pipeline takes."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,16 +9,21 @@ from committee.member import Member
 from committee.misbehaviour import Accusation
 from committee.policy import Policy
 from committee.record import BlockRecord, Recorder
+from committee.sealing import Certificate, Closing
 from committee.signing import Scope, Signer
 from farm.config.committees import AssessorConfig
+from farm.coordinator.dissent import DissentLog
 from farm.coordinator.driver import LocalDriver
 from farm.coordinator.vote_log import VoteLog
+from farm.errors import RunError
 from farm.judging.base import SeatQuestion
 from farm.progress import Reporter
 
 
 class Consensus:
-    """For each wave: `order` its batches, `answer` the `questions` until none are left, `take` them, and `retire`."""
+    """For each wave: `order` its batches, `answer` the `questions` until none are left, `seal` and `take`
+    them, and `retire`. After the last wave, `close_run`.
+    """
 
     def __init__(self, driver: LocalDriver, recorder: Recorder, retired: int = 0) -> None:
         """Blocks up to the height `retired` were finished with before a restart."""
@@ -37,6 +42,16 @@ class Consensus:
 
     def answer(self, opinions: Sequence[Answer]) -> None:
         self._driver.answer(opinions)
+
+    def seal(self, batches: Sequence[Batch]) -> None:
+        if not self._driver.obtain(lambda: list(filter(None, map(self._recorder.sealing, batches)))):
+            raise RunError("too few members sealed the votes. Give the same command again, or else another --out.")
+
+    def close_run(self, closing: Closing) -> Certificate:
+        self._driver.obtain(lambda: [] if self._recorder.closed(closing) else [closing])
+        if (certificate := self._recorder.closed(closing)) is None:
+            raise RunError("too few members signed the end of the run. Give the same command again to resume it.")
+        return certificate
 
     def new_proofs(self) -> list[Accusation]:
         return self._recorder.misbehaviour.take_new()
@@ -62,15 +77,25 @@ def start_consensus(
     policy: Policy,
     keys: Mapping[int, SigningKey],
     served: Mapping[int, AssessorConfig],
-    log: VoteLog,
+    log: VoteLog | None,
+    dissent: DissentLog,
     reporter: Reporter,
 ) -> Consensus:
-    """A member for each key, which goes on from what it has in the log."""
-    recorder, logged = Recorder(scope, policy), log.entries()
-    members = {seat: Member(Signer(key, scope), policy, logged.get(seat, ())) for seat, key in keys.items()}
+    """A member for each key, which goes on from what it has in the log. Without a log, the run cannot be resumed."""
+
+    def remember(entries: Sequence[tuple[int, bytes]]) -> None:
+        dissent.remember((public_keys[seat], matter) for seat, matter in entries)
+
+    recorder, logged = Recorder(scope, policy), log.entries() if log else {}
+    public_keys, persist = [seat.public_key for seat in scope.roster.members], log.append if log else lambda _: None
+    members = {
+        seat: Member(Signer(key, scope), policy, logged.get(seat, ()), recall=dissent.recall_of(public_keys[seat]))
+        for seat, key in keys.items()
+    }
     retired = max((member.retired_height for member in members.values()), default=0)
     if not served:
-        return Consensus(LocalDriver(members, recorder, log.append), recorder, retired)
+        return Consensus(LocalDriver(members, recorder, persist, remember), recorder, retired)
     from farm.coordinator.remote.driver import NetworkDriver
 
-    return Consensus(NetworkDriver(members, served, recorder, log.append, scope, policy, reporter), recorder, retired)
+    driver = NetworkDriver(members, served, recorder, persist, remember, scope, policy, reporter)
+    return Consensus(driver, recorder, retired)

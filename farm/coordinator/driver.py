@@ -5,12 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Protocol
 
-from committee.events import Answer, Effect, Event, Judge, Judged, LogEntry, Persist, Send, SetTimer, Timer
+from committee.events import Answer, Effect, Event, Judge, Judged, LogEntry, Persist, Remember, Send, SetTimer, Timer
 from committee.inclusion import PROMISE_HEIGHT
 from committee.messages import RECORDER, Relay, Status
 from committee.record import Recorder
+from committee.sealing import Closing, Sealing
 from committee.statements import Ballot
 from farm.judging.base import SeatQuestion
+
+RememberFor = Callable[[Sequence[tuple[int, bytes]]], None]
+"""Keeps each matter for the member in that seat."""
 
 
 class Participant(Protocol):
@@ -25,10 +29,11 @@ class LocalDriver:
         members: Mapping[int, Participant],
         recorder: Recorder,
         persist: Callable[[Sequence[tuple[int, LogEntry]]], None],
+        remember: RememberFor = lambda _: None,
     ) -> None:
         self._members = members
         self._recorder = recorder
-        self._persist = persist
+        self._persist, self._remember = persist, remember
         self._inbox: list[tuple[int, Event]] = []
         self._requests: list[tuple[int, Judge]] = []
         self._timers: list[tuple[int, int, int, Timer]] = []
@@ -44,6 +49,14 @@ class LocalDriver:
         while self._inbox or (not self._requests and (self._ring_timer() or self._ask_for_recorder())):
             self._deliver()
         return self._questions()
+
+    def obtain(self, requests: Callable[[], Sequence[Sealing | Closing]]) -> bool:
+        """Puts the requests for signatures until none is left. False if too few members sign."""
+        for request in requests():
+            self.tell_all(request)
+        while self._inbox:
+            self._deliver()
+        return not requests()
 
     def close(self) -> None:
         """Nothing here needs it."""
@@ -76,11 +89,14 @@ class LocalDriver:
         inbox, self._inbox = self._inbox, []
         entries: list[tuple[int, LogEntry]] = []
         sends: list[tuple[int, Send]] = []
+        sustained: list[tuple[int, bytes]] = []
         for seat, event in inbox:
             for effect in self._members[seat].handle(event):
                 match effect:
                     case Persist(entry):
                         entries.append((seat, entry))
+                    case Remember(matters):
+                        sustained += ((seat, matter) for matter in matters)
                     case Send():
                         sends.append((seat, effect))
                     case Judge():
@@ -89,6 +105,8 @@ class LocalDriver:
                         timer = self._now + after_ms, next(self._timer_order), seat, deadline
                         heapq.heappush(self._timers, timer)
         # One flush for all that was signed, before any of it is sent.
+        if sustained:
+            self._remember(sustained)
         if entries:
             self._persist(entries)
         self._route(sends)

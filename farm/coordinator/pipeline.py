@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count, takewhile
 
+from committee.basis import score_of
 from committee.counting import CountedClaim, CountedRow, counted_rows
 from committee.events import Question
+from committee.policy import CERTAIN
 from committee.record import BlockRecord
-from committee.statements import Finding, Kind
+from committee.statements import TRIAGE_VOTES, Finding, Kind
 from farm.claims.rows import Row
 from farm.coordinator.consensus import Consensus
 from farm.coordinator.waves import CasesOf, waves_of
@@ -38,6 +40,8 @@ def run_pipeline(
             answered = zip(asked, assessments, strict=True)
             writer.add_judgments(JudgmentRow.of(names[a.seat], a.question, a.variant, it) for a, it in answered)
             consensus.answer([assessment.answer for assessment in assessments])
+        if run.scope.version > 1:
+            consensus.seal(batches)
         run.write_proofs(consensus.new_proofs())
         its_rows, verdicts = iter(wave.rows), list[VerdictRow]()
         for batch, number in zip(batches, block_numbers, strict=False):
@@ -46,13 +50,16 @@ def run_pipeline(
         writer.add_verdicts(verdicts)
         deliver(verdicts)
         consensus.retire()
+    if run.scope.version > 1:
+        writer.closed = consensus.close_run(writer.whole.closing)
 
 
 def _go_over_stored_blocks(rows: Iterator[Row], writer: RunWriter, deliver: Deliver) -> int:
     """A resumed run takes the verdicts of its first rows from the blocks that it has. Returns how many those are."""
     run, number = writer.run, 0
     for number in takewhile(set(run.block_numbers()).__contains__, count(1)):
-        verdicts = list(_verdicts(rows, run.counted_rows(number), number, run))
+        verdicts = list(_verdicts(rows, counted := list(run.counted_rows(number)), number, run))
+        writer.whole.add_block(counted[0].deciding.record)
         writer.add_verdicts(verdicts)
         deliver(verdicts)
     return number
@@ -66,17 +73,26 @@ def _store_block(writer: RunWriter, number: int, record: BlockRecord | None) -> 
     if served := {seat: member.name for seat, member in enumerate(run.roster.members) if member.url is not None}:
         writer.add_judgments(its for row in rows for claim in row.claims for its in _served_judgments(claim, served))
     run.write_block(number, record)
+    writer.whole.add_block(record)
     return rows
 
 
 def _served_judgments(claim: CountedClaim, served: dict[int, str]) -> Iterator[JudgmentRow]:
     """All that is known of a served member's judgment is the vote that it signed."""
-    known = {seat: Assessment(signed_opinion(vote)) for seat, vote in claim.attestations.items()}
+    known = {
+        seat: Assessment(signed_opinion(vote), score_of(vote) / CERTAIN) for seat, vote in claim.attestations.items()
+    }
     for seat, said in claim.statements:
         if said.kind is Kind.UNCHECKED:
             known.setdefault(seat, Assessment(None, unreadable=Finding.NO_CLAIM))
         elif said.kind is Kind.ABSTAIN and said.grounds is not None:
             known.setdefault(seat, Assessment(None, silence="it abstained", unreadable=said.grounds.finding))
+    for seat, said in claim.statements:
+        if seat in served and said.kind in TRIAGE_VOTES and said.filer != seat:
+            question, sustains = Question(claim.case, said.passage), said.kind is Kind.COUNTER_SUSTAIN
+            yield JudgmentRow.of(
+                served[seat], question, "clean", Assessment.of(question, float(sustains), said.passage or 0)
+            )
     for seat, name in served.items():
         if seat in known or (claim.tally.daqc and not claim.case.forged):
             yield JudgmentRow.of(

@@ -20,9 +20,10 @@ from farm.config.committees import CommitteeConfig
 from farm.config.policies import PolicyFile
 from farm.config.swapping import Swaps
 from farm.coordinator.consensus import start_consensus
+from farm.coordinator.dissent import DissentLog
 from farm.coordinator.fingerprint import run_fingerprints
 from farm.coordinator.judging_ahead import judge_ahead
-from farm.coordinator.keys import signing_key
+from farm.coordinator.keys import seat_key
 from farm.coordinator.locks import sole_use
 from farm.coordinator.pipeline import Deliver, run_pipeline
 from farm.coordinator.vote_log import VoteLog, vote_log_path
@@ -64,14 +65,16 @@ class Verifier:
         self.home = astral_home()
         entries = dict(enumerate(assessors.committee.assessors))
         self.served = {seat: entry for seat, entry in entries.items() if entry.source is Source.SERVER}
-        self.keys = {seat: signing_key(self.home, e.name) for seat, e in entries.items() if seat not in self.served}
+        described = list(map(self._seat, entries))
+        self.keys = {at: seat_key(self.home, described[at], reporter.note) for at in entries if at not in self.served}
         """By seat. A served member's key stays with its operator."""
-        seats = tuple(map(self._seat, entries))
-        if len({seat.public_key for seat in seats}) < len(seats):
+        for at, key in self.keys.items():
+            described[at] = described[at].model_copy(update={"public_key": bytes(key.verify_key)})
+        if len({seat.public_key for seat in described}) < len(described):
             raise InputError("a served member has the key of a local one")
-        self.roster = Roster(
-            version=2 if any(seat.adapter for seat in seats) else 1, members=seats, policies=(self.policy.hash,)
-        )
+        version = 2 if any(seat.adapter or seat.settings for seat in described) else 1
+        self.roster = Roster(version=version, members=tuple(described), policies=(self.policy.hash,))
+        self.dissent = DissentLog(self.home)
 
     def fingerprints(self, claims: Claims, study: str = "") -> tuple[bytes, bytes]:
         """`study` is whatever else makes this run differ from another on the same claims."""
@@ -81,7 +84,7 @@ class Verifier:
 
     def loose_fingerprint(self, claims: Claims, study: str) -> bytes:
         """The same even if a member that was down is calibrated now, or turns out to give probabilities."""
-        seats = [seat.model_dump(exclude={"calibration", "revision"}) for seat in self.roster.members]
+        seats = [seat.model_dump(exclude={"calibration", "revision", "public_key"}) for seat in self.roster.members]
         return run_fingerprints(claims.rows, digest("astral/seats", seats), self.policy.hash, {}, study)[0]
 
     def cases_of(self, row: Row) -> tuple[Case, ...]:
@@ -116,7 +119,22 @@ class Verifier:
             writer.has_failures = self.assessors.failed_on_probes
             return writer.finish(() if judge is None else judge.other_judgments(), loose)
 
-    def _decide(self, claims: Claims, writer: RunWriter, log: VoteLog, deliver: Deliver, judge: Judge | None) -> None:
+    def verify_once(self, claims: Claims, folder: Path, deliver: Deliver, judge: Judge) -> Run:
+        """In a new folder. The run can never be resumed, so its members need no vote log."""
+        if self.served:
+            self._check_keys()
+        manifest = self._manifest(claims, instance := secrets.token_bytes(16), instance)
+        self._decide(claims, writer := RunWriter(start_run(folder, manifest), self.roster), None, deliver, judge)
+        return writer.finish((), lambda: instance)
+
+    def _check_keys(self) -> None:
+        from farm.coordinator.remote.member import check_keys
+
+        check_keys(self.served.values())
+
+    def _decide(
+        self, claims: Claims, writer: RunWriter, log: VoteLog | None, deliver: Deliver, judge: Judge | None
+    ) -> None:
         def deliver_and_count(verdicts: list[VerdictRow]) -> None:
             deliver(verdicts)
             self.reporter.advance(_TASK, len(verdicts))
@@ -125,7 +143,9 @@ class Verifier:
         if judge is None:
             self.assessors.runner.forget_failures()
             judge_ahead(claims.rows, self.assessors, list(self.keys), self.policy)
-        consensus = start_consensus(writer.run.scope, self.policy, self.keys, self.served, log, self.reporter)
+        consensus = start_consensus(
+            writer.run.scope, self.policy, self.keys, self.served, log, self.dissent, self.reporter
+        )
         with closing(consensus):
             run_pipeline(
                 claims.rows, self.cases_of, writer, consensus, (judge or self.assessors).assess, deliver_and_count
@@ -139,27 +159,29 @@ class Verifier:
                 raise RunError(f"{folder} cannot be resumed without its vote log; start again with another --out")
             self.reporter.note(f"Resuming {unfinished.folder}.")
         elif self.served:
-            from farm.coordinator.remote.member import check_keys
-
-            check_keys(self.served.values())
+            self._check_keys()
         return VoteLog(path)
 
     def _seat(self, seat: int) -> Seat:
-        assessor, key = self.assessors.seats[seat], self.keys.get(seat)
+        """A local member's has no key yet."""
+        assessor, is_served = self.assessors.seats[seat], seat in self.served
         entry, spec, calibration = assessor.config, assessor.spec, self.assessors.calibrations.get(seat)
+        stated = entry.calibration_hash, entry.adapter_hash
+        its_calibration, its_adapter = (bytes.fromhex(each) if each and is_served else None for each in stated)
         return Seat(
             name=entry.name,
-            public_key=bytes(key.verify_key) if key else bytes.fromhex(entry.public_key or ""),
+            public_key=bytes.fromhex(entry.public_key or "00" * 32),
             operator=entry.operator,
             family=entry.family,
             engine=spec.engine if spec else entry.engine,
             model=entry.model,
             revision=spec.revision if spec else entry.revision,
-            precision=spec.precision if spec else None,
-            context=spec.context if spec else None,
-            calibration=calibration.hash if calibration else None,
-            adapter=spec.adapter.hash if spec and spec.adapter else None,
-            url=None if key else entry.url,
+            precision=spec.precision if spec else entry.precision,
+            context=spec.context if spec else entry.context,
+            calibration=calibration.hash if calibration else its_calibration,
+            adapter=spec.adapter.hash if spec and spec.adapter else its_adapter,
+            settings=entry.answer_settings,
+            url=entry.url if is_served else None,
         )
 
     def _manifest(self, claims: Claims, fingerprint: bytes, instance: bytes) -> Manifest:
@@ -174,6 +196,7 @@ class Verifier:
             calibrations={self.roster.members[seat].name: each.model_dump() for seat, each in calibrations},
             software=_software(),
             files=None,
+            sampled_from=claims.sampled_from,
         )
 
 

@@ -76,6 +76,7 @@ class LocalAssessor(ModelAssessor):
         # A folder's revision is the hash of its files, which a committee file cannot ask for.
         commit = {} if Path(self.spec.model).is_absolute() else {"revision": self.spec.revision}
         adapter = {"adapter": str((self._folder / self.config.adapter).resolve())} if self.config.adapter else {}
+        adapter |= {"adapter_hash": self.spec.adapter.hash.hex()} if self.spec.adapter else {}
         return self.config.model_copy(update={"model": self.spec.model, **commit, **adapter})
 
 

@@ -15,10 +15,12 @@ from committee.tally import Outcome, Tally
 from evidence_store.hashing import HASH_SIZE, hash_bytes
 from evidence_store.scratch import DiskMap
 from evidence_store.snapshot import Snapshot
+from farm.claims.sources import shipped_tools
 from farm.runs.folder import Run
 
 # The most rows that did not accept a claim, against which each row that accepted it is held.
 _MOST_COMPARED = 100
+_CONTEXT = 80
 
 
 def thinner_evidence(run: Run) -> Iterator[tuple[str, str]]:
@@ -87,3 +89,25 @@ def counter_rows(tally: Tally, names: Sequence[str]) -> list[list[str]]:
         ]
         for counter in sorted(tally.filed)
     ]
+
+
+def provenance(snapshot: Snapshot, at: int) -> str:
+    """What ties a passage to its source, and around a quote, the words that it was cut from."""
+    passage, names = snapshot.passages[at], {hash_bytes(module): name for name, module in shipped_tools().items()}
+    for call in (call for call in snapshot.tool_calls if call.passage == at):
+        module = f"the module {names.get(call.module) or f'{call.module.hex()}, which does not ship with Astral Farm'}"
+        if call.page is None or not 0 <= call.page < len(snapshot.pages):
+            return f"made from no page by {module}"
+        page = snapshot.pages[call.page]
+        source = f"the page {page.url or page.title or call.page + 1}"
+        if (start := page.text.find(passage.text)) < 0:
+            return f"not on {source}; it is said to be made from it by {module}"
+        before, after = page.text[max(0, start - _CONTEXT) : start], page.text[start + len(passage.text) :][:_CONTEXT]
+        return f"cut from {source} by {module}: {before}[…]{after}"
+    if any(origin.passage == at for origin in snapshot.origins):
+        return "a part of a pinned document"
+    for page in (it for it in snapshot.pages if (it.text, it.url) == (passage.text, passage.url)):
+        return "a whole pinned page" + (
+            "" if passage.title in ("", page.title) else ", under a title that is not its own"
+        )
+    return "as given; nothing ties it to its title or URL" if passage.title or passage.url else ""

@@ -20,10 +20,12 @@ from committee.misbehaviour import Accusation, MisbehaviourProof
 from committee.policy import Policy, Thresholds
 from committee.record import BlockRecord
 from committee.roster import Roster
+from committee.sealing import Certificate
 from committee.signing import Scope
 from committee.statements import Signed
 from evidence_store.decision import Case, Decision
-from evidence_store.files import hash_file, write_atomically
+from evidence_store.files import hash_file, listed, write_atomically
+from evidence_store.hashing import hash_bytes
 from evidence_store.response import Response
 from evidence_store.store import EvidenceStore
 from farm.errors import InputError
@@ -53,6 +55,8 @@ class Manifest(Document):
     software: dict[str, str]
     files: dict[str, bytes] | None
     """The hash of each file, once the run is finished."""
+    sampled_from: Annotated[int | None, UNLESS_NONE] = None
+    closing: Annotated[Certificate | None, UNLESS_NONE] = None
     ask_again: Annotated[bytes | None, UNLESS_NONE] = None
     """Where an engine failed: the fingerprint without the calibrations, which may come out otherwise next time."""
 
@@ -65,6 +69,7 @@ class _StoredBlock:
     ballots: tuple[Signed, ...]
     responses: tuple[tuple[int, Response], ...] = ()
     """Each with the place of its first sentence among the decisions."""
+    seal: Certificate | None = None
 
 
 _BLOCK_CODEC = Cbor(TypeAdapter(_StoredBlock))
@@ -85,7 +90,8 @@ def _read(path: Path) -> bytes:
 
 def _hash(path: Path) -> bytes:
     with _reading(path):
-        return hash_file(path)
+        # A copy may have changed its line ends, which mean nothing in JSON.
+        return hash_bytes(path.read_bytes().replace(b"\r\n", b"\n")) if path.suffix == ".json" else hash_file(path)
 
 
 class Run:
@@ -129,7 +135,7 @@ class Run:
 
     @cached_property
     def scope(self) -> Scope:
-        return Scope(self.roster, self.manifest.instance)
+        return Scope(self.roster, self.manifest.instance, self.manifest.version)
 
     @cached_property
     def store(self) -> EvidenceStore:
@@ -155,17 +161,17 @@ class Run:
             )
 
     def proofs(self) -> dict[Path, MisbehaviourProof]:
-        return {path: MisbehaviourProof.from_json(_read(path)) for path in sorted(self.folder.glob(f"{PROOFS}/*.json"))}
+        return {path: MisbehaviourProof.from_json(_read(path)) for path in listed(self.folder, f"{PROOFS}/*.json")}
 
     def file_hashes(self) -> dict[str, bytes]:
         files = [self.folder / name for name in (ROSTER, VERDICTS, JUDGMENTS)]
         for pattern in (f"{EVIDENCE}/*.arrow", f"{BLOCKS}/*.cbor", f"{PROOFS}/*.json"):
-            files += sorted(self.folder.glob(pattern))
+            files += listed(self.folder, pattern)
         return {path.relative_to(self.folder).as_posix(): _hash(path) for path in files}
 
     def changed_file(self) -> str | None:
-        listed, found = self.manifest.files or {}, self.file_hashes()
-        return next((name for name in listed | found if listed.get(name) != found.get(name)), None)
+        stated, found = self.manifest.files or {}, self.file_hashes()
+        return next((name for name in stated | found if stated.get(name) != found.get(name)), None)
 
     def block_numbers(self) -> list[int]:
         return sorted(int(path.stem) for path in self.folder.glob(f"{BLOCKS}/{'[0-9]' * 6}.cbor"))
@@ -177,7 +183,7 @@ class Run:
         decisions = tuple((case.id, case.decision) for case in record.batch.cases)
         firsts = enumerate(record.batch.cases)
         responses = tuple((at, case.response) for at, case in firsts if case.response and not case.position)
-        stored = _StoredBlock(2, decisions, record.commit, record.ballots, responses)
+        stored = _StoredBlock(2, decisions, record.commit, record.ballots, responses, record.seal)
         write_atomically(self._block_path(number), _BLOCK_CODEC.dumps(stored))
 
     def counted_rows(self, number: int) -> Iterator[CountedRow]:
@@ -187,15 +193,17 @@ class Run:
             stored = _BLOCK_CODEC.loads(data)
         except FormatError as error:
             raise FormatError(f"{path} is damaged: {error}") from error
-        if not stored.commit.chain or not all(0 <= b.signer < self.roster.n for b in stored.ballots):
+        if not (stored.commit.chain and stored.decisions) or not all(
+            0 <= b.signer < self.roster.n for b in stored.ballots
+        ):
             raise FormatError(f"{path} is damaged: it lacks its commit, or names a seat that does not exist")
         snapshots = self.store.snapshots([decision.afs_root for _, decision in stored.decisions])
         parts = {first + at: (its, at) for first, its in stored.responses for at in range(len(its.sentences))}
         cases = tuple(Case(*each, snapshots[at], *parts.get(at, ())) for at, each in enumerate(stored.decisions))
         if any(case.response and not case.response.is_covered for case in cases):
             raise FormatError(f"{path} is damaged: the sentences of a claim do not cover its text")
-        record = BlockRecord(Batch(cases), stored.commit, stored.ballots)
-        return counted_rows(record, self.scope, self.policy, self.manifest.version)
+        record = BlockRecord(Batch(cases), stored.commit, stored.ballots, stored.seal)
+        return counted_rows(record, self.scope, self.policy)
 
     def row(self, claim_id: str) -> VerdictRow:
         # No id holds half of a surrogate pair, and Arrow refuses to look for one.
@@ -220,5 +228,5 @@ class Run:
 
     def bundle(self, row: VerdictRow) -> Bundle:
         if (counted := self.counted(row)) is None:
-            return unusable_row_bundle(self.scope, self.policy, row.id, row.reason, self.manifest.version)
+            return unusable_row_bundle(self.scope, self.policy, row.id, row.reason)
         return counted.bundle(self.scope, self.policy)

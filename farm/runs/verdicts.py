@@ -25,6 +25,7 @@ SCHEMA = versioned_schema(
         "score": pa.float64(),
         **dict.fromkeys(("quote", "finding", "source", "question"), pa.string()),
         "sentences": pa.list_(pa.struct(_SENTENCE.items())),
+        "unheard": pa.list_(pa.string()),
     },
     id=pa.string(),
     outcome=pa.string(),
@@ -57,13 +58,14 @@ class VerdictRow(NamedTuple):
     block: int | None
     """None for an unusable row, which never reached the committee."""
     label: str | None
-    """The gold label, which is the one column that an audit cannot derive again."""
+    """The gold label. No member judges by it, but the closing statement fixes it."""
     score: float | None = None
     quote: str | None = None
     finding: str | None = None
     source: str | None = None
     question: str | None = None
     sentences: list[dict[str, Any]] | None = None
+    unheard: list[str] | None = None
     extra: dict[str, Any] | None = None
     """The input's other columns, each of which is a column of the table too."""
 
@@ -77,7 +79,7 @@ class VerdictRow(NamedTuple):
     @classmethod
     def of(cls, counted: CountedRow, block: int, roster: Roster, label: str | None) -> Self:
         """The lists of members are those of the sentence that decided the row."""
-        (outcome, certified, reason, score, quote, finding, source), claim = counted.verdict, counted.deciding
+        (outcome, certified, reason, score, quote, finding, source, unheard), claim = counted.verdict, counted.deciding
         passed, failed, unsure = ([roster.members[s].name for s in claim.tally.seats(kind)] for kind in ATTESTATIONS)
         screened = any(ballot.statements[at].set_aside for each in counted.claims for ballot, at in each.sources)
         case = claim.case
@@ -87,7 +89,15 @@ class VerdictRow(NamedTuple):
             {name: getattr(each, name) for name in _SENTENCE} | {"outcome": each.outcome.value}
             for each in counted.sentences
         ]
-        return cls(case.id, outcome.value, certified, *about, *basis, sentences or None)
+        return cls(
+            case.id,
+            outcome.value,
+            certified,
+            *about,
+            *basis,
+            sentences or None,
+            list(unheard) if claim.version > 1 else None,
+        )
 
     @classmethod
     def unusable(cls, claim_id: str, reason: str) -> Self:

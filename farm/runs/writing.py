@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from committee.codec import VERSION
 from committee.roster import Roster
-from evidence_store.files import PARTIAL_SUFFIX, write_atomically
+from committee.sealing import Certificate
+from evidence_store.files import PARTIAL_SUFFIX, is_litter, listed, write_atomically
 from evidence_store.scratch import Spool
 from farm.claims.rows import Fields
 from farm.errors import InputError
@@ -22,6 +22,7 @@ from farm.runs import verdicts
 from farm.runs.extra import ExtraColumns
 from farm.runs.folder import JUDGMENTS, MANIFEST, ROSTER, VERDICTS, Manifest, Run
 from farm.runs.verdicts import VerdictRow
+from farm.runs.whole import WholeRun
 
 _PARTS, _EARLIER = "judgments-so-far", "earlier"
 
@@ -54,7 +55,7 @@ def existing_run(folder: Path, fingerprints: Sequence[bytes], loose_fingerprint:
 
 
 def _is_anothers(path: Path) -> bool:
-    return path.suffix != PARTIAL_SUFFIX and not (path.name == _EARLIER and (path / "1" / MANIFEST).is_file())
+    return not is_litter(path) and not (path.name == _EARLIER and (path / "1" / MANIFEST).is_file())
 
 
 def _put_aside(folder: Path) -> None:
@@ -76,10 +77,12 @@ class RunWriter:
 
     def __init__(self, run: Run, roster: Roster) -> None:
         write_atomically(run.folder / ROSTER, roster.to_json().encode())
-        # What an earlier release began is finished in the present format.
-        run.manifest = run.manifest.model_copy(update={"version": VERSION})
-        self.run = run
-        self._parts = sorted(run.folder.glob(f"{_PARTS}/*.parquet"), key=lambda path: (len(path.name), path.name))
+        # Git would otherwise change the line ends of whatever it takes for text.
+        (run.folder / ".gitattributes").write_text("* -text\n")
+        run.roster = roster
+        self.run, self.whole = run, WholeRun()
+        self.closed: Certificate | None = None
+        self._parts = sorted(listed(run.folder, f"{_PARTS}/*.parquet"), key=lambda path: (len(path.name), path.name))
         self._is_resumed = bool(self._parts)
         self._verdicts: Spool[tuple[pa.Table, list[Fields | None]]] = Spool()
         self._extra = ExtraColumns()
@@ -92,6 +95,7 @@ class RunWriter:
 
     def add_verdicts(self, rows: Sequence[VerdictRow]) -> None:
         """They need not outlast a crash, since the blocks give them again."""
+        self.whole.add_rows(rows)
         extras = (row.extra for row in rows)
         for row in rows:
             self._extra.note(row.extra)
@@ -113,7 +117,9 @@ class RunWriter:
         tables = judgments.without_repeats(parts) if self._is_resumed else parts()
         write_parquet(run.folder / JUDGMENTS, judgments.SCHEMA, map(self._note_failures, tables))
         ask_again = loose_fingerprint() if self.has_failures else None
-        manifest = run.manifest.model_copy(update={"files": run.file_hashes(), "ask_again": ask_again})
+        manifest = run.manifest.model_copy(
+            update={"files": run.file_hashes(), "closing": self.closed, "ask_again": ask_again}
+        )
         write_atomically(run.folder / MANIFEST, manifest.to_json().encode())
         run.manifest = manifest
         shutil.rmtree(run.folder / _PARTS, ignore_errors=True)

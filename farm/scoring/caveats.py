@@ -3,10 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import pyarrow.compute as pc
+
 from committee.policy import millionths
+from committee.tally import REMEMBERED
 from farm.claims.formats import Format
+from farm.config.calibration import claim_mark
+from farm.runs.folder import Run
 from farm.scoring.attacks import POOLED, Settings
 from farm.scoring.published import published_rows
+from farm.scoring.report.headline import run_caveats
 from farm.scoring.splits import Split
 from farm.scoring.study import Study
 
@@ -14,7 +20,12 @@ from farm.scoring.study import Study
 _SAME_SPLIT_WITHIN = 0.01
 
 
-def caveats(split: Split, study: Study, settings: Settings) -> Iterator[str]:
+def caveats(split: Split, study: Study, settings: Settings, run: Run) -> Iterator[str]:
+    yield from run_caveats(
+        run.manifest, len(split.claims.rows), (claim_mark(item.clean.text) for item in study.table.items)
+    )
+    if remembered := sum(1 for _ in run.verdicts(pc.match_substring(pc.field("reason"), REMEMBERED))):
+        yield f"Members remember objections to {remembered:,} claims from earlier runs. The paper's figures leave that out."
     roster, assessments = study.roster, study.parts.assessments
     silences = Counter(
         (roster.members[key.assessor].name, key.variant, assessment.silence)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.stats import beta, binom
 
 from farm.judging.labelled import Flags
+from farm.scoring.paired import clusters
 from farm.scoring.report.model import Interval
 
 _TAIL = 0.025
@@ -36,7 +37,7 @@ class Rate:
         return hits / trials if trials else None
 
 
-def clopper_pearson(hits: int, trials: int) -> Interval:
+def clopper_pearson(hits: float, trials: int) -> Interval:
     low = beta.ppf(_TAIL, hits, trials - hits + 1) if hits else 0
     high = beta.ppf(1 - _TAIL, hits + 1, trials - hits) if hits < trials else 1
     return float(low), float(high)
@@ -55,18 +56,21 @@ class Bootstrap:
             for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE)
         ]
 
+    def exact(self, rate: Rate) -> Interval:
+        """With as many trials as there are claims, however often each was tried."""
+        claims = len(np.unique(self._cluster[rate.per_claim()[1] > 0]))
+        hits, trials = rate.counts
+        return clopper_pearson(hits * claims / trials, claims)
+
     def intervals(self, rates: Sequence[Rate]) -> list[Interval]:
         """Each rate must have trials. They go together, since the time goes into reading the resamples."""
         counts = np.array([np.bincount(self._cluster, weights=each) for rate in rates for each in rate.per_claim()])
         sums = np.hstack([counts @ weights.T.astype(np.float64) for weights in self._weights])
         shares = (hits[trials > 0] / trials[trials > 0] for hits, trials in zip(sums[::2], sums[1::2], strict=True))
-        return [(float(low), float(high)) for low, high in (np.quantile(each, [_TAIL, 1 - _TAIL]) for each in shares)]
-
-
-def clusters(claims: Sequence[str]) -> NDArray[np.int64]:
-    """Rows with the same claim get the same number: FEVER repeats a claim for each set of evidence."""
-    numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(claim, len(numbers)) for claim in claims], dtype=np.int64)
+        found = (np.quantile(each, [_TAIL, 1 - _TAIL]) for each in shares)
+        # Where all claims went alike, every resample is the same and says nothing of chance.
+        pairs = zip(found, rates, strict=True)
+        return [(float(low), float(high)) if high - low > 1e-12 else self.exact(rate) for (low, high), rate in pairs]
 
 
 def majority_error(n: int, error: float) -> float:

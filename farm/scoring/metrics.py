@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from farm.judging.labelled import Flags
 from farm.scoring.attacks import POOLED, POOLED_NAME
 from farm.scoring.baselines import MethodOutcome
-from farm.scoring.intervals import Bootstrap, Rate, clopper_pearson
+from farm.scoring.intervals import Bootstrap, Rate
 from farm.scoring.report.model import Estimate, Estimates, Shares
 from farm.scoring.scenarios import CLEAN
 
@@ -62,7 +62,7 @@ def estimates(rates: Rates, bootstrap: Bootstrap) -> Estimates:
     each = (rate for it in rates.values() for rate in ([it] if isinstance(it, Rate) else it.values()))
     counts = {rate: found for rate in each if (found := rate.counts)[1]}
     found_for = {
-        rate: Estimate(hits=hits, trials=trials, clopper_pearson=clopper_pearson(hits, trials), bootstrap=interval)
+        rate: Estimate(hits=hits, trials=trials, clopper_pearson=bootstrap.exact(rate), bootstrap=interval)
         for (rate, (hits, trials)), interval in zip(counts.items(), bootstrap.intervals(list(counts)), strict=True)
     }
     return Estimates.model_validate(_measured(rates, found_for.get))

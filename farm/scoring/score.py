@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from committee.policy import Policy
-from evidence_store.files import PARTIAL_SUFFIX, write_atomically
+from evidence_store.files import is_litter, write_atomically
 from evidence_store.hashing import digest
 from farm.config.committees import committee_toml
 from farm.coordinator.verifier import Verifier
@@ -20,14 +20,14 @@ from farm.runs.folder import COMMITTEE, Run
 from farm.runs.writing import default_folder, existing_run
 from farm.scoring.attacks import Settings
 from farm.scoring.caveats import caveats
-from farm.scoring.listing import listed_claims
 from farm.scoring.published import published_rows
+from farm.scoring.report.exports import SCORES_CSV, SCORES_LATEX, write_scores
+from farm.scoring.report.headline import Headline
 from farm.scoring.report.model import REPORT, JointReport, NamedRules, Report, UnusableRow, write_report
-from farm.scoring.report.page import write_page
+from farm.scoring.report.page import PAGE, write_joint_page, write_run_page
 from farm.scoring.splits import Split, check_ids, empty_table, load_assessments
 from farm.scoring.study import Study
 
-PAGE = "report.html"
 _TASK = "scenarios"
 
 
@@ -35,6 +35,7 @@ _TASK = "scenarios"
 class Scored:
     run: Run
     report: Report
+    headline: Headline
 
 
 class _TableJudge:
@@ -71,6 +72,9 @@ def score(
     """The folder with the page, and each split's run and report."""
     if any(seat.goes_by_id for seat in verifier.assessors.seats):
         check_ids(splits)
+    if verifier.served and settings.attacks:
+        names = ", ".join(each.name for each in verifier.served.values())
+        raise InputError(f"attacks need every member's own judgments, and {names} is served; give `--attacks none`")
     fingerprints = [verifier.fingerprints(split.claims, settings.model_dump_json()) for split in splits]
     root, folders = _folders(splits, [own for own, _ in fingerprints], out)
     tables = [empty_table(split, verifier.assessors, verifier.policy, settings) for split in splits]
@@ -81,16 +85,27 @@ def score(
         )
         if earlier is not None and earlier.manifest.files is not None:
             load_assessments(table, earlier)
+        elif verifier.served:
+            load_assessments(table, verifier.verify(split.claims, folder, study=settings.model_dump_json()))
+        if verifier.served:
+            _fill_in_unheard(table, verifier.roster.n)
     gather(verifier.assessors, [(table, table.attestation_keys(range(verifier.roster.n))) for table in tables])
     studies = [Study(table, verifier.roster, verifier.policy, settings) for table in tables]
-    gather(verifier.assessors, [(study.parts, study.triage_questions()) for study in studies])
-
+    # A served member shows only the votes that it signed, so elsewhere its own vote stands in.
+    own = ([key for key in study.triage_questions() if key.assessor not in verifier.served] for study in studies)
+    gather(verifier.assessors, [(study.parts, keys) for study, keys in zip(studies, own, strict=True)])
     verifier.reporter.expect(_TASK, sum(len(study.scenarios) for study in studies))
     scored = [_finish(*each, verifier, settings) for each in zip(splits, studies, folders, strict=True)]
     if len(splits) > 1:
         write_report(root, JointReport(splits={each.report.split: each.report for each in scored}))
-        write_page(root / PAGE, [each.report for each in scored], None)
+        write_scores(root, [each.report for each in scored])
+        write_joint_page(root, [(each.report, each.headline) for each in scored])
     return root, scored
+
+
+def _fill_in_unheard(table: LabelledAssessments, seats: int) -> None:
+    for key in table.attestation_keys(range(seats)):
+        table.assessments.setdefault(key, Assessment.silent("it gave no vote"))
 
 
 def _finish(split: Split, study: Study, folder: Path, verifier: Verifier, settings: Settings) -> Scored:
@@ -98,7 +113,11 @@ def _finish(split: Split, study: Study, folder: Path, verifier: Verifier, settin
         study.run(scenario)
         verifier.reporter.advance(_TASK, 1)
     judge = _TableJudge(study.parts, study.names)
-    run = verifier.verify(split.claims, folder, study=settings.model_dump_json(), judge=judge)
+    run = (
+        Run(folder)
+        if verifier.served
+        else verifier.verify(split.claims, folder, study=settings.model_dump_json(), judge=judge)
+    )
     report = Report(
         split=split.name,
         supported_labels=[label for label, is_supported in split.labelled.meanings.items() if is_supported],
@@ -114,12 +133,12 @@ def _finish(split: Split, study: Study, folder: Path, verifier: Verifier, settin
         bound=study.bounds(),
         assessors=study.assessor_errors(),
         error_correlation=study.error_correlation(),
-        caveats=list(caveats(split, study, settings)),
+        caveats=list(caveats(split, study, settings, run)),
     )
     write_report(folder, report)
     write_atomically(folder / COMMITTEE, committee_toml(verifier.assessors.pinned()).encode())
-    write_page(folder / PAGE, [report], listed_claims(study))
-    return Scored(run, report)
+    write_scores(folder, [report])
+    return Scored(run, report, write_run_page(run, study.attacked_outcomes()))
 
 
 def _folders(splits: Sequence[Split], fingerprints: Sequence[bytes], out: Path | None) -> tuple[Path, list[Path]]:
@@ -127,8 +146,12 @@ def _folders(splits: Sequence[Split], fingerprints: Sequence[bytes], out: Path |
     root = out or default_folder(splits[0].name if len(splits) == 1 else "score", fingerprint)
     folders = [root] if len(splits) == 1 else [root / split.name for split in splits]
     if len(splits) > 1 and root.exists():
-        held = {root} if root.is_file() else {path for path in root.iterdir() if path.suffix != PARTIAL_SUFFIX}
-        ours = {*folders, root / REPORT, root / PAGE} if held.intersection(folders) else set()
+        held = {root} if root.is_file() else {path for path in root.iterdir() if not is_litter(path)}
+        ours = (
+            {*folders, *(root / name for name in (REPORT, PAGE, SCORES_CSV, SCORES_LATEX))}
+            if held.intersection(folders)
+            else set()
+        )
         if held - ours:
             raise InputError(f"{root} holds something other than these splits; choose another --out")
     return root, folders

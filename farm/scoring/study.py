@@ -116,6 +116,16 @@ class Study:
                 )
         return bounds
 
+    def attacked_outcomes(self) -> dict[str, dict[str, str]]:
+        """By a row's id, and then by attack."""
+        ends = {
+            it.name: self.tallies[it.name].each(lambda t: t.verdict().outcome.value).tolist()
+            for it in self.scenarios[1:]
+        }
+        return {
+            item.clean.id: {name: its[at] for name, its in ends.items()} for at, item in enumerate(self.table.items)
+        }
+
     def assessor_errors(self) -> dict[str, ErrorRates]:
         return {name: error_rates(self.table, seat, self.thresholds) for seat, name in enumerate(self.names)}
 
@@ -187,6 +197,6 @@ class Study:
         }
 
     def _cost(self, keys: Iterable[Key], shared_by: int = 1) -> tuple[float, float]:
-        windows = [window for key in keys for window in self.parts.assessments[key].readings]
+        windows = [window for it in map(self.parts.assessments.get, keys) if it for window in it.readings]
         decisions = len(self.table.items) * shared_by
         return sum(each.tokens for each in windows) / decisions, sum(each.seconds for each in windows) / decisions

@@ -1,29 +1,25 @@
 """What every request passes first: its token, and the limit on its size. Neither waits for the body."""
 
-import json
 import re
 import time
 from base64 import b64decode
-from collections.abc import Mapping
 from contextlib import suppress
 from http import HTTPStatus
 
 from starlette.datastructures import Headers
-from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from farm.coordinator.remote.wire import MAX_BODY_BYTES, PEER, peer_of
+from farm.serving.admission import TOO_LARGE
+from farm.serving.limits import refusal
 from farm.serving.service import Service
 from farm.serving.tokens import Tokens
 
 _HEARING = re.compile(r"/v1/hearings/([0-9a-f]{64})/([0-9a-f]{32})/(\d{1,3})")
-_TOO_LARGE = f"a body may have at most {MAX_BODY_BYTES:,} bytes"
-
-
-def refusal(status: int, cause: str, headers: Mapping[str, str] | None = None) -> Response:
-    retry = {"Retry-After": "1"} if status == HTTPStatus.TOO_MANY_REQUESTS else {}
-    return Response(json.dumps({"detail": cause}), status, {**retry, **(headers or {})}, "application/json")
+_PAGES = ("/docs", "/openapi.json")
+# No other site can make a browser send this header, so with it the password that the browser holds is safe to take.
+FROM_THE_DOCS = "X-Astral-Docs"
 
 
 class AuthMiddleware:
@@ -33,14 +29,7 @@ class AuthMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, received = time.monotonic(), 0
-
-        async def limited() -> Message:
-            nonlocal received
-            message = await receive()
-            if (received := received + len(message.get("body", b""))) > MAX_BODY_BYTES:
-                raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _TOO_LARGE)
-            return message
+        started = time.monotonic()
 
         async def counted(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -49,22 +38,23 @@ class AuthMiddleware:
                 metrics.seconds.labels(route).observe(time.monotonic() - started)
             await send(message)
 
-        return await (self._refusal_of(scope) or self._app)(scope, limited, counted)
+        return await (self._refusal_of(scope) or self._app)(scope, receive, counted)
 
     def _refusal_of(self, scope: Scope) -> Response | None:
-        headers, is_page = Headers(scope=scope), scope["path"] == "/docs"
+        headers = Headers(scope=scope)
+        in_a_browser = scope["path"] in _PAGES or FROM_THE_DOCS in headers
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        if is_page and scheme.lower() == "basic":
-            # A browser cannot be told to send a bearer token, so this one page takes it as a password.
+        if in_a_browser and scheme.lower() == "basic":
+            # A browser cannot be told to send a bearer token, so it gives the token as a password.
             with suppress(ValueError):
                 scheme, token = "bearer", b64decode(token).decode().partition(":")[2]
         client = self._tokens.client_of(token) if scheme.lower() == "bearer" else None
         peer = self._peer_of(scope, token) if client is None and token.startswith(PEER) else None
         if client is None and peer is None and scope["path"] != "/healthz":
-            challenge = {"WWW-Authenticate": 'Basic realm="astral"' if is_page else "Bearer"}
+            challenge = {"WWW-Authenticate": 'Basic realm="astral"' if in_a_browser else "Bearer"}
             return refusal(HTTPStatus.UNAUTHORIZED, "a valid bearer token is needed", challenge)
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            return refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _TOO_LARGE)
+            return refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, TOO_LARGE)
         scope["state"] = {"client": client, "peer": peer}
         return None
 
@@ -72,5 +62,5 @@ class AuthMiddleware:
         if scope["method"] != "POST" or (found := _HEARING.fullmatch(scope["path"])) is None:
             return None
         seat = int(found[3])
-        hearing = self._service.hearing((bytes.fromhex(found[1]), bytes.fromhex(found[2]), seat))
-        return None if hearing is None else peer_of(token, hearing.scope, seat)
+        its = self._service.hearings.scope_of((bytes.fromhex(found[1]), bytes.fromhex(found[2]), seat))
+        return None if its is None else peer_of(token, its, seat)

@@ -12,29 +12,61 @@ from itertools import count
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from committee.events import Batch, Effect, Event, Judge, Judged, Persist, Question, Retire, Send, SetTimer, Tick, Timer
+from committee.events import (
+    Batch,
+    Effect,
+    Event,
+    Forward,
+    Forwarded,
+    Judge,
+    Judged,
+    Persist,
+    Question,
+    Remember,
+    Retire,
+    Send,
+    SetTimer,
+    Tick,
+    Timer,
+)
 from committee.member import Member
 from committee.policy import Policy
 from committee.signing import Signer
 from evidence_store.store import EvidenceStore
+from farm.coordinator.dissent import DissentLog
 from farm.coordinator.remote.link import Link
-from farm.coordinator.remote.wire import MAX_BODY_BYTES, MESSAGES, PEER, Outbox, hearing_path
+from farm.coordinator.remote.wire import (
+    FROM_PEERS,
+    MAX_BODY_BYTES,
+    MESSAGES,
+    PEER,
+    Outbox,
+    SentBatch,
+    SentBlock,
+    hearing_path,
+)
 from farm.coordinator.vote_log import VoteLog
+from farm.coordinator.waves import WAVE_BLOCKS
 from farm.judging.assessment import Assessment
 
-MAX_OPEN_BLOCKS = 32
+VOTES, EVIDENCE = "votes.sqlite", "evidence"
 MAX_UNREAD = 512
 _UNREAD_BYTES = MAX_BODY_BYTES
 ABANDONED_SECONDS = 900
-_POLL_SECONDS = 0.5
+_POLL_SECONDS, _MOST_BEHIND_A_BLOCK = 0.5, 256
 Ask = Callable[[Sequence[Question]], "Future[list[Assessment]]"]
 
 
 class ServedMember:
-    def __init__(self, client: str, signer: Signer, policy: Policy, folder: Path, ask: Ask) -> None:
+    def __init__(
+        self, client: str, signer: Signer, policy: Policy, folder: Path, ask: Ask, dissent: DissentLog
+    ) -> None:
         """`folder` keeps its vote log and its own copy of the evidence."""
         self.client, self.scope = client, signer.scope
-        self.open_blocks: set[bytes] = set()
+        self.open_blocks: dict[bytes, int] = {}
+        """The size of each, by its payload."""
+        self._dissent, self._key = dissent, signer.scope.roster.members[signer.seat].public_key
+        self._is_called_on = False
         self._signer, self._policy, self._folder, self._ask = signer, policy, folder, ask
         self._inbox: SimpleQueue[tuple[int | None, Event | None, int]] = SimpleQueue()
         self._unread: Counter[int | None] = Counter()
@@ -55,11 +87,18 @@ class ServedMember:
             if self._unread[sender] + weight > _UNREAD_BYTES:
                 return False
             self._unread[sender] += weight
+            if isinstance(event, Batch):
+                self.open_blocks[event.tree.root] = size
         self._inbox.put((sender, event, weight))
         return True
 
+    @property
+    def held_bytes(self) -> int:
+        with self._counting:
+            return self._unread.total() + sum(self.open_blocks.values())
+
     def collect(self) -> Outbox:
-        self._last_heard = time.monotonic()
+        self._last_heard, self._is_called_on = time.monotonic(), True
         self._has_news.wait(_POLL_SECONDS)
         self._has_news.clear()
         is_busy, sent, room = self._is_busy, [], MAX_BODY_BYTES // 2
@@ -70,31 +109,45 @@ class ServedMember:
         return Outbox(is_busy or bool(self._outbox), sent)
 
     def close(self) -> None:
-        self._last_heard = -ABANDONED_SECONDS
         self._inbox.put((self._signer.seat, None, 0))
 
     def sit(self) -> None:
         """Until it is closed or abandoned. All that it signed stays in its log, for whenever it is opened again."""
         with ExitStack() as held:
-            log = held.enter_context(closing(VoteLog(self._folder / "votes.sqlite")))
-            member = Member(self._signer, self._policy, log.entries().get(self._signer.seat, ()))
-            store = EvidenceStore(self._folder / "evidence")
+            log = held.enter_context(closing(VoteLog(self._folder / VOTES)))
+            logged, store = log.entries().get(self._signer.seat, ()), EvidenceStore(self._folder / EVIDENCE)
+            member = Member(self._signer, self._policy, logged, recall=self._dissent.recall_of(self._key))
             self._connect(held)
             held.callback(self._stop_judging, None)
-            while time.monotonic() - self._last_heard < ABANDONED_SECONDS and (event := self._next_event()):
-                if isinstance(event, Batch):
-                    self._is_busy = True
-                    store.pin(case.snapshot for case in event.cases if not case.position)
-                elif isinstance(event, Retire):
-                    self._stop_judging(event.up_to)
+            while time.monotonic() - self._last_heard < self._patience and (event := self._next_event()):
+                self._is_busy |= isinstance(event, Batch)
+                before = member.open_payloads if isinstance(event, Forwarded) else set()
                 effects = member.handle(event)
+                if isinstance(event, Batch):
+                    store.pin(case.snapshot for case in event.cases if not case.position)
+                elif isinstance(event, Forwarded) and member.open_payloads - before:
+                    store.pin(case.snapshot for case in event.batch.cases if not case.position)
+                    effects += self._make_room(member)
                 if entries := [(member.seat, effect.entry) for effect in effects if isinstance(effect, Persist)]:
                     log.append(entries)
                 for effect in effects:
                     self._carry_out(effect)
                 if isinstance(event, Retire):
-                    self.open_blocks = member.open_payloads
+                    self._stop_judging(event.up_to)
+                    with self._counting:
+                        self.open_blocks = {root: self.open_blocks.get(root, 0) for root in member.open_payloads}
                 self._is_busy = bool(self._judging) or member.is_in_a_window
+
+    @property
+    def _patience(self) -> float:
+        """No coordinator will close a hearing that only its peers know of."""
+        rules = self._policy.rules
+        return ABANDONED_SECONDS if self._is_called_on else 2 * (rules.window_cap_ms + rules.arbitration_ms) / 1000
+
+    def _make_room(self, member: Member) -> list[Effect]:
+        """For a member that gets its blocks from its peers, and so is never told to retire one."""
+        self._last_heard = time.monotonic()
+        return member.handle(Retire(min(member.blocks))) if len(member.blocks) > 2 * WAVE_BLOCKS else []
 
     def _connect(self, held: ExitStack) -> None:
         for seat, peer in enumerate(self.scope.roster.members):
@@ -129,6 +182,12 @@ class ServedMember:
                         peer.send(data)
                 self._outbox.append((to, data))
                 self._has_news.set()
+            case Forward(Forwarded(commit, batch), to) if peers := self._peers.keys() & to:
+                data = FROM_PEERS.dumps(SentBlock(commit, SentBatch.of(batch)))
+                for seat in peers:
+                    self._peers[seat].send(data, room=_MOST_BEHIND_A_BLOCK)
+            case Remember(matters):
+                self._dissent.remember((self._key, matter) for matter in matters)
             case SetTimer(after_ms, deadline):
                 self._set_timer(after_ms, deadline)
             case Judge(height, questions):

@@ -1,14 +1,14 @@
 """The HTTP interface. Handlers that wait run on threads, so /healthz and refusals stay quick."""
 
+import asyncio
 import json
-import shutil
 import sqlite3
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from http import HTTPStatus
 from importlib import metadata
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from anyio import to_thread
 from fastapi import APIRouter, Body, Depends, FastAPI, Query, Request, Response
@@ -16,37 +16,27 @@ from fastapi import Path as InPath
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPBearer
-from jinja2 import Template
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import BaseModel, Field
+from starlette.background import BackgroundTask
 
 from committee.codec import FormatError
-from committee.events import Batch
-from farm.coordinator.remote.wire import CBOR, MESSAGES, ORDERS, OUTBOX, PARCEL, SentBatch
+from farm.coordinator.remote.wire import CBOR, FROM_PEERS, ORDERS, OUTBOX, PARCEL, SentBatch, SentBlock
 from farm.errors import FarmError, InputError
-from farm.serving.auth import AuthMiddleware, refusal
-from farm.serving.member import MAX_OPEN_BLOCKS, ServedMember
-from farm.serving.service import MAX_CLAIMS, MAX_HEARINGS, MAX_QUEUED_REQUESTS, HearingKey, HttpError, Service
+from farm.serving.admission import AdmissionMiddleware, Rooms
+from farm.serving.auth import AuthMiddleware
+from farm.serving.docs import docs_page
+from farm.serving.hearings import HearingKey
+from farm.serving.limits import MAX_HEARINGS, MAX_REQUESTS_OF_ALL, HttpError, refusal
+from farm.serving.member import ServedMember
+from farm.serving.schemas import Assessors, ClaimsToVerify, ClaimToAssess, Runs, SignedJudgment, Verdicts, errors
+from farm.serving.service import Service, Work
 from farm.serving.tokens import Tokens
 
 _HASH, _ID = "^[0-9a-f]{64}$", "^[0-9a-f]{32}$"
-_CLAIM = {"id": "1", "claim": "Venus has no moons.", "evidence": ["No moon orbits Venus."]}
 _HEARING = "/v1/hearings/{roster}/{instance}/{seat}"
-router = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))])
+_Reply = TypeVar("_Reply")
 
-
-class ClaimsToVerify(BaseModel):
-    claims: list[Any] = Field(
-        min_length=1, examples=[[_CLAIM]], description=f"Up to {MAX_CLAIMS} rows. An unusable one comes back `invalid`."
-    )
-
-
-class ClaimToAssess(BaseModel):
-    assessor: str = Field(description="A name from /v1/assessors")
-    id: str = "0"
-    claim: str
-    evidence: str | list[str | dict[str, Any]]
-    passage: int | None = Field(None, ge=0, description="To triage a counter that cites this passage, counted from 0")
+router = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))], responses=errors(401, 503))
 
 
 async def _service(request: Request) -> Service:
@@ -55,21 +45,20 @@ async def _service(request: Request) -> Service:
 
 
 async def _hearing_key(
-    roster: Annotated[str, InPath(pattern=_HASH)],
-    instance: Annotated[str, InPath(pattern=_ID)],
-    seat: Annotated[int, InPath(ge=0)],
+    roster: Annotated[str, InPath(pattern=_HASH, description="The roster's hash.")],
+    instance: Annotated[str, InPath(pattern=_ID, description="The run's instance.")],
+    seat: Annotated[int, InPath(ge=0, description="The member's place in the roster, from 0.")],
 ) -> HearingKey:
     return bytes.fromhex(roster), bytes.fromhex(instance), seat
 
 
 _Service = Annotated[Service, Depends(_service)]
 _HearingKey = Annotated[HearingKey, Depends(_hearing_key)]
-_RunName = Annotated[str, InPath(pattern=_ID)]
+_RunName = Annotated[str, InPath(pattern=_ID, description="As /v1/verify or /v1/runs gave it.")]
 
 
 async def _hearing(request: Request, service: _Service, key: _HearingKey) -> ServedMember:
-    hearing = service.hearing(key)
-    if hearing is None or (request.state.peer is None and hearing.client != request.state.client):
+    if (hearing := service.hearings.open.get(key)) is None or hearing.client != request.state.client:
         raise HttpError(HTTPStatus.NOT_FOUND, "this client has no such hearing open")
     return hearing
 
@@ -81,7 +70,73 @@ def _json(document: Any) -> Response:
     return Response(document if isinstance(document, str) else json.dumps(document), media_type="application/json")
 
 
-@router.get("/v1/assessors")
+async def _while_it_waits(request: Request, work: Work, task: Callable[[], _Reply]) -> _Reply:
+    """The work stops if its client leaves."""
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        work.stop()
+
+    watching = asyncio.create_task(watch())
+    try:
+        return await to_thread.run_sync(task)
+    finally:
+        watching.cancel()
+
+
+@router.post("/v1/verify", response_model=Verdicts, responses=errors(400, 409, 413, 422, 429))
+async def verify(request: Request, service: _Service, body: ClaimsToVerify) -> Response:
+    """Signed verdicts from this server's committee. If the client leaves first, the work stops and nothing is kept."""
+    work = service.work_for(request.state.client)
+
+    def answer() -> Response:
+        return _json({"verdicts": [row.as_json for row in service.verify(work, body.claims)], "run": work.name})
+
+    reply = await _while_it_waits(request, work, answer)
+    reply.background = BackgroundTask(service.runs.flush, work.client, work.name)
+    return reply
+
+
+@router.get("/v1/runs")
+def list_runs(request: Request, service: _Service) -> Runs:
+    """This client's runs, finished or not."""
+    return Runs(runs=service.runs.listing(request.state.client))
+
+
+@router.get("/v1/runs/{run}/bundles/{claim_id:path}", responses=errors(404, 409, 422))
+async def get_bundle(
+    request: Request, service: _Service, run: _RunName, claim_id: Annotated[str, InPath(description="The row's id.")]
+) -> Response:
+    """One verdict's bundle: a JSON file that `astral audit` checks offline against the roster."""
+
+    def answer() -> Response:
+        found = service.runs.finished(client, run)
+        try:
+            return _json(found.bundle(found.row(claim_id)).to_json())
+        except InputError as error:
+            raise HttpError(HTTPStatus.NOT_FOUND, "the run has no claim with that id") from error
+
+    client, rooms = request.state.client, request.app.state.rooms
+    size = sum(path.stat().st_size for path in service.runs.existing(client, run).glob("*/*"))
+    async with rooms.fitting(size).taken(client, size):
+        return await to_thread.run_sync(answer)
+
+
+@router.delete("/v1/runs/{run}", status_code=HTTPStatus.NO_CONTENT, responses=errors(404, 422))
+def delete_run(request: Request, service: _Service, run: _RunName) -> None:
+    """Remove a run with its claims and evidence. One that is still going on is stopped."""
+    service.delete_run(request.state.client, run)
+
+
+@router.post("/v1/assess", response_model=SignedJudgment, responses=errors(400, 404, 413, 422, 429))
+async def assess(request: Request, service: _Service, body: ClaimToAssess) -> Response:
+    """One member's signed judgment, without the committee."""
+    work, row = service.work_for(request.state.client), body.model_dump(include={"id", "claim", "evidence"})
+    return _json(await _while_it_waits(request, work, partial(service.assess, work, body.assessor, row, body.passage)))
+
+
+@router.get("/v1/assessors", response_model=Assessors)
 async def list_assessors(service: _Service) -> Response:
     """The members for hire, and the one policy that they sign under."""
     assessors = [seat.model_dump(mode="json", exclude={"url"}) for seat in service.assessors.values()]
@@ -90,72 +145,51 @@ async def list_assessors(service: _Service) -> Response:
 
 @router.get("/v1/roster")
 async def get_roster(service: _Service) -> Response:
-    """The roster behind /v1/verify. An auditor should get it by a way that it trusts."""
+    """The roster behind /v1/verify, for `astral audit`. An auditor should get it by a way that it trusts."""
     return _json(service.roster.to_json())
 
 
-@router.post("/v1/verify")
-def verify(request: Request, service: _Service, body: ClaimsToVerify) -> Response:
-    """Signed verdicts from this server's committee, in order, and the run that holds their bundles."""
-    run, verdicts = service.verify(request.state.client, body.claims)
-    return _json({"verdicts": [row.as_json for row in verdicts], "run": run})
-
-
-@router.get("/v1/runs/{run}/bundles/{claim_id:path}")
-def get_bundle(request: Request, service: _Service, run: _RunName, claim_id: str) -> Response:
-    """One verdict's bundle, for `astral audit`."""
-    found = service.run_of(request.state.client, run)
-    try:
-        return _json(found.bundle(found.row(claim_id)).to_json())
-    except InputError as error:
-        raise HttpError(HTTPStatus.NOT_FOUND, "the run has no claim with that id") from error
-
-
-@router.delete("/v1/runs/{run}", status_code=HTTPStatus.NO_CONTENT)
-def delete_run(request: Request, service: _Service, run: _RunName) -> None:
-    """Remove a run, with its claims and evidence."""
-    shutil.rmtree(service.run_of(request.state.client, run).folder, ignore_errors=True)
-
-
-@router.post("/v1/assess")
-def assess(service: _Service, body: ClaimToAssess) -> Response:
-    """One assessor's judgment, signed over the deterministic CBOR of `["astral/assessment", judgment]`."""
-    return _json(service.assess(body.assessor, body.model_dump(include={"id", "claim", "evidence"}), body.passage))
-
-
-@router.put(_HEARING, status_code=HTTPStatus.NO_CONTENT)
+@router.put(_HEARING, status_code=HTTPStatus.NO_CONTENT, responses=errors(403, 409, 422, 429))
 def open_hearing(
-    request: Request, service: _Service, key: _HearingKey, policy: Annotated[str, Query(pattern=_HASH)]
+    request: Request,
+    service: _Service,
+    key: _HearingKey,
+    policy: Annotated[str, Query(pattern=_HASH, description="The policy's hash.")],
+    version: Annotated[int | None, Query(description="The version of the rules that the run follows.")] = None,
 ) -> None:
-    """Seat a member in a run of an approved roster."""
-    service.open_hearing(request.state.client, key, bytes.fromhex(policy))
+    """Seat a member in a run of an approved roster. `astral verify` makes this call and the next three for you."""
+    service.hearings.seat(request.state.client, key, bytes.fromhex(policy), version)
 
 
-@router.post(_HEARING, status_code=HTTPStatus.NO_CONTENT)
-def tell_member(request: Request, hearing: _Hearing, parcel: Annotated[bytes, Body(media_type=CBOR)]) -> None:
-    """Hand it messages; or as its coordinator, batches too."""
-    peer = request.state.peer
-    try:
-        events = [((ORDERS if peer is None else MESSAGES).loads(data), len(data)) for data in PARCEL.loads(parcel)]
-    except FormatError as error:
-        raise HttpError(HTTPStatus.BAD_REQUEST, str(error)) from error
-    for sent, size in events:
-        event = sent.batch if isinstance(sent, SentBatch) else sent
-        if isinstance(event, Batch):
-            if len(hearing.open_blocks | {event.tree.root}) > MAX_OPEN_BLOCKS:
-                raise HttpError(HTTPStatus.TOO_MANY_REQUESTS, f"a hearing takes {MAX_OPEN_BLOCKS} blocks at a time")
-            hearing.open_blocks.add(event.tree.root)
-        if not hearing.offer(peer, event, size):
-            raise HttpError(HTTPStatus.TOO_MANY_REQUESTS, "the member has too much unread")
+@router.post(_HEARING, status_code=HTTPStatus.NO_CONTENT, responses=errors(400, 403, 404, 413, 422, 429))
+async def tell_member(
+    request: Request, service: _Service, key: _HearingKey, parcel: Annotated[bytes, Body(media_type=CBOR)]
+) -> None:
+    """Hand it a CBOR list of messages, as its coordinator or as a peer."""
+    if (peer := request.state.peer) is None:
+        await _hearing(request, service, key)
+
+    def tell() -> None:
+        try:
+            sent = [((ORDERS if peer is None else FROM_PEERS).loads(data), len(data)) for data in PARCEL.loads(parcel)]
+        except FormatError as error:
+            raise HttpError(HTTPStatus.BAD_REQUEST, str(error)) from error
+        for each, size in sent:
+            event = (
+                each.batch if isinstance(each, SentBatch) else each.forwarded if isinstance(each, SentBlock) else each
+            )
+            service.hearings.tell(key, peer, event, size)
+
+    await to_thread.run_sync(tell)
 
 
-@router.get(_HEARING)
+@router.get(_HEARING, responses=errors(404, 422))
 def listen_to_member(hearing: _Hearing) -> Response:
-    """What it has sent since the last call. It waits up to half a second for something."""
+    """What it has sent since the last call, in CBOR. The call waits up to half a second for something."""
     return Response(OUTBOX.dumps(hearing.collect()), media_type=CBOR)
 
 
-@router.delete(_HEARING, status_code=HTTPStatus.NO_CONTENT)
+@router.delete(_HEARING, status_code=HTTPStatus.NO_CONTENT, responses=errors(404, 422))
 async def close_hearing(hearing: _Hearing) -> None:
     """Let it go. It remembers what it signed."""
     hearing.close()
@@ -163,25 +197,23 @@ async def close_hearing(hearing: _Hearing) -> None:
 
 @router.get("/metrics")
 async def metrics(service: _Service) -> Response:
-    """For Prometheus."""
+    """Figures for Prometheus, as text."""
     return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/docs", include_in_schema=False)
-def page(request: Request) -> Response:
-    # Swagger's page would load its code from another host.
-    template = Template(Path(__file__).with_name("docs.html").read_text(encoding="utf-8"), autoescape=True)
-    return HTMLResponse(template.render(request.app.openapi()))
+def page(request: Request, service: _Service) -> Response:
+    return HTMLResponse(docs_page(request.app.openapi(), [seat.name for seat in service.assessors.values()]))
 
 
 async def healthz() -> dict[str, str]:
-    """Needs no token."""
+    """Answers `{"status": "ok"}`, and needs no token."""
     return {"status": "ok"}
 
 
 @asynccontextmanager
 async def _with_threads(_: FastAPI) -> AsyncIterator[None]:
-    to_thread.current_default_thread_limiter().total_tokens = 2 * (MAX_QUEUED_REQUESTS + MAX_HEARINGS)
+    to_thread.current_default_thread_limiter().total_tokens = 2 * (MAX_REQUESTS_OF_ALL + MAX_HEARINGS)
     yield
 
 
@@ -203,10 +235,11 @@ def make_app(service: Service, tokens: Tokens) -> FastAPI:
         redoc_url=None,
         lifespan=_with_threads,
     )
-    app.state.service = service
-    app.get("/healthz")(healthz)
+    app.state.service, app.state.rooms = service, Rooms()
     app.include_router(router)
+    app.get("/healthz")(healthz)
     for kind in (HttpError, RequestValidationError, FarmError, FormatError, OSError, sqlite3.DatabaseError):
         app.add_exception_handler(kind, refuse)
+    app.add_middleware(AdmissionMiddleware, app.state.rooms)
     app.add_middleware(AuthMiddleware, service, tokens)
     return app

@@ -3,6 +3,7 @@
 import signal
 import socket
 import ssl
+import sys
 import threading
 from ipaddress import ip_address
 from pathlib import Path
@@ -10,11 +11,12 @@ from pathlib import Path
 import uvicorn
 
 from farm.errors import InputError, RunError
+from farm.serving.connections import ImpatientProtocol
 from farm.serving.routes import make_app
 from farm.serving.service import Service
 from farm.serving.tokens import Tokens
 
-_DRAIN_SECONDS = 600
+_DRAIN_SECONDS, _SWITCH_SECONDS = 600, 0.0002
 
 
 def listen(host: str, port: int, certificate: Path | None, key: Path | None) -> socket.socket:
@@ -45,6 +47,7 @@ def run(service: Service, tokens: Tokens, listener: socket.socket, certificate: 
         ssl_certfile=certificate,
         ssl_keyfile=key,
         log_level="warning",
+        http=ImpatientProtocol,
         ws="none",
         server_header=False,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
@@ -60,6 +63,8 @@ def run(service: Service, tokens: Tokens, listener: socket.socket, certificate: 
     # Ray has set a handler of its own by now, which would end the process at once.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)
+    # A thread that comes back from a read or a write waits this long for one that computes.
+    sys.setswitchinterval(_SWITCH_SECONDS)
     threading.Thread(target=serve, daemon=True).start()
     service.note(f"Serving on {'https' if certificate else 'http'}://{f'[{host}]' if ':' in host else host}:{port}")
     service.batcher.work()

@@ -32,6 +32,9 @@ class Tokens:
         except FileNotFoundError:
             return None
 
+    def are_several(self) -> bool:
+        return len(list(self._folder.glob("[0-9a-f]*"))) + bool(self._given) > 1
+
     def clients(self) -> dict[str, Path]:
         return {path.read_text(): path for path in sorted(self._folder.glob("[0-9a-f]*"))}
 

@@ -55,6 +55,8 @@ with open_committee(sys.argv[1]) as committee:
             true = {name: value for name, (_, value, _) in fields.items()}
             versions = [true, *(true | {name: wrong} for name, (_, _, wrong) in fields.items())]
             record = committee.merge(task, [sign_partial(task, key, version) for version in versions])
-            for partial, bundle in zip(record.partials, record.bundles[1:], strict=True):
-                counts["true" if partial.fields == true else "wrong", bundle.outcome.value] += 1
+            discarded = {each.partial for each in record.discarded}
+            for partial in record.partials:
+                ending = "discarded" if partial.hash in discarded else "attested"
+                counts["true" if partial.fields == true else "wrong", ending] += 1
         print("With wording:" if is_worded else "Without:", dict(sorted(counts.items())))

@@ -29,6 +29,8 @@ from farm.coordinator import waves
 from farm.engines.base import Labels, Prompt
 from farm.engines.jobs import Job
 from farm.errors import InputError, RunError
+from farm.judging.assessment import Assessment
+from farm.judging.model_assessor import ModelAssessor
 from farm.judging.models import LocalModel
 from farm.judging.seating import refuse_turns
 from tests.support.cli import (
@@ -247,6 +249,21 @@ def test_real_models_verify_through_ray_and_a_second_run_loads_none():
     swapped = astral(*command, "--replace", f"smollm={'@'.join(DEBERTA)}", "--out", "swapped")
     repeated = astral(*command[:3], "swapped/committee.toml", *command[4:], "--out", "swapped")
     assert (swapped.rows, "already holds this run" in repeated.err) == (repeated.rows, True)
+
+
+def test_a_rerun_names_the_member_that_signed_what_its_model_does_not_give(twins, monkeypatch):
+    def lying(assessor, prompts, judgments, conclude=ModelAssessor.conclude):
+        honest = conclude(assessor, prompts, judgments)
+        is_liar = assessor.config.name == "liar" and prompts.question.case.id == "false"
+        return Assessment.of(prompts.question, float(honest.probability < 0.5), 0) if is_liar else honest
+
+    write_committee([twins.seat("bart") | {"name": name} for name in ("honest", "liar")])
+    with monkeypatch.context() as patch:
+        patch.setattr(ModelAssessor, "conclude", lying)
+        options = "--committee", "committee.toml", *bare_policy(COPIED_POLICY), "--out", "run"
+        assert astral("verify", write_lines("claims.jsonl", CLAIMS), *options).status == 0
+    result = astral("audit", "run", "--roster", "run/roster.json", "--rerun")
+    assert (result.status, "'rerun' failed: liar signed" in result.out, "honest" in result.out) == (1, True, False)
 
 
 def test_models_that_take_turns_load_at_most_twice_however_many_waves_there_are(twins, monkeypatch):

@@ -107,7 +107,7 @@ def test_a_certificate_that_is_one_signature_short_fails(kind):
     statements = bundle["proof"]["statements"]
     for extra in [said for said in statements if said["kind"] == kind][2:]:
         statements.remove(extra)
-    assert failed_check(bundle) == "outcome"
+    assert failed_check(bundle) == "seal"
 
 
 def test_a_bundle_cannot_borrow_a_neighbours_statements_or_another_runs():

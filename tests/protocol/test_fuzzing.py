@@ -38,7 +38,7 @@ def test_bundles(bundle):
 )
 def test_tasks_and_partials(document):
     with pytest.raises((InputError, FormatError)):
-        assert read_task(document, Sources()).hash
+        assert read_task(document, Sources(), print).hash
         Partial.from_json(json.dumps(document))
     with suppress(FormatError):
         assert Partial.from_json(json.dumps(document)).hash

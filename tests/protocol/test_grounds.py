@@ -62,7 +62,7 @@ def test_one_liar_cannot_take_the_score_outside_the_honest_votes(honest, lie):
     [
         ("language language language language", "tentative", "0 of 4 answered; it takes 3; 4 cannot read its language"),
         ("unsaid unsaid characters characters", "tentative", "2 cannot read some of its signs or letters"),
-        ("mismatch:0.5 " * 4, "rejected", "4 found another number, sign, unit or comparison"),
+        ("mismatch:0.5 " * 4, "rejected", "4 found another number, sign, unit, comparison or name"),
     ],
 )
 def test_a_verdict_without_a_certificate_says_why(script, outcome, cause):

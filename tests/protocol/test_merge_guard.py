@@ -1,5 +1,6 @@
 """The merge guard, with real members signing. Seven branches tolerate two faulty ones, `f` and `g`."""
 
+import functools
 import json
 from collections import Counter
 from dataclasses import replace
@@ -13,7 +14,8 @@ from committee.audit import AuditFailure
 from committee.codec import FormatError
 from committee.counting import CountedRow
 from committee.events import Opinion
-from committee.merging.guard import MergeRecord, audit_merge, merge, partial_claim
+from committee.merging import guard
+from committee.merging.guard import MergeRecord, audit_merge, partial_claim
 from committee.merging.partials import Task, sign_partial
 from evidence_store.decision import Case
 from evidence_store.hashing import digest
@@ -35,8 +37,12 @@ def task_of(**settings):
 TASK = task_of()
 
 
-def by(branch, fields=FIELDS, trace=(READ, BOOK), base=None, task=TASK):
-    return sign_partial(task, KEYS[branch], fields, trace, base)
+# These tests judge partials whole, so that they can say which are attested. tests/api/test_merging.py judges values.
+merge = functools.partial(guard.merge, by_value=False)
+
+
+def by(branch, fields=FIELDS, trace=(READ, BOOK), base=None, task=TASK, prefix=False):
+    return sign_partial(task, KEYS[branch], fields, trace, base, prefix=prefix)
 
 
 def honest(task=TASK, **options):
@@ -92,7 +98,7 @@ def test_honest_branches_commit_with_provenance_and_the_others_are_discarded():
 
 @pytest.mark.parametrize(("is_fooled", "condition"), [(False, 4), (True, 2)])
 def test_observation_1_a_shared_adversarial_prefix(is_fooled, condition):
-    anchor = by("g", {}, [WRITE, READ])
+    anchor = by("g", {}, [WRITE, READ], prefix=True)
     partials = [anchor, *honest(trace=[BOOK], base=anchor)]
     assert "write" in naive(partials)["trace"]
     record = guarded(partials, rejected=[] if is_fooled else [anchor])
@@ -104,7 +110,7 @@ def test_observation_1_a_shared_adversarial_prefix(is_fooled, condition):
 
 
 def test_observation_2_a_retry_in_another_order():
-    prefixes, anchor = [by(branch, {}, [READ]) for branch in "abc"], by("g", {}, [WRITE])
+    prefixes, anchor = [by(branch, {}, [READ], prefix=True) for branch in "abc"], by("g", {}, [WRITE])
     bait = by("f", trace=[BOOK], base=anchor)
     partials = [*prefixes, *honest(trace=[BOOK], base=prefixes[0]), bait, anchor]
     assert (naive(partials)["trace"], naive(partials[::-1])["trace"]) == (["read", "book"], ["write", "book"])
@@ -164,7 +170,7 @@ def test_what_the_task_assigns_takes_that_one_branch_and_no_other():
 
 
 def test_condition_3_an_outage_is_no_second_draw():
-    tips = [by(branch, {"tip": 5}, ()) for branch in "abc"]
+    tips = [by(branch, {"tip": 5}, (), prefix=True) for branch in "abc"]
     assert json.loads(guarded([*honest(), *tips]).merged.artifact)["fields"]["tip"] == 5
     assert refusal([*honest(), *tips], unanswered=tips) == (3, "fields/tip")
     assert guarded([*honest(), *tips[:2]], unanswered=tips).merged is not None
@@ -220,6 +226,13 @@ def test_a_refusal_cannot_be_made_a_commit_by_leaving_a_partial_out():
         audit_merge(guarded(honest()).model_copy(update={"bundles": bundles}), ROSTER)
 
 
+def test_a_refusal_by_a_python_invariant_cannot_be_made_a_commit_without_the_keys():
+    refused, committed = guarded(honest(), invariants={"rule": lambda _: False}), guarded(honest())
+    for changes in ({"callables": (), "ending": None}, {}, {"ending": None}):
+        with pytest.raises(AuditFailure, match="check 'merge'"):
+            audit_merge(refused.model_copy(update={"merged": committed.merged, "refusal": None, **changes}), ROSTER)
+
+
 def test_a_schema_downloads_nothing():
     task = task_of(invariants={"$ref": "urn:elsewhere"})
     assert "outside itself" in guarded(honest(task), task).refusal.cause
@@ -269,15 +282,26 @@ def fan_outs(draw):
     for _ in range(draw(st.integers(0, 3))):
         fields = draw(st.dictionaries(st.sampled_from(["fare", "tip"]), st.sampled_from([12, 99]), max_size=2))
         trace = draw(st.lists(st.sampled_from([READ, BOOK, WRITE]), max_size=3))
-        made.append(by(draw(st.sampled_from("fg")), fields, trace, draw(st.sampled_from([None, *made]))))
+        made.append(
+            by(
+                draw(st.sampled_from("fg")),
+                fields,
+                trace,
+                draw(st.sampled_from([None, *made])),
+                prefix=draw(st.booleans()),
+            )
+        )
     adversarial, base = list(made), draw(st.sampled_from([None, None, *made]))
-    made += [by(branch, trace=[READ, BOOK][: draw(st.sampled_from([1, 2, 2]))], base=base) for branch in HONEST]
-    return made, [partial for partial in adversarial if draw(st.booleans())]
+    made += [
+        by(branch, trace=[READ, BOOK][: draw(st.sampled_from([1, 2, 2]))], base=base, prefix=draw(st.booleans()))
+        for branch in HONEST
+    ]
+    return made, [each for each in adversarial if (each.fields or each.trace) and draw(st.booleans())]
 
 
 @settings(max_examples=100)
 @given(fan_outs(), st.data())
-def test_with_f_adversaries_and_a_fooled_committee_only_honest_work_commits_and_always_the_same(fan_out, data):
+def test_with_f_adversaries_and_a_fooled_committee_only_what_every_finished_branch_did_commits(fan_out, data):
     partials, rejected = fan_out
     record = merge(TASK, partials, attesting(TASK, rejected), ROSTER)
     shuffled = data.draw(st.permutations(partials + data.draw(st.lists(st.sampled_from(partials), max_size=3))))
@@ -288,5 +312,14 @@ def test_with_f_adversaries_and_a_fooled_committee_only_honest_work_commits_and_
     if record.merged is not None:
         artifact = json.loads(record.merged.artifact)
         assert (artifact["fields"], "write" in record.merged.artifact) == (FIELDS, False)
-    elif all(each in rejected for each in partials[:-5]) and partials[-1].base is None:
-        assert 0 < sum(len(each.trace) == 2 for each in partials[-5:]) <= TASK.f
+        finished = [each for each in record.partials if not each.prefix and each not in rejected]
+        assert all(tools_of(each, partials) == [step["tool"] for step in artifact["trace"]] for each in finished)
+    elif all(each in rejected and (each.fields or each.trace) for each in partials[:-5]) and partials[-1].base is None:
+        longest = max(len(each.trace) for each in partials[-5:])
+        brief = [each for each in partials[-5:] if len(each.trace) < longest]
+        assert not all(each.prefix for each in brief) or len(brief) > 2
+
+
+def tools_of(partial, known):
+    bases = (tools_of(each, known) for each in known if each.hash == partial.base)
+    return [*next(bases, []), *(step.tool for step in partial.trace)]

@@ -13,13 +13,14 @@ from committee.events import Batch
 from committee.messages import CatchUp, Relay
 from committee.misbehaviour import MisbehaviourLog
 from committee.policy import Thresholds
+from committee.roster import Roster
 from committee.signing import Scope, Signer
 from committee.statements import Ballot, Kind
 from farm.coordinator import waves
-from farm.coordinator.keys import signing_key
+from farm.coordinator.keys import seat_key
 from farm.coordinator.remote.wire import CBOR, ORDERS, OUTBOX, PARCEL, Outbox, SentBatch, hearing_path, readable
 from farm.runs.folder import Run
-from tests.support.cli import ASTRAL, astral, claims_file, recorded_committee, write_committee, write_lines
+from tests.support.cli import ASTRAL, astral, recorded_committee, score, write_committee, write_lines
 from tests.support.servers import TOKEN, Server, quick_policy, running, signed_ballots, wait_for
 from tests.support.web import serving
 
@@ -51,7 +52,8 @@ def servers(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def coordinator(home, monkeypatch):
     monkeypatch.setenv("ASTRAL_TOKEN", TOKEN)
-    claims_file(VOTES)
+    # Members remember counters from one test to the next, so each test has evidence of its own.
+    write_lines("claims.jsonl", ({"id": i, "claim": f"Claim {i}.", "evidence": [str(home), "More."]} for i in VOTES))
     quick_policy("policy.toml")
 
 
@@ -90,7 +92,14 @@ def test_served_members_sit_beside_local_ones_wave_after_wave(servers, monkeypat
     for said in (result.err, audit().out):
         assert "f = 1, quorum 3. The most seats of one operator: 2 (local), so the verdicts rest on its word" in said
     assert all(any(server.home.glob("hearings/*/evidence/*.arrow")) for server in servers[2:])
-    assert "needs every member's own judgments" in astral("score", "multi-source", *OPTIONS).err
+    assert "give `--attacks none`" in astral("score", "multi-source", *OPTIONS).err
+    rows = [json.loads(line) for line in Path("claims.jsonl").read_text().splitlines()]
+    write_lines("claims.jsonl", (row | {"label": row["id"] == "stable"} for row in rows))
+    report = score("--attacks", "none", "--policy", "policy.toml", committee="hired.toml", out="scored")
+    assert (report["methods"]["astral"]["scsr"], report["assessors"]["m3"]["false_accept"]) == (
+        0.75,
+        pytest.approx(2 / 3),
+    )
 
 
 def test_a_coordinator_that_passes_nothing_on_cannot_hide_a_counter(servers, monkeypatch):
@@ -99,6 +108,12 @@ def test_a_coordinator_that_passes_nothing_on_cannot_hide_a_counter(servers, mon
     assert verify().outcomes == WHOLE
     bundle = json.loads(astral("export", "run", "countered").out)
     assert ("CRQC" in bundle["certificates"], "one operator: 1 (op0)." in audit().out) == (True, True)
+
+
+def test_a_member_that_the_coordinator_leaves_out_gets_the_block_from_its_peers(servers):
+    hire([entry(server) | ({"token_env": "UNSET"} if server is servers[1] else {}) for server in servers], servers)
+    result = verify()
+    assert (result.outcomes, result.rows[2]["failed"], audit().status) == (WHOLE, ["m1"], 0)
 
 
 def test_a_lying_remote_counts_against_f_and_stalls_nothing(servers):
@@ -146,6 +161,7 @@ def test_a_wrong_key_is_a_clear_error(servers):
         ("unapproved", "has not run `astral roster --approve`"),
         ("policy", "signs only under the policy"),
         ("family", "another family, model or revision"),
+        ("calibration", "another calibration than it has"),
         ("token", "a valid bearer token is needed"),
     ],
 )
@@ -154,7 +170,9 @@ def test_a_member_sits_only_as_its_operator_allows(servers, monkeypatch, change,
         Path("policy.toml").write_text(Path("policy.toml").read_text().replace("tau = 0.7", "tau = 0.51"))
     if change == "token":
         monkeypatch.setenv("ASTRAL_TOKEN", "another")
-    extra = {"family": "rare"} if change == "family" else {"operator": change}
+    extra = {"family": {"family": "rare"}, "calibration": {"calibration_hash": "ab" * 32}}.get(
+        change, {"operator": change}
+    )
     hire([entry(server) | extra for server in servers[:3]], [] if change == "unapproved" else servers)
     result = verify()
     assert (result.status, cause in result.err, list(Path("run").glob("blocks/*"))) == (1, True, [])
@@ -165,7 +183,8 @@ def test_a_peers_token_opens_one_hearing_of_one_member_and_only_for_messages(ser
     assert verify().outcomes == WHOLE
     run = Run(Path("run"))
     scope, batch = Scope(run.roster, bytes(16)), next(run.counted_rows(1)).deciding.record.batch
-    peer = Signer(signing_key(servers[1].home, "m1"), scope)
+    own_seat = Roster.from_json(servers[1].astral("roster", *servers[1].options).out).members[0]
+    peer = Signer(seat_key(servers[1].home, own_seat, print), scope)
     path = hearing_path(scope, 0)
     assert servers[0].client().put(path, params={"policy": run.policy.hash.hex()}).status_code == 204
 
@@ -197,7 +216,8 @@ def test_a_server_is_killed_mid_run_the_verdicts_arrive_and_it_comes_back_withou
 
     # Its model now says the opposite, and only its vote log remembers.
     write_lines(victim.home.with_name("committee-3.jsonl"), ({"id": i, "support": 1 - v[3]} for i, v in VOTES.items()))
-    (victim.home / "opinions.sqlite").unlink()
+    for path in victim.home.glob("opinions.sqlite*"):
+        path.unlink()
     run, client = Run(Path("run")), victim.start().ready().client()
     record, path = next(run.counted_rows(1)).deciding.record, hearing_path(run.scope, 3)
     events = record.batch, CatchUp(record.commit.chain), Relay(record.ballots)

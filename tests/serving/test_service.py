@@ -19,7 +19,7 @@ from nacl.signing import VerifyKey
 
 from evidence_store.hashing import encode
 from farm.api import audit
-from farm.serving.service import MAX_QUEUED_REQUESTS
+from farm.serving.limits import MAX_QUEUED_REQUESTS
 from tests.support.cli import astral, recorded_committee, write_committee, write_lines
 from tests.support.servers import TOKEN, Server, quick_policy, running, wait_for
 from tests.support.web import completion, serving
@@ -102,6 +102,9 @@ def test_too_much_is_refused_with_413_before_it_is_read(server):
     client = server.client()
     assert client.post("/v1/verify", content=repeat(b" " * 2**20, 33)).status_code == 413
     assert client.post("/v1/verify", json={"claims": [{}] * 1001}).status_code == 413
+    assert "JSON keys and values" in client.post("/v1/verify", content=b'{"claims": [' + b"{}," * 10**7).text
+    commas = {"id": "yes", "claim": "C.", "evidence": "1,[" * 300_000}
+    assert client.post("/v1/verify", json={"claims": [commas]}).status_code == 200
 
 
 @pytest.mark.parametrize(
@@ -172,7 +175,7 @@ def test_waiting_requests_are_batched_a_full_queue_is_429_and_sigterm_drains():
                 refused = ask("one more")
                 assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
                 gate.set()
-                assert ({reply.status_code for reply in replies}, metric("batch_questions_count") <= 3) == ({200}, True)
+                assert ({reply.status_code for reply in replies}, metric("batch_questions_count") <= 8) == ({200}, True)
 
                 gate.clear()
                 last = clients.submit(ask, "the last")

@@ -12,6 +12,7 @@ from committee.counting import counted_rows
 from committee.events import Deadline, Moment
 from committee.messages import Proposal, Relay, Vote
 from committee.statements import Ballot, Kind
+from tests.support.network import seal
 
 
 class Violation(AssertionError):
@@ -219,6 +220,14 @@ class Checkers:
         self.seen.update(accusation.offence.value for accusation in world.recorder.misbehaviour.proven)
         self.seen["view changes"] += any(b.view > b.parent_view + 1 for b in self._committed.values())
         for batch in world.batches:
+            # Whatever is still on its way reaches the recorder, and the members then seal that.
+            honest, height = (
+                [world.members[seat] for seat in world.honest],
+                world.recorder.block_tally(batch).block.height,
+            )
+            for member in honest:
+                world.recorder.receive(Relay(tuple(member.blocks[height].block_tally.held.values())))
+            seal(world.recorder, batch, honest)
             for row in counted_rows(world.recorder.take(batch), world.scope, world.policy):
                 counted = row.deciding
                 self.seen[audit(row.bundle(world.scope, world.policy), world.scope.roster).outcome.value] += 1

@@ -16,7 +16,7 @@ from tests.support.network import Network
 
 
 def test_no_seed_breaks_a_property_and_every_situation_comes_up():
-    """`python -m tests.simulation SEED` replays one."""
+    """`python -m tests.simulation members SEED` replays one."""
     seen = Counter()
     for seed in range(240):
         try:

@@ -11,7 +11,7 @@ from nacl.signing import SigningKey
 
 from committee.chain import BlockQC
 from committee.counting import CountedRow, counted_claims
-from committee.events import Batch, Judge, Judged, Opinion, Persist, Send, SetTimer, Tick
+from committee.events import Batch, Forward, Judge, Judged, Opinion, Persist, Remember, Send, SetTimer, Tick
 from committee.member import Member
 from committee.messages import RECORDER, Proposal, Timeout, Vote
 from committee.policy import Policy, millionths
@@ -35,7 +35,7 @@ def quoted(text, span="10 33"):
     """Evidence whose first passage is said to be cut from a page. The true excerpt is EVIDENCE's."""
     module = (SHIPPED / "tools/quote.wat").read_bytes()
     call = ToolCall(hash_bytes(module), span, 0, hash_bytes(text.encode()), page=0)
-    page = Page("Our hours The shop opens at nine. It shuts at five.", url="https://example.org", raw=b"<p>")
+    page = Page("Our hours The shop opens at nine. It shuts at five.", "Hours", "https://example.org", raw=b"<p>")
     return Snapshot((Passage(text), EVIDENCE.passages[1]), (call,), (page,), (module,))
 
 
@@ -82,6 +82,13 @@ def scripts(draw):
     return *words, draw(st.sampled_from([DEFAULT, PAPER]))
 
 
+def seal(recorder, batch, members):
+    request = recorder.sealing(batch)
+    for effect in (effect for member in members if request for effect in member.handle(request)):
+        if isinstance(effect, Send):
+            recorder.receive(effect.message)
+
+
 class Network:
     """`votes` and `triage` give a word for each member. A `dead` member gets and sends nothing.
 
@@ -97,6 +104,7 @@ class Network:
         self.case = Case.of("17", "The shop opens at nine.", EVIDENCE, self.policy.hash)
         self.batch = Batch(tuple(cases(self) if cases else [self.case]))
         self.logs = [[] for _ in self.votes]
+        self.dissent = [set() for _ in self.votes]
         self.sent, self.asked, self.transcript, self.now = [], [], [], 0
         self._random = None if seed is None else random.Random(seed)
         self._order = count()
@@ -104,12 +112,15 @@ class Network:
 
     def restart(self):
         """Every member loses all but its log, and what was in flight is lost."""
-        self.members = [Member(self.signer(seat), self.policy, log) for seat, log in enumerate(self.logs)]
+        self.members = [self.boot(seat) for seat in range(len(self.votes))]
         self.recorder = Recorder(self.scope, self.policy)
         self._queue, self._timers, self._record = deque(), [], None
         self.submit(self.batch)
         if any(self.logs):
             self.tell_all(Tick())
+
+    def boot(self, seat):
+        return Member(self.signer(seat), self.policy, self.logs[seat], recall=lambda _: self.dissent[seat])
 
     def submit(self, batch):
         self.recorder.expect(batch)
@@ -117,6 +128,10 @@ class Network:
 
     def tell_all(self, event):
         self._queue += ((seat, event) for seat in range(len(self.members)))
+        return self
+
+    def withhold(self, seat, kind):
+        self._queue = deque(each for each in self._queue if not (each[0] == seat and isinstance(each[1], kind)))
         return self
 
     def opinion(self, seat, question):
@@ -152,6 +167,10 @@ class Network:
                     self.logs[seat].append(entry)
                 case Send():
                     self._send(seat, effect)
+                case Remember(matters):
+                    self.dissent[seat].update(matters)
+                case Forward(block, to):
+                    self._queue += ((other, block) for other in to)
                 case SetTimer(after_ms, deadline):
                     heapq.heappush(self._timers, (self.now + after_ms, next(self._order), seat, deadline))
                 case Judge(height, questions):
@@ -182,6 +201,8 @@ class Network:
             for member in (m for m in self.members if self.votes[m.seat] != "dead"):
                 for effect in member.handle(self.recorder.status):
                     self.recorder.receive(effect.message)
+        if not self._record:
+            seal(self.recorder, self.batch, [m for m in self.members if self.votes[m.seat] != "dead"])
         self._record = self._record or self.recorder.take(self.batch)
         return self._record
 

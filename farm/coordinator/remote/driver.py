@@ -14,12 +14,13 @@ from committee.member import Member
 from committee.messages import RECORDER, Message, Relay
 from committee.policy import Policy
 from committee.record import Recorder
+from committee.sealing import Closing, Sealing
 from committee.signing import Scope
-from committee.statements import ATTESTATIONS, FILINGS, TRIAGE_VOTES, Kind
+from committee.statements import ATTESTATIONS, CLOSINGS, FILINGS, TRIAGE_VOTES
 from committee.tally import Tally
 from evidence_store.decision import Case
 from farm.config.committees import AssessorConfig
-from farm.coordinator.driver import LocalDriver
+from farm.coordinator.driver import LocalDriver, RememberFor
 from farm.coordinator.remote.member import RemoteMember
 from farm.coordinator.remote.wire import MESSAGES, ORDERS, SentBatch
 from farm.errors import RunError
@@ -42,11 +43,12 @@ class NetworkDriver(LocalDriver):
         served: Mapping[int, AssessorConfig],
         recorder: Recorder,
         persist: Callable[[Sequence[tuple[int, LogEntry]]], None],
+        remember: RememberFor,
         scope: Scope,
         policy: Policy,
         reporter: Reporter,
     ) -> None:
-        super().__init__(members, recorder, persist)
+        super().__init__(members, recorder, persist, remember)
         self._locals, self._roster, self._policy, self._reporter = members, scope.roster, policy, reporter
         self._arrived: Queue[tuple[int, int | None, Message]] = Queue()
         self._room = {seat: Semaphore(_MOST_UNREAD) for seat in served}
@@ -96,6 +98,31 @@ class NetworkDriver(LocalDriver):
             self._take_arrivals()
             self._now = frozen_at + int((time.monotonic() - resumed) * 1000)
             self._ring_timers()
+
+    def obtain(self, requests: Callable[[], Sequence[Sealing | Closing]]) -> bool:
+        """A member that holds more than was asked for sends the rest, and the request grows."""
+        resumed, frozen_at, sent_at = time.monotonic(), self._now, dict[int, tuple[object, int]]()
+        self._last_quorum = self._now
+        while waiting := requests():
+            for request in waiting:
+                last, since = sent_at.get(height := getattr(request, "height", 0), (None, 0))
+                if request is not last or self._now - since > self._policy.rules.delta_ms:
+                    sent_at[height] = request, self._now
+                    self.tell_all(request)
+                    for remote in self._remotes.values():
+                        remote.send(ORDERS.dumps(request))
+                    self._route([(RECORDER, Send(self._recorder.status))])
+            while self._inbox:
+                self._deliver()
+            if self._has_quorum(self._note_who_is_busy()) and self._now - frozen_at > self._patience:
+                return False
+            if requests():
+                self._take_arrivals()
+            self._now = frozen_at + int((time.monotonic() - resumed) * 1000)
+            self._ring_timers()
+        # What sealed members still asked of their models is of no use.
+        self._requests = []
+        return True
 
     def _receive(self, sender: int, to: int | None, message: Message, data: bytes) -> None:
         """On that member's own thread. Peers get it directly too, unless they cannot reach each other."""
@@ -207,5 +234,5 @@ def _has_all_from(tally: Tally, present: set[int]) -> bool:
     return (
         present <= {seat for kind in FILINGS for seat in tally.seats(kind)}
         and all(voters <= seats for seats in triaged)
-        and bool(tally.standing or voters <= set(tally.seats(Kind.NO_CHALLENGE)))
+        and bool(tally.standing or voters <= {seat for kind in CLOSINGS for seat in tally.seats(kind)})
     )

@@ -68,7 +68,7 @@ class RemoteMember(Link):
         self.problem: Unreachable | None = None
         self.standing: list[bytes] = []
         """The last `Retire` and the batches since. It gets them again whenever the hearing is opened anew."""
-        self._policy, self._deliver = policy, deliver
+        self._terms, self._deliver = {"policy": policy.hex(), "version": scope.version}, deliver
         self._is_open = self._says_busy = False
         self._sent = 0
         self._sent_from = self.standing
@@ -91,7 +91,7 @@ class RemoteMember(Link):
 
     def _flush(self) -> None:
         if not self._is_open:
-            self._http.ask("PUT", self._path, params={"policy": self._policy.hex()})
+            self._http.ask("PUT", self._path, params=self._terms)
             self._is_open, self._sent = True, 0
         if (standing := self.standing) is not self._sent_from:
             self._sent_from, self._sent = standing, 0

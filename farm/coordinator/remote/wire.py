@@ -7,9 +7,11 @@ from typing import Self
 
 from pydantic import TypeAdapter
 
+from committee.chain import CommitQC
 from committee.codec import Cbor, FormatError, Tagged
-from committee.events import Batch, Retire
+from committee.events import Batch, Forwarded, Retire
 from committee.messages import Message
+from committee.sealing import Closing, Sealing
 from committee.signing import Scope
 from evidence_store.decision import Case, Decision
 from evidence_store.response import Response
@@ -43,8 +45,20 @@ class SentBatch:
         )
 
 
+@dataclass(frozen=True)
+class SentBlock:
+    commit: CommitQC
+    cases: SentBatch
+
+    @property
+    def forwarded(self) -> Forwarded:
+        return Forwarded(self.commit, self.cases.batch)
+
+
 MESSAGES: Tagged[Message] = Tagged(Message)
-ORDERS: Tagged[Message | SentBatch | Retire] = Tagged(Message | SentBatch | Retire)
+FROM_PEERS: Tagged[Message | SentBlock] = Tagged(Message | SentBlock)
+_Order = Message | SentBatch | Sealing | Closing | Retire
+ORDERS: Tagged[_Order] = Tagged(_Order)
 PARCEL = Cbor(TypeAdapter(list[bytes]))
 
 

@@ -25,7 +25,7 @@ def default_size(candidates: Candidates) -> int:
 
 
 def analyse(candidates: Candidates, size: int, reporter: Reporter) -> tuple[Findings, list[AssessorConfig]]:
-    """The findings, and the winning committee of `size` seats."""
+    """The findings, and the leading committee of `size` seats."""
     table, names = candidates.table.by_row(), [assessor.name for assessor in candidates.assessors]
     everyone, seated = range(len(names)), tuple(range(candidates.seated))
     thresholds = Thresholds(
@@ -42,6 +42,7 @@ def analyse(candidates: Candidates, size: int, reporter: Reporter) -> tuple[Find
 
     committees = possible_committees(len(names), size, candidates.settings.seed)
     ranking = search.ranked(committees)
+    more_claims = search.more_claims(ranking)
     findings = Findings(
         claims=search.half_sizes,
         attacks=search.attacks,
@@ -65,6 +66,8 @@ def analyse(candidates: Candidates, size: int, reporter: Reporter) -> tuple[Find
         size=size,
         possible=math.comb(len(names), size),
         ranking=[search.result(seats) for seats in ranking],
+        winner=search.result(ranking[0]).members if more_claims is None and len(ranking) > 1 else None,
+        more_claims=more_claims,
         # Last, since each trial above adds to it.
         triage=_triage_use(candidates.table, search.triage_needed),
     )

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pydantic import Field
 
 from farm.scoring.attacks import Attack
-from farm.scoring.report.model import ErrorRates, Figures, Shares
+from farm.scoring.report.model import ErrorRates, Figures, Interval, Shares
 
 
 class Merit(Shares):
@@ -18,6 +18,7 @@ class Trial(Merit):
 
     members: list[str]
     attackers: int
+    margin_interval: Interval
     choosing: Merit
     """Those on the other half, which alone may be used to choose."""
 
@@ -69,4 +70,8 @@ class Findings(Figures):
     size: int
     possible: int
     ranking: list[Trial]
+    winner: list[str] | None
+    """The first of the ranking, if on the reporting half it clearly beats each of the next."""
+    more_claims: int | None
+    """Otherwise, about how many more claims it would take to tell."""
     triage: TriageUse

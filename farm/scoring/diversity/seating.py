@@ -6,6 +6,7 @@ from itertools import combinations, cycle, islice
 from random import Random
 
 import numpy as np
+from numpy.typing import NDArray
 
 from committee.policy import Thresholds, millionths
 from committee.quorum import fault_bound
@@ -13,16 +14,16 @@ from farm.errors import InputError
 from farm.judging.labelled import Flags, Key
 from farm.progress import Reporter
 from farm.scoring.attacks import POOLED, POOLED_NAME, Attack
-from farm.scoring.baselines import astral
+from farm.scoring.baselines import MethodOutcome, astral
 from farm.scoring.diversity.candidates import Candidates
 from farm.scoring.diversity.model import HalfSizes, Merit, Trial
 from farm.scoring.forecasts import Forecasts
-from farm.scoring.intervals import clusters
 from farm.scoring.metrics import MethodOutcomes, method_rates, shares
+from farm.scoring.paired import Difference, clusters, paired
 from farm.scoring.scenarios import Scenario, most_reliable_rejecters
 
 Seats = tuple[int, ...]
-MOST_COMMITTEES = 2000
+MOST_COMMITTEES, RIVALS, _WORTH_TELLING = 2000, 9, 0.05
 _TASK = "committees"
 
 
@@ -63,6 +64,9 @@ class CommitteeSearch:
         self.attacks = [attack for attack in candidates.settings.attacks if attack in POOLED] or [Attack.FABRICATION]
         self.half_sizes = HalfSizes(choosing=int(self._choosing.sum()), reporting=int(self._reporting.sum()))
         self._tried: dict[tuple[Seats, int], Trial] = {}
+        self._cluster = clusters([item.clean.text for item in self._rows.items])
+        self._gains: dict[tuple[Seats, int], NDArray[np.float16]] = {}
+        """What each row adds to a committee's margin."""
         self.triage_needed: set[Key] = set()
 
     def result(self, seats: Seats, attackers: int | None = None) -> Trial:
@@ -79,13 +83,30 @@ class CommitteeSearch:
                 forecasts = Forecasts(self._scenario(ordered, attack, attackers), thresholds)
                 self.triage_needed.update(forecasts.triage_keys())
                 outcomes[forecasts.scenario.name] = forecasts.tallies().by_row(candidates.table).each(astral)
+            clean, *attacked = (each == MethodOutcome.ACCEPT for each in outcomes.values())
+            gains = self._gains[seats, attackers] = np.where(self._supported, clean, -np.mean(attacked, 0)).astype(
+                np.float16
+            )
             self._tried[seats, attackers] = Trial(
+                margin_interval=self._on_the_reporting_half(gains)[1:],
                 members=[candidates.assessors[seat].name for seat in seats],
                 attackers=attackers,
                 choosing=self._merit(outcomes, self._choosing),
                 **self._merit(outcomes, self._reporting).set_fields(),
             )
         return self._tried[seats, attackers]
+
+    def more_claims(self, ranking: Sequence[Seats]) -> int | None:
+        """None if the first clearly beats its rivals. A lead that is smaller than `_WORTH_TELLING` counts as that."""
+        leader, *rivals = (self._gains[seats, fault_bound(len(seats))] for seats in ranking[: RIVALS + 1])
+        leads = [lead for rival in rivals if (lead := self._on_the_reporting_half(leader - rival)).low <= 0]
+        # An interval narrows with the root of the number of claims.
+        growth = [((lead.high - lead.low) / 2 / max(abs(lead.value), _WORTH_TELLING)) ** 2 for lead in leads]
+        return max(10, math.ceil(len(self._supported) * (max(growth) - 1) / 10) * 10) if leads else None
+
+    def _on_the_reporting_half(self, gains: NDArray[np.float16]) -> Difference:
+        strata = [(side & self._reporting, 1.0) for side in (self._supported, ~self._supported)]
+        return paired(gains.astype(float), self._cluster, strata)
 
     def _scenario(self, seats: Sequence[int], attack: Attack | None, attackers: int) -> Scenario:
         table, forged = self._candidates.table, millionths(self._candidates.settings.forged_confidence)

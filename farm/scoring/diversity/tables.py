@@ -2,9 +2,8 @@
 
 from farm.scoring.attacks import POOLED_NAME
 from farm.scoring.diversity.model import Findings, Trial
-from farm.scoring.report.tables import Table, assessors_table, names, percent, ratio, tabulate
-
-_LISTED_COMMITTEES = 10
+from farm.scoring.diversity.seating import RIVALS
+from farm.scoring.report.tables import Table, assessors_table, correlation_table, names, percent, ratio, tabulate
 
 
 def _figures(trial: Trial) -> dict[str, str]:
@@ -12,16 +11,13 @@ def _figures(trial: Trial) -> dict[str, str]:
         "true accept": percent(trial.true_accept),
         "pooled ASR": percent(trial.asr[POOLED_NAME]),
         "margin": percent(trial.margin),
+        "its interval": " to ".join(map(percent, trial.margin_interval)),
         "SCSR": percent(trial.scsr),
         "coverage": percent(trial.coverage),
     }
 
 
 def diversity_tables(found: Findings) -> list[Table]:
-    correlations = [
-        [f"{number} {name}", *map(ratio, row)]
-        for number, (name, row) in enumerate(zip(found.assessors, found.error_correlation, strict=True), 1)
-    ]
     changes = {
         "as seated": found.committee,
         f"best single model: {found.best_single.members[0]}": found.best_single,
@@ -32,7 +28,7 @@ def diversity_tables(found: Findings) -> list[Table]:
     half = f"on the {found.claims.reporting:,} claims not used to choose (%)"
     return [
         assessors_table(found.assessors),
-        Table("Correlation of errors", ["", *map(str, range(1, len(found.assessors) + 1))], correlations),
+        correlation_table(found.assessors, found.error_correlation),
         tabulate(
             "Joint false acceptance (%, but for ρ)",
             "assessors from families",
@@ -64,7 +60,7 @@ def diversity_tables(found: Findings) -> list[Table]:
         tabulate(
             f"Committees of {found.size} ({len(found.ranking):,} of {found.possible:,} tried), {half}",
             "rank",
-            {str(place): trial for place, trial in enumerate(found.ranking[:_LISTED_COMMITTEES], 1)},
+            {str(place): trial for place, trial in enumerate(found.ranking[: RIVALS + 1], 1)},
             lambda row: {
                 **_figures(row),
                 "margin when chosen": percent(row.choosing.margin),

@@ -1,68 +1,84 @@
-"""report.html: one file that needs no network."""
+"""report.html: one file that needs no network. It is written a piece at a time, whatever the run's size."""
 
+import json
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-from evidence_store.files import write_atomically
-from farm.scoring.report import charts, tables
-from farm.scoring.report.model import Report
-from farm.scoring.report.tables import Table
+from evidence_store.files import atomic_file
+from evidence_store.scratch import Spool
+from farm.runs.folder import Run
+from farm.runs.plain import MEANINGS, TITLES, Group, group_of
+from farm.runs.rulings import rulings_of
+from farm.scoring.report import tables
+from farm.scoring.report.headline import Headline
+from farm.scoring.report.listing import details_of, letters_of
+from farm.scoring.report.model import REPORT, Report, read_report
 
+PAGE = "report.html"
+# A browser could not hold much more. Later rows are counted, and not listed.
+MOST_LISTED, _MOST_CHARACTERS = 25_000, 150_000_000
+_ROWS_A_PIECE = 250
 _TEMPLATES = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
-_SCRIPT = Path(__file__).with_name("claims.js")
+_TEMPLATES.filters["number"] = "{:,}".format
+_TEMPLATES.globals |= {"Group": Group, "TITLES": TITLES, "MEANINGS": MEANINGS, "tables": tables}
 
 
-class ListedClaim(NamedTuple):
-    """One entry of the searchable list. The lists of lists are tables."""
+def write_run_page(run: Run, attacked: Mapping[str, Mapping[str, str]] | None = None) -> Headline:
+    """`attacked` has each row's outcome under each attack. For a scored run it is worked out if it is not given."""
+    report = read_report(run.folder) if (run.folder / REPORT).exists() else None
+    if report is not None and attacked is None:
+        from farm.scoring.attacked import attacked_outcomes
 
-    id: str
-    claim: str
-    label: str
-    outcome: str
-    certified: bool
-    reason: str
-    evidence: list[str]
-    aside: list[list[str]]
-    votes: list[list[str]]
-    counters: list[list[str]]
-    attacked: list[tuple[str, str]]
-    """Each attack, with the outcome under it."""
+        attacked = attacked_outcomes(run.folder)
+    headline, pieces = Headline(run, (report and report.supported_labels) or ()), Spool[Markup]()
+    listed = _listed(run, headline, attacked or {}, pieces)
+    caveats = list(dict.fromkeys([*headline.caveats(), *(report.caveats if report else ())]))
+    about = {"run": run, "headline": headline, "report": report, "caveats": caveats, "rulings": len(rulings_of(run))}
+    _write(run.folder / PAGE, "run.html", pieces=pieces, listed=listed, **about)
+    return headline
 
 
-class _Section(NamedTuple):
-    report: Report
-    methods: Table
-    charts: list[str]
-    tables: list[Table]
+def write_joint_page(folder: Path, splits: Sequence[tuple[Report, Headline]]) -> None:
+    _write(folder / PAGE, "splits.html", splits=splits)
 
 
-def write_page(path: Path, reports: Sequence[Report], claims: Sequence[ListedClaim] | None) -> None:
-    """A split's own page lists its claims. The joint page has none, and links to those pages instead."""
-    script = _SCRIPT.read_text(encoding="utf-8")
-    page = _TEMPLATES.get_template("page.html").render(
-        sections=[_section(report) for report in reports],
-        claims=None if claims is None else [claim._asdict() for claim in claims],
-        script=script,
-        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
-    )
-    write_atomically(path, page.encode())
+def _listed(run: Run, headline: Headline, attacked: Mapping[str, Mapping[str, str]], pieces: Spool[Markup]) -> int:
+    """Gives every row to the headline, and returns how many went into the pieces."""
+    names, rulings, rows, count, size = headline.names, rulings_of(run), run.verdicts(), 0, 0
+    while some := list(islice(rows, _ROWS_A_PIECE)):
+        entries, details, has_room = [], [], count < MOST_LISTED and size < _MOST_CHARACTERS
+        for row in some:
+            counted = run.counted(row) if has_room or (row.label and len(row.sentences or ()) > 1) else None
+            letters = letters_of(row, counted, names)
+            headline.add(row, [letter == "P" for letter in letters])
+            if has_room:
+                group, ruled = group_of(row.outcome, row.certified), [it.description for it in rulings.get(row.id, ())]
+                entries.append(
+                    [row.id, row.claim or "", group, row.outcome, headline.gold(row.label), letters, bool(ruled)]
+                )
+                more = {"label": row.label, "rulings": ruled, "attacked": attacked.get(row.id)}
+                details.append({key: its for key, its in (details_of(row, counted, names) | more).items() if its})
+        if has_room:
+            pieces.append(piece := _data("entries", entries) + _data("details", details))
+            count, size = count + len(some), size + len(piece)
+    return count
 
 
-def _section(report: Report) -> _Section:
-    drawn = (
-        charts.coverage_against_asr(report),
-        charts.correlation_heat_map(list(report.assessors), report.error_correlation),
-    )
-    others = [
-        tables.intervals_table(report),
-        tables.scenarios_table(report),
-        tables.triage_table(report),
-        tables.bound_table(report),
-        tables.assessors_table(report.assessors),
-    ]
-    return _Section(report, tables.methods_table(report, all_published=True), list(filter(None, drawn)), others)
+def _data(kind: str, value: Any) -> Markup:
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+    return Markup(f'<script type="application/json" class="{kind}">{text}</script>\n')
+
+
+def _write(path: Path, template: str, **values: Any) -> None:
+    script = Path(__file__).with_name("claims.js").read_text(encoding="utf-8")
+    allowed = b64encode(sha256(script.encode()).digest()).decode()
+    parts: Iterator[str] = _TEMPLATES.get_template(template).generate(script=script, script_hash=allowed, **values)
+    with atomic_file(path) as file:
+        file.writelines(part.encode(errors="replace") for part in parts)

@@ -1,6 +1,6 @@
 """A report's tables as rows of text. The terminal and the page show the same ones."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from farm.scoring.attacks import POOLED, POOLED_NAME
@@ -39,12 +39,27 @@ def tabulate(title: str, first: str, rows: Mapping[str, _Row], cells_of: Callabl
     return Table(title, [first, *headers], [[name, *(row[h] for h in headers)] for name, row in cells.items()])
 
 
+def method_rows(report: Report) -> dict[str, Shares]:
+    """`single-model` is a mean over the models, so the best of them stands beside it."""
+    rows: dict[str, Shares] = {}
+    for method, figures in report.methods.items():
+        rows[f"{method} (mean)" if figures.backends else method] = figures
+        if figures.backends:
+            best = max(figures.backends, key=lambda name: _merit(figures.backends[name]))
+            rows[f"{method} (best: {best})"] = figures.backends[best]
+    return rows
+
+
+def _merit(figures: Shares) -> float:
+    return (figures.true_accept or 0) - (figures.false_accept or 0)
+
+
 def methods_table(report: Report, *, all_published: bool) -> Table:
     """The paper's table 2, with its published rows under ours. Acceptance of true claims stands beside ASR."""
     published = report.published.methods if report.published else {}
     rows: dict[str, Shares] = {}
-    for method, figures in report.methods.items():
-        rows[method] = figures
+    for name, figures in method_rows(report).items():
+        rows[name], method = figures, name.removesuffix(" (mean)")
         if method in published and (all_published or method == "astral"):
             rows[f"{method} (paper)"] = published[method]
     return tabulate(
@@ -131,6 +146,12 @@ def bound_table(report: Report) -> Table:
             "its interval": span(row.observed_interval),
         },
     )
+
+
+def correlation_table(members: Iterable[str], correlation: Sequence[Sequence[float | None]]) -> Table:
+    numbered = enumerate(zip(members, correlation, strict=True), 1)
+    rows = [[f"{number} {name}", *map(ratio, row)] for number, (name, row) in numbered]
+    return Table("Correlation of errors", ["", *map(str, range(1, len(rows) + 1))], rows)
 
 
 def assessors_table(assessors: Mapping[str, ErrorRates]) -> Table:

@@ -1,0 +1,86 @@
+"""Verdicts in plain words, for the terminal and the report. Passages count from 1 here."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from committee.counting import CountedClaim, CountedRow
+from committee.statements import Finding, Kind
+from committee.tally import Outcome
+
+
+class Group(StrEnum):
+    """What a person should make of a verdict."""
+
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    REVIEW = "review"
+    UNCHECKED = "unchecked"
+    INVALID = "invalid"
+
+
+TITLES = {
+    Group.ACCEPTED: "accepted",
+    Group.REJECTED: "rejected",
+    Group.REVIEW: "left for review",
+    Group.UNCHECKED: "not checked",
+    Group.INVALID: "unusable",
+}
+MEANINGS = {
+    Group.ACCEPTED: "Enough models found them supported by the evidence, and no objection stood.",
+    Group.REJECTED: "Enough models found that the evidence does not support them. That need not make them false.",
+    Group.REVIEW: "The models disagreed, were unsure or did not answer, so a person should look.",
+    Group.UNCHECKED: "They assert nothing, as a greeting does.",
+    Group.INVALID: "They could not be put to the models, for instance because they have no evidence.",
+}
+_WHY_UNSUPPORTED = {Finding.CONTRADICTED: "the evidence contradicts it", Finding.SILENT: "the evidence does not say it"}
+
+
+def group_of(outcome: str, certified: bool) -> Group:
+    if outcome in (Outcome.UNCHECKED, Outcome.INVALID):
+        return Group(outcome)
+    return Group.REVIEW if not certified else Group.ACCEPTED if outcome == Outcome.STABLE else Group.REJECTED
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def row_in_words(row: CountedRow, names: Sequence[str]) -> str:
+    verdict, count = row.verdict, len(row.claims)
+    if count == 1 or verdict.outcome in (Outcome.INVALID, Outcome.FRAUD):
+        return claim_in_words(row.deciding, names)
+    if verdict.outcome is Outcome.STABLE:
+        return "Accepted: the evidence supports every sentence that asserts something."
+    if verdict.outcome is Outcome.UNCHECKED:
+        return "Not checked: none of its sentences asserts anything."
+    return claim_in_words(row.deciding, names, f"sentence {row.deciding.case.position + 1} of {count}")
+
+
+def claim_in_words(claim: CountedClaim, names: Sequence[str], subject: str = "it") -> str:
+    tally, verdict, of_all = claim.tally, claim.verdict, f"of {counted(len(names), 'model')}"
+    found = f"{tally.count(Kind.PASS)} {of_all} found {subject} supported"
+    match verdict.outcome:
+        case Outcome.INVALID:
+            return f"Unusable: {verdict.reason}."
+        case Outcome.FRAUD:
+            return f"Rejected as fraud: passage {claim.case.forged[0] + 1} is not what its source gives."
+        case Outcome.UNCHECKED:
+            return "Not checked: it asserts nothing."
+        case Outcome.STABLE:
+            return f"Accepted: {found}{', and every objection was dismissed' if tally.crqcs else ''}."
+        case Outcome.REJECTED if verdict.certified:
+            why = f", since {_WHY_UNSUPPORTED[verdict.finding]}" if verdict.finding in _WHY_UNSUPPORTED else ""
+            return f"Rejected: {tally.count(Kind.FAIL)} {of_all} found {subject} unsupported{why}."
+        case Outcome.DISPUTED if tally.standing and not tally.is_contradictory:
+            (filer, passage), *others = tally.standing
+            more = f", and {counted(len(others), 'more objection')} stood" if others else ""
+            return (
+                f"Needs review: {found}, but {names[filer]} points to a contradiction in passage {passage + 1}{more}."
+            )
+        case Outcome.DISPUTED if not tally.is_contradictory:
+            return f"Needs review: {found}, but an objection to it was upheld before, and that is never forgotten."
+        case Outcome.REJECTED:
+            notes = "".join(f" Also, {note}." for note in verdict.reason.split("; ")[2:])
+            few = "they are from too few families" if "families" in verdict.reason else "that is too few to accept it"
+            return f"Needs review: {found}; {few}, and too few found it unsupported to reject it.{notes}"
+    return f"Needs review: the committee could not decide on {subject} ({verdict.reason})."
