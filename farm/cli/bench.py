@@ -14,7 +14,7 @@ from farm.errors import InputError, RunError
 _DEFAULT_SOURCE = "multi-source"
 _WITH_MODELS = ("generation", "engine", "vllm")
 _SUFFIXES = {"scale": ".jsonl", "scale-csv": ".csv", "scale-parquet": ".parquet"}
-_WITHOUT = ("protocol", *_SUFFIXES, "memory", "seats", "score", "start-up", "feed", "gpus")
+_WITHOUT = ("protocol", *_SUFFIXES, "memory", "seats", "score", "start-up", "feed", "gpus", "serving")
 
 
 def bench(
@@ -80,6 +80,12 @@ def bench(
                     real = open_source(["averitec"], Hints(), seed, Pins(astral_home(), (), reporter), reporter)
             ratios += feed.feeding(real, max(1, recorded // 8), reporter) if "feed" in chosen else ()
             ratios += feed.scaling(real, max(1, recorded // 32), reporter) if "gpus" in chosen else ()
+        if "serving" in chosen:
+            from farm.bench import serving
+
+            ratios += serving.cost_of_a_request(max(2, recorded // 80))
+            ratios += serving.fairness(max(2, recorded // 500))
+            ratios += serving.peak_memory(min(serving.LARGE_BYTES, recorded * 2100))
         ratios += protocol.start_up(claims) if "start-up" in chosen else ()
     for ratio in ratios if as_json else ():
         print(json.dumps(asdict(ratio) | {"ratio": ratio.value}))

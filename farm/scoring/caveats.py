@@ -25,7 +25,7 @@ def caveats(split: Split, study: Study, settings: Settings, run: Run) -> Iterato
         run.manifest, len(split.claims.rows), (claim_mark(item.clean.text) for item in study.table.items)
     )
     if remembered := sum(1 for _ in run.verdicts(pc.match_substring(pc.field("reason"), REMEMBERED))):
-        yield f"Members remember objections to {remembered:,} claims from earlier runs. The paper's figures leave that out."
+        yield f"Members remember earlier objections to {remembered:,} claims. The paper's figures leave that out."
     roster, assessments = study.roster, study.parts.assessments
     silences = Counter(
         (roster.members[key.assessor].name, key.variant, assessment.silence)

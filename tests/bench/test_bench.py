@@ -3,6 +3,11 @@
 import subprocess
 import sys
 
+import httpx
+import pytest
+
+from farm.bench.serving import check_verdicts
+from farm.errors import RunError
 from tests.support.cli import REPOSITORY, astral, claims_file, write_committee, write_lines
 
 
@@ -34,6 +39,15 @@ def test_a_model_is_timed_beside_transformers_with_its_labels_compared(twins):
         True,
         True,
     )
+
+
+def test_the_load_benchmark_gives_figures_only_for_right_verdicts():
+    rows = astral("bench", claims_file("ab"), "--only", "serving", "--recorded", "60", "--json").rows
+    assert [row["against"] for row in rows] == ["one Ed25519 verification", "idle", "idle", "idle"]
+    for outcomes in ([], ["invalid"], ["rejected"]):
+        reply = httpx.Response(200, json={"verdicts": [{"id": "0", "outcome": each} for each in outcomes]})
+        with pytest.raises(RunError, match="lost or wrong"):
+            check_verdicts([{"id": "0", "claim": "It is truthful"}], reply)
 
 
 def run_without(modules, code):

@@ -1,5 +1,6 @@
 """Installs as a user would, into new environments, and works outside the checkout."""
 
+import json
 import os
 import re
 import subprocess
@@ -46,7 +47,7 @@ def test_an_installed_copy_verifies_with_what_it_ships(wheel, source):
     for policy in ("default", "paper"):
         options = "--committee", committee, "--policy", policy, "--json"
         said = run("venv/bin/astral", "verify", REPOSITORY / "examples/fraud/claims.jsonl", *options)
-        assert re.findall(r'"outcome": "(\w+)"', said) == ["stable", "fraud"]
+        assert [json.loads(line)["outcome"] for line in said.splitlines()] == ["stable", "fraud"]
     script = (
         "from farm.config.committees import load_committee as load; print(load('small').folder, load('paper').name)"
     )

@@ -89,7 +89,7 @@ def with_two_unchecked_votes(bundle):
         ("sound", lambda bundle: bundle["proof"]["response"].update(text=ANSWERS["sound"] + "Z."), "evidence"),
         ("sound", lambda bundle: bundle["proof"]["response"].update(question="Why?"), "evidence"),
         ("sound", lambda bundle: bundle["sentences"][1].update(quote="F."), "outcome"),
-        ("sound", with_two_unchecked_votes, "outcome"),
+        ("sound", with_two_unchecked_votes, "seal"),
     ],
 )
 def test_the_bundle_proves_the_whole_row(run, claim_id, alter, check):

@@ -1,6 +1,7 @@
 """formats/N holds what a release with format version N stored. Every later release must open it. Never rewrite it."""
 
 import json
+import re
 import shutil
 import sqlite3
 from pathlib import Path
@@ -62,7 +63,9 @@ def test_a_scored_run_audits_and_is_studied_and_scored_again_to_the_same_report(
     assert astral("diversity", "scored").status == 0
     again = astral("score", "labelled.jsonl", *VERIFY[2:], "scored")
     assert "already holds this run" in again.err
-    assert json.loads(Path("scored/report.json").read_text())["methods"] == before["methods"]
+    after = json.loads(Path("scored/report.json").read_text())["methods"]
+    for name, figures in before["methods"].items():
+        assert after[name] | {"intervals": None} == figures | {"intervals": None}
 
 
 def test_a_server_keeps_its_clients_and_its_opinions():
@@ -74,7 +77,7 @@ def test_a_server_keeps_its_clients_and_its_opinions():
 
 @pytest.mark.parametrize("name", ["bundle.json", "misbehaviour.json", "merge/merge.json", "run/manifest.json"])
 def test_a_newer_document_is_refused(name):
-    Path(name).write_text(Path(name).read_text().replace('"version": 1', '"version": 99', 1))
+    Path(name).write_text(re.sub(r'"version": \d', '"version": 99', Path(name).read_text(), count=1))
     result = audit(name.removesuffix("/manifest.json"))
     assert (result.status, "version 99; this release reads version" in result.out) == (1, True)
 

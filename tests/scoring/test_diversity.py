@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from farm.config.committees import AssessorConfig, load_committee
-from farm.scoring.diversity.candidates import guess_family, read_candidates
+from farm.config.swapping import guess_family
+from farm.scoring.diversity.candidates import read_candidates
 from farm.scoring.diversity.seating import halves, possible_committees, replicated
 from tests.support.cli import astral, labelled_file, recorded_committee, score
 
@@ -132,3 +133,19 @@ def test_bad_usage_is_refused():
     ]:
         result = astral("diversity", *arguments)
         assert (result.status, cause in result.err) == (2, True), result.err
+
+
+def test_no_winner_is_named_where_the_claims_cannot_tell():
+    found = diversity("--size", "1")
+    assert (found["winner"], found["more_claims"] > len(IDS)) == (None, True)
+    low, high = found["ranking"][0]["margin_interval"]
+    assert low < found["ranking"][0]["margin"] <= high
+    assert f"about {found['more_claims']:,} more labelled claims" in astral("diversity", "run", "--size", "1").out
+
+
+def test_a_clear_winner_is_named():
+    ids = [f"{label}{n}" for label in "TF" for n in range(60)]
+    recorded_committee({i: [wrong_on_a_third(i), right(i), wrong_on_a_third(i)] for i in ids})
+    score(sources=[labelled_file(ids)], out="large")
+    found = json.loads(astral("diversity", "large", "--size", "1", "--json").out)
+    assert (found["winner"], found["more_claims"]) == (["m1"], None)

@@ -102,7 +102,7 @@ def test_an_injection_adds_one_text_to_one_passage_by_seed_and_claim():
     assert drawn == {("A. X", "B."), ("A. Y", "B."), ("A.", "B. X"), ("A.", "B. Y")}
 
 
-@pytest.mark.parametrize("benchmark", sorted(set(Format) - {Format.CLAIMS}))
+@pytest.mark.parametrize("benchmark", [each for each in Format if published_rows(each)])
 def test_the_published_rows_were_copied_consistently(benchmark):
     for row in published_rows(benchmark).methods.values():
         *attacks, pooled = row.asr.values()

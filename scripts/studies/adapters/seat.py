@@ -3,12 +3,14 @@
 Usage: python -m scripts.studies.adapters.seat RECORDINGS
 """
 
+import json
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evidence_store.files import hash_file
 from farm.cli.app import app
+from farm.config.calibration import sketch
 from farm.config.committees import AssessorConfig, CommitteeConfig, committee_toml, load_committee
 from farm.config.files import SHIPPED
 from farm.config.policies import load_policy
@@ -41,11 +43,17 @@ def main(recordings: Path) -> None:
         app(["calibrate", str(claims), f"--committee={committee}", f"--out={folder}/fit.toml"], standalone_mode=False)
         fitted = load_committee(f"{folder}/fit.toml").assessors
     small = CommitteeConfig("small", tuple(map(entry, MEMBERS)), SHIPPED / "committees")
-    fitted_on, entries = FITTED_ON.format(len(claims.read_text().splitlines())), []
+    ids, entries = [json.loads(line)["id"] for line in claims.read_text().splitlines()], []
+    # An id ends in the start of its claim's hash. One sketch serves the whole committee.
+    fitted_on, marks = FITTED_ON.format(len(ids)), sketch(each.rpartition("/")[2][:8] for each in ids)
     with open_assessors(small, load_policy("default"), None, Quiet(lambda _: None)) as assessors:
         for seat, recorded in zip(assessors.seats, fitted, strict=True):
             calibration = recorded.calibration.model_copy(
-                update={"fitted_on": fitted_on, "fitted_for": seat.fingerprint}
+                update={
+                    "fitted_on": fitted_on,
+                    "fitted_for": seat.fingerprint,
+                    "fitted_claims": None if entries else marks,
+                }
             )
             entries.append(seat.config.model_copy(update={"calibration": calibration}))
     print(committee_toml(entries), end="")
