@@ -16,6 +16,7 @@ from farm.config.committees import AssessorConfig, committee_toml
 from farm.judging import table as judgments
 from farm.parquet import tables_of, write_parquet
 from farm.runs.folder import JUDGMENTS, Run
+from scripts.studies.answers.tables import ANSWER_TABLES
 from scripts.studies.result_tables import TABLES, markdown
 from scripts.studies.samples import INJECTIONS, write_samples
 
@@ -48,7 +49,7 @@ def main(data: Path, names: list[str], scratch: Path) -> None:
         keep(RESULTS / name, score(name, "small", scratch))
     if not names:
         runs = {name: score(name, RESULTS / name / "committee.toml", scratch) for name in EXPERIMENTS}
-        print("\n\n".join(markdown(table(runs)) for table in TABLES))
+        print("\n\n".join(markdown(table(runs)) for table in (*TABLES, *ANSWER_TABLES)))
 
 
 if __name__ == "__main__":
