@@ -126,7 +126,7 @@ class Tally:
             about[kind] = about.get(kind, 0) | signers
 
     def count(self, *kinds: Kind) -> int:
-        return self._mask(*kinds).bit_count()
+        return (self._signers.get(kinds[0], 0) if len(kinds) == 1 else self._mask(*kinds)).bit_count()
 
     def _mask(self, *kinds: Kind) -> int:
         signers = 0
@@ -149,6 +149,8 @@ class Tally:
         return [seat for seat in range(self._thresholds.n) if signers >> seat & 1]
 
     def _counters_with(self, kind: Kind, at_least: int) -> list[Counter]:
+        if not self._counters:
+            return []
         return [c for c, about in self._counters.items() if about.get(kind, 0).bit_count() >= at_least]
 
     @property
@@ -247,7 +249,7 @@ class Tally:
     @property
     def needs_no_window(self) -> bool:
         """No SemQC can form any more, so no counter matters."""
-        return self.fail_qc or self.unchecked_qc
+        return (Kind.FAIL in self._signers and self.fail_qc) or (Kind.UNCHECKED in self._signers and self.unchecked_qc)
 
     @property
     def ncc(self) -> bool:

@@ -1,7 +1,7 @@
 """Parquet files that carry a format version. They are written atomically, and read and written a piece at a time."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ from evidence_store.files import atomic_file
 
 _ROWS_A_TABLE = 4096
 _ROW_GROUP_BYTES = 4 * 2**20
-_READ_BYTES = 2**18
+_READ_BYTES, _SMALL_BYTES = 2**18, 2**14
+_UNPACKED = {"compression": "none", "use_dictionary": False, "write_statistics": False}
 _VERSION_KEY = b"astral-version"
 
 
@@ -36,16 +37,25 @@ def rows_of(table: pa.Table) -> Iterator[tuple[Any, ...]]:
 
 
 def write_parquet(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+    first = next(groups := _row_groups(tables), None)
+    # For a few rows, packing the columns takes longer than all the rest.
+    is_small = first is None or first.nbytes < _SMALL_BYTES
+    options: dict[str, Any] = _UNPACKED if is_small else {"compression": "zstd"}
+    with atomic_file(path) as file, pq.ParquetWriter(file, schema, write_page_checksum=True, **options) as out:
+        for group in chain([] if first is None else [first], groups):
+            out.write_table(group)
+
+
+def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Small tables share a row group, since readers and writers hold every group's description in memory."""
-    with atomic_file(path) as file, pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as out:
-        group, size = [], 0
-        for table in tables:
-            group.append(table)
-            if (size := size + table.nbytes) >= _ROW_GROUP_BYTES:
-                out.write_table(pa.concat_tables(group))
-                group, size = [], 0
-        if group:
-            out.write_table(pa.concat_tables(group))
+    group, size = [], 0
+    for table in tables:
+        group.append(table)
+        if (size := size + table.nbytes) >= _ROW_GROUP_BYTES:
+            yield pa.concat_tables(group)
+            group, size = [], 0
+    if group:
+        yield pa.concat_tables(group)
 
 
 def open_parquet(path: Path) -> pq.ParquetFile:

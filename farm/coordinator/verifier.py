@@ -124,7 +124,8 @@ class Verifier:
         if self.served:
             self._check_keys()
         manifest = self._manifest(claims, instance := secrets.token_bytes(16), instance)
-        self._decide(claims, writer := RunWriter(start_run(folder, manifest), self.roster), None, deliver, judge)
+        writer = RunWriter(start_run(folder, manifest), self.roster, is_resumable=False)
+        self._decide(claims, writer, None, deliver, judge)
         return writer.finish((), lambda: instance)
 
     def _check_keys(self) -> None:

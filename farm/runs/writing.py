@@ -75,7 +75,8 @@ def start_run(folder: Path, manifest: Manifest) -> Run:
 class RunWriter:
     """Adds to an unfinished run. Blocks and judgments are on disk at once, and the two tables are made at the end."""
 
-    def __init__(self, run: Run, roster: Roster) -> None:
+    def __init__(self, run: Run, roster: Roster, *, is_resumable: bool = True) -> None:
+        """A run that is never resumed must be small, since its judgments wait in memory."""
         write_atomically(run.folder / ROSTER, roster.to_json().encode())
         # Git would otherwise change the line ends of whatever it takes for text.
         (run.folder / ".gitattributes").write_text("* -text\n")
@@ -85,10 +86,14 @@ class RunWriter:
         self._parts = sorted(listed(run.folder, f"{_PARTS}/*.parquet"), key=lambda path: (len(path.name), path.name))
         self._is_resumed = bool(self._parts)
         self._verdicts: Spool[tuple[pa.Table, list[Fields | None]]] = Spool()
+        self._judgments: list[pa.Table] | None = None if is_resumable else []
         self._extra = ExtraColumns()
         self.has_failures = False
 
     def add_judgments(self, rows: Iterable[JudgmentRow]) -> None:
+        if self._judgments is not None:
+            self._judgments += tables_of(rows, judgments.SCHEMA)
+            return
         part = self.run.folder / _PARTS / f"{len(self._parts):06}.parquet"
         write_parquet(part, judgments.SCHEMA, tables_of(rows, judgments.SCHEMA))
         self._parts.append(part)
@@ -109,7 +114,8 @@ class RunWriter:
             others.append(table)
 
         def parts() -> Iterator[pa.Table]:
-            return chain(others, (table for part in self._parts for table in read_parquet(part, judgments.SCHEMA)))
+            stored = (table for part in self._parts for table in read_parquet(part, judgments.SCHEMA))
+            return chain(others, self._judgments or (), stored)
 
         schema = reduce(pa.Schema.append, self._extra.fields, verdicts.SCHEMA)
         write_parquet(run.folder / VERDICTS, schema, starmap(self._extra.appended, self._verdicts))
