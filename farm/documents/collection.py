@@ -61,8 +61,9 @@ class Collection:
             raise InputError(f"the evidence holds no readable document.{causes}")
         self._tree = MerkleTree(document.address for document, _ in self._documents)
         self._matrix, self._vectors = np.vstack(self._vectors, dtype=np.float32), []
-        self.hash, anew = set_hash(self._tree.root, self._tree.size), self._index.read_anew
-        counts = f"{self._tree.size:,} documents ({anew:,} indexed now, {self._tree.size - anew:,} reused)"
+        size, anew = self._tree.size, self._index.read_anew
+        self.hash = set_hash(self._tree.root, size)
+        counts = f"{size:,} document{'s' * (size > 1)} ({anew:,} indexed now, {size - anew:,} reused)"
         reporter.note(f"Pinned {counts} as the set {self.hash.hex()}.")
 
     def _add(self, name: str, path: Path) -> None:

@@ -10,6 +10,7 @@ from committee.tally import REMEMBERED
 from farm.claims.formats import Format
 from farm.config.calibration import claim_mark
 from farm.runs.folder import Run
+from farm.runs.plain import counted
 from farm.scoring.attacks import POOLED, Settings
 from farm.scoring.published import published_rows
 from farm.scoring.report.headline import run_caveats
@@ -33,7 +34,7 @@ def caveats(split: Split, study: Study, settings: Settings, run: Run) -> Iterato
         if key.passage is None and assessment.silence is not None
     )
     for (name, variant, why), count in silences.items():
-        yield f"{name} was silent on {count:,} {variant} claims: {why}."
+        yield f"{name} was silent on {counted(count, f'{variant} claim')}: {why}."
     if any(variant != "clean" for _, variant, _ in silences):
         yield "A silent member accepts nothing, so silence lowers ASR."
     if stand_ins := sum(assessment.stand_in for assessment in assessments.values()):

@@ -13,7 +13,7 @@ from tests.support.cli import REPOSITORY, recorded_committee
 
 def test_the_five_lines_of_the_readme_run(capsys):
     """With recorded members in place of `small`, whose models take minutes."""
-    lines = (REPOSITORY / "README.md").read_text().split("```python\n")[1].split("```")[0]
+    lines = (REPOSITORY / "docs/python.md").read_text().split("```python\n")[1].split("```")[0]
     exec(lines.replace('"small"', repr(str(recorded_committee({"0": [0.9] * 4})))), {})
     assert (len(list(filter(None, lines.splitlines()))), capsys.readouterr().out) == (5, "stable True\n")
 

@@ -9,16 +9,26 @@ from pathlib import Path
 import pytest
 
 from farm.config import files
-from tests.support.cli import REPOSITORY, astral, recorded_committee
+from tests.support.cli import REPOSITORY, astral, bare_policy, recorded_committee, write_committee
 from tests.support.servers import TOKEN, Server, running
+from tests.support.web import completion, serving
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md")), REPOSITORY / "CHANGELOG.md"]
 # These take real models, and have tests of their own.
-ELSEWHERE = ("astral doctor --run", "astral bench", "astral score averitec")
+ELSEWHERE = ("astral doctor averitec", "astral bench", "astral score averitec")
+MEMBERS = ("granite", "flan-t5-large", "deberta-large", "deberta-base")
+
+
+def code_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def name_of(page):
+    return str(page.relative_to(REPOSITORY))
 
 
 def shell_lines(page, program):
-    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+    blocks = code_blocks(page, "sh")
     return [line for block in blocks for line in block.replace("\\\n", "").splitlines() if line.startswith(program)]
 
 
@@ -28,15 +38,18 @@ def checkout(home, monkeypatch):
         shutil.copytree(REPOSITORY / folder, folder)
     claims = [json.loads(line) for path in Path("examples").rglob("claims.jsonl") for line in path.open()]
     votes = {row["id"]: [0.9 if row["label"] == "supported" else 0.1] * 4 for row in claims}
-    text = recorded_committee(votes | {"17": [0.9] * 4}, "hired.toml").read_text()
-    for name in ("small", "light", "paper"):
-        Path(f"configs/committees/{name}.toml").write_text(text.replace('path = "', 'path = "../../'))
+    others = dict.fromkeys(("17", "returns", "warranty", "colours"), [0.9] * 4)
+    text = recorded_committee(votes | others, "hired.toml").read_text().replace('path = "', f'path = "{Path.cwd()}/')
+    for name, members in {"small": MEMBERS, "paper": MEMBERS, "light": ("facebook/bart-large-mnli", *"abc")}.items():
+        Path(f"configs/committees/{name}.toml").write_text(
+            re.sub(r'"m(\d)"', lambda it, its=members: f'"{its[int(it[1])]}"', text)
+        )
     monkeypatch.setattr(files, "SHIPPED", Path("configs").absolute())
     monkeypatch.setattr("farm.judging.seating.default_committee", lambda _: ("small", "this is a test"))
     Path("hours.html").write_text("<html><body><p>The shop opens at nine, and shuts at five.</p></body></html>")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if shell_lines(page, "astral ")], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if shell_lines(page, "astral ")], ids=name_of)
 def test_its_commands_work(page):
     for line in shell_lines(page, "astral "):
         command, _, target = line.partition(" > ")
@@ -48,6 +61,24 @@ def test_its_commands_work(page):
             Path(target).write_text(result.out)
 
 
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [
+        ("python.md", "stable True"),
+        ("guides/answers.md", "stable The frame is covered for ten years. handbook.pdf, page 3"),
+        ("guides/merging.md", '{"fields":{"currency":"EUR","total":12.5},"trace":[]}'),
+    ],
+)
+def test_its_python_works(page, printed, capsys):
+    bare_policy(path="configs/policies/default.toml")
+    with serving(lambda _: completion({"Yes": 0.9, "No": 0.1})) as endpoint:
+        seat = {"name": "m", "family": "f", "engine": "openai", "url": endpoint.url, "model": "m"}
+        write_committee([seat], "configs/committees/small.toml")
+        [code] = code_blocks(REPOSITORY / "docs" / page, "python")
+        exec(code, {})
+    assert capsys.readouterr().out.strip() == printed
+
+
 def test_the_request_that_the_serving_page_shows_gets_a_verdict():
     [line] = shell_lines(REPOSITORY / "docs/serving.md", "curl ")
     _, address, _, header, _, body = shlex.split(line.replace("$ASTRAL_TOKEN", TOKEN))
@@ -57,7 +88,7 @@ def test_the_request_that_the_serving_page_shows_gets_a_verdict():
     assert reply.json()["verdicts"][0]["outcome"] == "stable"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_its_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
         path = page.parent / target if target else page

@@ -57,7 +57,7 @@ def test_an_installed_copy_verifies_with_what_it_ships(wheel, source):
 
 
 def test_an_auditor_needs_only_the_libraries_that_the_docs_name(wheel):
-    page = (REPOSITORY / "docs/verifying.md").read_text()
+    page = (REPOSITORY / "docs/guides/auditing.md").read_text()
     [libraries] = re.findall(r"^pip install --no-deps \. && pip install (.*)$", page, re.MULTILINE)
     install("--no-deps", wheel)
     install(*libraries.split())

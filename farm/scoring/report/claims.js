@@ -156,6 +156,7 @@ function showView() {
   for (const control of form.elements) {
     if (control.value !== (view.get(control.name) ?? "")) control.value = view.get(control.name) ?? "";
   }
+  form.elements.vote.options[0].text = view.get("member") ? "against the verdict" : "any";
   found = matching(view);
   byId("count").textContent = `${found.length.toLocaleString("en")} of ${claims.length.toLocaleString("en")} claims`;
   byId("list").replaceChildren();

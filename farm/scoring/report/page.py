@@ -39,9 +39,10 @@ def write_run_page(run: Run, attacked: Mapping[str, Mapping[str, str]] | None = 
         attacked = attacked_outcomes(run.folder)
     headline, pieces = Headline(run, (report and report.supported_labels) or ()), Spool[Markup]()
     listed = _listed(run, headline, attacked or {}, pieces)
-    caveats = list(dict.fromkeys([*headline.caveats(), *(report.caveats if report else ())]))
+    caveats = list(headline.caveats())
+    lesser = [each for each in (report.caveats if report else ()) if each not in caveats]
     about = {"run": run, "headline": headline, "report": report, "caveats": caveats, "rulings": len(rulings_of(run))}
-    _write(run.folder / PAGE, "run.html", pieces=pieces, listed=listed, **about)
+    _write(run.folder / PAGE, "run.html", pieces=pieces, listed=listed, lesser_caveats=lesser, **about)
     return headline
 
 
@@ -76,9 +77,17 @@ def _data(kind: str, value: Any) -> Markup:
     return Markup(f'<script type="application/json" class="{kind}">{text}</script>\n')
 
 
+def _exact_interval(hits: float, trials: int) -> tuple[float, float]:
+    # This brings in scipy, which the page of `verify` does without.
+    from farm.scoring.intervals import clopper_pearson
+
+    return clopper_pearson(hits, trials)
+
+
 def _write(path: Path, template: str, **values: Any) -> None:
     script = Path(__file__).with_name("claims.js").read_text(encoding="utf-8")
     allowed = b64encode(sha256(script.encode()).digest()).decode()
+    values["exact"] = _exact_interval
     parts: Iterator[str] = _TEMPLATES.get_template(template).generate(script=script, script_hash=allowed, **values)
     with atomic_file(path) as file:
         file.writelines(part.encode(errors="replace") for part in parts)
