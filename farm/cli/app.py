@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -56,8 +57,9 @@ def less_gc() -> Iterator[None]:
 
 
 def main() -> None:
-    # The libraries' advice on configs and sequence lengths is for programmers, not for our users.
+    # The libraries' advice on configs, sequence lengths and optional parts is for programmers, not for our users.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    warnings.filterwarnings("ignore", "SOCKS support in urllib3")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

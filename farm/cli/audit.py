@@ -155,7 +155,7 @@ def _entries(run: "Run | None", committee: str | None) -> list[Any]:
 
     beside = [str(run.folder / COMMITTEE)] if run and (run.folder / COMMITTEE).exists() else []
     entries = [
-        each.model_copy(update={"adapter": each.adapter and str(its.folder / each.adapter)})
+        each.anchored(its.folder)
         for its in map(load_committee, [committee] if committee else beside)
         for each in its.assessors
     ]

@@ -16,13 +16,14 @@ from committee.codec import describe
 from committee.policy import family_key
 from committee.roster import MAX_SEATS, Seat
 from farm.config.calibration import Calibration
-from farm.config.files import FileName, Section, locate, read_config
+from farm.config.files import SHIPPED, FileName, Section, locate, read_config
 from farm.engines.base import Precision
 from farm.engines.registry import AUTO, ENGINES, SERVED, Source, engine_names
 from farm.errors import InputError
 
 _Name = Annotated[str, Field(min_length=1, max_length=100)]
 UNKNOWN_FAMILY = "unknown"
+_SHIPPED_MARK = "shipped:"
 _LONGEST_CONTEXT = 2**30
 _DESCRIBING = ("model", "revision", "precision", "context")
 ANSWER_SETTINGS = ("languages", "classes", "prompt", "thinking_tokens", "least_label_mass", "pickled")
@@ -168,6 +169,19 @@ class AssessorConfig(Section):
         """As a roster holds them."""
         settings = self.model_dump(include=set(ANSWER_SETTINGS), exclude_defaults=True)
         return json.dumps(settings, sort_keys=True) if settings else None
+
+    def adapter_path(self, committee_folder: Path) -> Path | None:
+        if self.adapter is None:
+            return None
+        name = self.adapter.removeprefix(_SHIPPED_MARK)
+        return ((committee_folder if name == self.adapter else SHIPPED / "adapters") / name).resolve()
+
+    def anchored(self, committee_folder: Path) -> Self:
+        """With its adapter named so that it is found from any folder, and one that ships on any machine."""
+        if (path := self.adapter_path(committee_folder)) is None:
+            return self
+        is_shipped = path.parent == (SHIPPED / "adapters").resolve()
+        return self.model_copy(update={"adapter": _SHIPPED_MARK + path.name if is_shipped else str(path)})
 
     def is_kin(self, other: Self) -> bool:
         return family_key(self.family) == family_key(other.family)

@@ -53,15 +53,11 @@ def newcomer(given: str, seated: Sequence[AssessorConfig], kin: Sequence[Assesso
     model, _, revision = (given, "", "") if Path(given[:255]).is_dir() else given.partition("@")
     if not (name := Path(model).name.casefold()[:90]):
         raise InputError(f"give a model's name on the hub, or its folder, and not {given!r}")
-    known = [(each, its.folder) for its in map(load_committee, shipped("committees")) for each in its.assessors]
-    fitting = [(e, folder) for e, folder in known if model in (e.model, e.name) and revision in ("", e.revision)]
-    if fitting:
-        entry, folder = fitting[0]
-        entry = (
-            entry.model_copy(update={"adapter": str((folder / entry.adapter).resolve())}) if entry.adapter else entry
-        )
+    known = [each.anchored(its.folder) for its in map(load_committee, shipped("committees")) for each in its.assessors]
+    if fitting := [each for each in known if model in (each.model, each.name) and revision in ("", each.revision)]:
+        entry = fitting[0]
     else:
-        family = guess_family(name, [*kin, *(each for each, _ in known)])
+        family = guess_family(name, [*kin, *known])
         place = str(Path(model).resolve()) if Path(model[:255]).is_dir() else model
         entry = AssessorConfig(name=name, family=family, model=place, revision=revision or None)
     taken = {each.name for each in seated}

@@ -85,8 +85,7 @@ def rerun(
 
 def _shipped_entries() -> Iterator[AssessorConfig]:
     for committee in map(load_committee, shipped("committees")):
-        for entry in committee.assessors:
-            yield entry.model_copy(update={"adapter": entry.adapter and str(committee.folder / entry.adapter)})
+        yield from (entry.anchored(committee.folder) for entry in committee.assessors)
 
 
 def _seated(

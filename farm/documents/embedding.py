@@ -1,5 +1,6 @@
 """The vectors by which passages are found by meaning. The model is small, and runs in this process, on the CPU."""
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 Vectors = NDArray[np.float16]
 _MOST_TOKENS = 256
+# oneDNN and torch each keep a kernel for a thousand shapes. Every document has its own, so they would fill a gigabyte.
+_KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128", "LRU_CACHE_CAPACITY": "128"}
 
 
 class Embedder:
@@ -33,5 +36,7 @@ class Embedder:
         from farm.engines.registry import load_engine
         from farm.judging.retrieval import retrieving_model
 
+        for name, capacity in _KERNEL_CACHES.items():
+            os.environ.setdefault(name, capacity)
         model = retrieving_model(self._settings, [device := main_memory()])
         return model, load_engine(model.spec, DeviceBudget(threads=device.cores))

@@ -1,5 +1,6 @@
 """Each document's text, passages and vectors, kept in the home under the hash of its bytes."""
 
+import gc
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,6 +60,8 @@ class DocumentIndex:
         if (known := self.get(key)) is not None:
             return known
         pages, is_paged, scanned = extract(data, suffix)
+        # A parsed file is a few objects in a cycle that hold megabytes, which the collector's counts do not see.
+        gc.collect(1)
         first = next(line for page in pages for line in page.splitlines() if line.strip()).strip("# \t")
         # A first line that is no sentence is a title, and tells each passage's reader what it is about.
         title = (

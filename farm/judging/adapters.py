@@ -40,9 +40,8 @@ class AdapterFile:
 
 
 def read_adapter(entry: AssessorConfig, committee_folder: Path) -> AdapterFile | None:
-    if entry.adapter is None:
+    if (path := entry.adapter_path(committee_folder)) is None:
         return None
-    path = (committee_folder / entry.adapter).resolve()
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{entry.name}: the adapter {path} is larger than {_MOST_BYTES:,} bytes")

@@ -75,9 +75,8 @@ class LocalAssessor(ModelAssessor):
     def pinned(self) -> AssessorConfig:
         # A folder's revision is the hash of its files, which a committee file cannot ask for.
         commit = {} if Path(self.spec.model).is_absolute() else {"revision": self.spec.revision}
-        adapter = {"adapter": str((self._folder / self.config.adapter).resolve())} if self.config.adapter else {}
-        adapter |= {"adapter_hash": self.spec.adapter.hash.hex()} if self.spec.adapter else {}
-        return self.config.model_copy(update={"model": self.spec.model, **commit, **adapter})
+        adapter = {"adapter_hash": self.spec.adapter.hash.hex()} if self.spec.adapter else {}
+        return self.config.anchored(self._folder).model_copy(update={"model": self.spec.model, **commit, **adapter})
 
 
 def fast_precision(kind: ModelKind, devices: Sequence[Device]) -> Precision:

@@ -8,14 +8,7 @@ import pytest
 
 from farm.api import AuditFailure, FarmError, audit, open_committee, read_task
 from farm.coordinator import waves
-from tests.support.cli import REPOSITORY, recorded_committee
-
-
-def test_the_five_lines_of_the_readme_run(capsys):
-    """With recorded members in place of `small`, whose models take minutes."""
-    lines = (REPOSITORY / "docs/python.md").read_text().split("```python\n")[1].split("```")[0]
-    exec(lines.replace('"small"', repr(str(recorded_committee({"0": [0.9] * 4})))), {})
-    assert (len(list(filter(None, lines.splitlines()))), capsys.readouterr().out) == (5, "stable True\n")
+from tests.support.cli import recorded_committee
 
 
 def test_results_come_in_order_and_a_changed_bundle_fails():

@@ -73,3 +73,10 @@ def test_the_shipped_adapters_are_pinned_and_a_policy_without_grounding_leaves_t
         file = read_adapter(entry, small.folder)
         assert (file.adapter.hash.hex(), file.card.revision) == (entry.adapter_hash, entry.revision)
     assert resolve_model(small.assessors[-1], small.folder, CPU, adapted=False).spec.adapter is None
+
+
+def test_a_shipped_adapter_is_named_without_a_path_of_this_machine():
+    small = load_committee("small")
+    entry = small.assessors[0].anchored(small.folder)
+    assert entry.adapter == "shipped:granite.safetensors"
+    assert read_adapter(entry, Path("elsewhere")).adapter.hash.hex() == entry.adapter_hash

@@ -87,3 +87,11 @@ def test_a_newer_vote_log_is_refused_and_left_as_it_is():
     sqlite3.connect(log).execute("PRAGMA user_version = 99")
     before, result = log.read_bytes(), astral(*VERIFY, "unfinished")
     assert (result.status, "format version 99" in result.err, log.read_bytes()) == (1, True, before)
+
+
+def test_answers_with_their_sentences_documents_and_rulings_open():
+    if not Path("answers").exists():
+        pytest.skip("version 1 had none")
+    assert "Audit passed: 3 certified" in astral("audit", "answers", "--roster", "answers/roster.json").out
+    assert "(handbook.pdf, page 3)" in astral("show", "answers", "warranty").out
+    assert "Accepted by tester (a person" in audit("run").out
