@@ -130,9 +130,10 @@ class Committee:
             run = self._verifier.verify(self._with_documents(read, paths) if paths else read, place, rows.extend)
             run.store.index_all()
             if out is not None:
+                from farm.runs.folder import Run
                 from farm.scoring.report.page import write_run_page
 
-                write_run_page(run)
+                write_run_page(Run(run.folder))
         return [_result(row, run) for row in rows]
 
     def check(self, answer: str, evidence: Evidence | Iterable[Evidence], question: str | None = None) -> Result:

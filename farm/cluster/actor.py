@@ -1,5 +1,6 @@
 """What runs inside a Ray actor: one engine with one model."""
 
+import gc
 import os
 import time
 from collections.abc import Sequence
@@ -26,7 +27,11 @@ class EngineActor:
         self._budget = budget
         # Torch, vLLM and the tokenizers size their thread pools as they are imported.
         os.environ["OMP_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = str(budget.threads)
+        # Importing them makes a million objects that live for good, which the collector would walk again and again.
+        gc.disable()
         engine_loader(spec.engine)
+        gc.freeze()
+        gc.enable()
         self._copy: Path | None = None
 
     def has_copy(self) -> bool:

@@ -1,8 +1,10 @@
 """What every model engine takes and gives. Local engines take token ids, so they all read the same input."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
+
+from farm.errors import InputError
 
 ModelKind = Literal["chat", "seq2seq", "nli", "embedding"]
 Precision = Literal["float32", "bfloat16", "float16", "int8"]
@@ -161,3 +163,8 @@ class EndpointEngine(Protocol):
 def reply_until_stop(token_ids: Sequence[int], readout: Generation) -> Judgment:
     end = next((at for at, token in enumerate(token_ids) if token in readout.stop_ids), len(token_ids))
     return Judgment(reply_ids=tuple(token_ids[:end]))
+
+
+def missing_weights(spec: ModelSpec, names: Collection[str]) -> InputError:
+    listed = ", ".join(sorted(names)[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+    return InputError(f"the checkpoint {spec.model} is refused, since weights are missing from it: {listed}")

@@ -3,20 +3,14 @@
 import json
 import math
 import re
-from collections.abc import Collection
 from pathlib import Path
 
 import safetensors
 
-from farm.engines.base import ModelSpec
-from farm.engines.hub import weight_files
+from farm.engines.base import ModelSpec, missing_weights
 from farm.engines.profile import read_config, skeleton_of
+from farm.engines.weights import weight_files
 from farm.errors import InputError
-
-
-def missing_weights(spec: ModelSpec, names: Collection[str]) -> InputError:
-    listed = ", ".join(sorted(names)[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-    return InputError(f"the checkpoint {spec.model} is refused, since weights are missing from it: {listed}")
 
 
 def check_weights(spec: ModelSpec, folder: Path) -> None:

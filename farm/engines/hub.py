@@ -16,10 +16,10 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from evidence_store.files import write_atomically
 from evidence_store.hashing import digest
+from farm.engines.weights import PICKLED_WEIGHTS, WEIGHTS
 from farm.errors import RunError
 
 _SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.txt"]
-_WEIGHTS, _PICKLED_WEIGHTS = "model*.safetensors", "pytorch_model*.bin"
 _HUB_SECONDS = 8
 
 
@@ -32,7 +32,7 @@ class _Progress(tqdm):
 
 def fetch(model: str, revision: str | None, *, weights: bool, pickled: bool = False) -> Path:
     """The folder that holds the model's config and tokenizer, and its weights if they are asked for."""
-    folder, pattern = Path(model), _PICKLED_WEIGHTS if pickled else _WEIGHTS
+    folder, pattern = Path(model), PICKLED_WEIGHTS if pickled else WEIGHTS
     if not folder.is_absolute():
         folder = _from_hub(model, revision, [*_SMALL_FILES, pattern] if weights else _SMALL_FILES)
     if weights and not any(folder.glob(pattern)):
@@ -116,7 +116,7 @@ def is_gated(model: str, revision: str | None) -> bool:
 
 def bytes_to_download(model: str, revision: str, guess: int, *, pickled: bool = False) -> int:
     """Nothing for a folder. `guess` serves where the hub does not list sizes."""
-    pattern = _PICKLED_WEIGHTS if pickled else _WEIGHTS
+    pattern = PICKLED_WEIGHTS if pickled else WEIGHTS
     if Path(model).is_absolute() or _fetched_before(model, revision, [*_SMALL_FILES, pattern]):
         return 0
     options: dict[str, Any] = {"revision": revision, "allow_patterns": [pattern], "ignore_patterns": ["*/*"]}
@@ -128,18 +128,7 @@ def bytes_to_download(model: str, revision: str, guess: int, *, pickled: bool = 
 
 
 def _weights_pattern(folder: Path) -> str:
-    return _WEIGHTS if any(folder.glob(_WEIGHTS)) else _PICKLED_WEIGHTS
-
-
-def weight_files(folder: Path) -> list[Path]:
-    return sorted(folder.glob(_WEIGHTS))
-
-
-def stored_bytes(folder: Path) -> int | None:
-    """Of the weights. Before they are downloaded, a sharded checkpoint's index still says."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return int(json.loads((folder / "model.safetensors.index.json").read_bytes())["metadata"]["total_size"])
-    return sum(path.stat().st_size for path in weight_files(folder)) or None
+    return WEIGHTS if any(folder.glob(WEIGHTS)) else PICKLED_WEIGHTS
 
 
 def model_files(folder: Path) -> list[Path]:

@@ -20,11 +20,11 @@ from farm.engines.base import (
     Prompt,
     Readout,
     Tagging,
+    missing_weights,
     reply_until_stop,
 )
 from farm.engines.batching import Family, batches_by_length, families
 from farm.engines.bfloat16 import prepack
-from farm.engines.checkpoint import missing_weights
 from farm.engines.cpu_features import cpu_features
 from farm.engines.cpu_tuning import fuse_activations, keep_freed_memory, multiply_with_onednn
 from farm.engines.int8 import quantise

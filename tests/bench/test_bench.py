@@ -23,12 +23,14 @@ def test_the_benchmarks_without_models_give_ratios_and_leave_the_home_alone(home
     assert ([row["what"] for row in starts], list(home.iterdir())) == (["astral --help", "astral audit BUNDLE"], [])
 
 
+@pytest.mark.slow
 def test_the_memory_benchmark_measures_each_command_in_a_process_of_its_own():
     rows = astral("bench", claims_file("ab"), "--only", "memory", "--recorded", "3", "--json").rows
     assert [row["what"].split()[3] for row in rows] == ["verify,", "audit,", "show,", "export,"]
     assert len({row["ours"] for row in rows}) == 4
 
 
+@pytest.mark.slow
 def test_a_model_is_timed_beside_transformers_with_its_labels_compared(twins):
     write_committee([{"name": "twin", "family": "f", "model": str(twins.folder("t5"))}])
     write_lines("c.jsonl", [{"claim": f"It is {at}.", "evidence": f"It is {at * at}."} for at in range(3)])

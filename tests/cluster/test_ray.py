@@ -175,6 +175,7 @@ _HEAD = """if True:
 """
 
 
+@pytest.mark.slow
 def test_an_existing_cluster_runs_a_copy_on_each_of_its_gpus_and_is_left_running(home, twins):
     """The two GPUs are logical: Ray schedules by them, and the models run on the CPU."""
     write_committee([twins.seat("llama")])

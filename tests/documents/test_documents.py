@@ -58,7 +58,7 @@ def test_passages_are_found_by_words_and_meaning_and_proved_to_be_in_the_set(fol
             False,
         )
     Path("bundle.json").write_text(text)
-    assert f"in the set {pinned} of 34 documents" in astral("audit", "bundle.json", "--roster", "run/roster.json").out
+    assert f"from the set {pinned} of 34 documents" in astral("audit", "bundle.json", "--roster", "run/roster.json").out
     assert astral("audit", "run", "--roster", "run/roster.json").status == 0
 
     case = run.counted(run.row("pdf")).deciding.case

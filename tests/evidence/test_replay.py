@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from evidence_store import replay as replaying
 from evidence_store.hashing import hash_bytes
-from evidence_store.replay import ToolFailure, replay, run_tool
+from evidence_store.replay import Replay, ToolFailure, replay, run_tool
 from evidence_store.snapshot import Passage, Snapshot, ToolCall
 from farm.config.files import SHIPPED
 
@@ -69,7 +69,7 @@ def test_a_nan_has_the_same_bits_on_every_machine():
 @pytest.mark.parametrize("order", [list, reversed])
 def test_a_call_that_cannot_be_replayed_hides_no_forgery(order):
     calls = ToolCall(hash_bytes(QUOTE), "0 0", 0, hash_bytes(b"A")), ToolCall(b"missing", "", 0, hash_bytes(b"A"))
-    assert replay(Snapshot((Passage("A"),), tuple(order(calls)), (), (QUOTE,))) == ((0,), None)
+    assert replay(Snapshot((Passage("A"),), tuple(order(calls)), (), (QUOTE,))) == Replay(forged=(0,))
 
 
 def test_a_claims_calls_share_one_tank_of_fuel(monkeypatch):

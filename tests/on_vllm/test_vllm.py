@@ -21,8 +21,11 @@ from tests.support.servers import free_port, wait_for
 from tests.support.twins import ARCHITECTURES, SMOLLM
 
 
-def test_the_papers_architectures_and_a_mixture_of_experts_answer_as_the_torch_engine_does(home, twins):
-    models = {name: twins.model(name, engine="vllm") for name in [*ARCHITECTURES, "mixtral"]}
+@pytest.mark.parametrize(
+    "names", [["phi3", "mixtral"], pytest.param(set(ARCHITECTURES) - {"phi3"}, marks=pytest.mark.slow)]
+)
+def test_the_papers_architectures_and_a_mixture_of_experts_answer_as_the_torch_engine_does(home, twins, names):
+    models = {name: twins.model(name, engine="vllm") for name in sorted(names)}
     # The last two share more than a cache block, so the second one starts from the prefix cache.
     prompts = [*random_prompts([30, 200]), *random_prompts([300], last=[5]), *random_prompts([300], last=[6])]
     readouts = Labels((10539, 5230, 7)), Generation(5, (2,))
