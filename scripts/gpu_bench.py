@@ -22,12 +22,12 @@ import transformers as hf
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from farm.engines.base import DeviceBudget, Labels, ModelSpec, Prompt
+from farm.engines.base import DeviceBudget, DeviceKind, Labels, ModelSpec, Precision, Prompt
 from farm.engines.torch_engine import TorchEngine, dtype_of
 from farm.engines.twins import SEVEN, twin_config
 
 LABELS, CONTEXT, NEW_TOKENS = Labels((1, 2)), 2048, 128
-TOLERANCE = {"float32": 1e-3, "bfloat16": 0.05}
+TOLERANCE: dict[Precision, float] = {"float32": 1e-3, "bfloat16": 0.05}
 
 
 def twin(name: str, spec: ModelSpec, device: str, toy: bool, layers: int | None = None) -> Any:
@@ -95,7 +95,9 @@ def seconds_in_actors(folder: Path, spec: ModelSpec, prompts: list[Prompt]) -> d
     return found
 
 
-def time_twin(name: str, spec: ModelSpec, budget: DeviceBudget, prompts: list[Prompt], toy: bool) -> tuple[int, dict]:
+def time_twin(
+    name: str, spec: ModelSpec, budget: DeviceBudget, prompts: list[Prompt], toy: bool
+) -> tuple[int, dict[str, float]]:
     """Its parameters outside the embeddings, and the seconds that each way takes for the prompts."""
     device = budget.device
     model = twin(name, spec, device, toy)
@@ -123,7 +125,7 @@ def main() -> int:
     parser.add_argument("--toy", action="store_true", help="tiny twins on any device, to test this script")
     parser.add_argument("--models", nargs="+", choices=SEVEN, default=list(SEVEN))
     options = parser.parse_args()
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    device: DeviceKind = "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cpu" and not options.toy:
         parser.error("there is no CUDA device; --toy tests the script without one")
     spec = ModelSpec("twin", "random", "chat", "torch", "bfloat16" if device == "cuda" else "float32", CONTEXT)
@@ -132,7 +134,8 @@ def main() -> int:
     tokens, card = sum(len(p.token_ids) for p in prompts), torch.cuda.get_device_name() if device == "cuda" else "CPU"
     print(f"{card}: {rate / 1e12:.3g} TFLOP/s in a {spec.precision} matrix product; {tokens:,} tokens")
 
-    work, totals, agrees = 0, {}, True
+    work, agrees = 0, True
+    totals: dict[str, float] = {}
     for name in options.models:
         gaps = {p: gap_to_cpu(name, replace(spec, precision=p), budget, options.toy) for p in TOLERANCE}
         agrees &= all(gap <= TOLERANCE[precision] for precision, gap in gaps.items())

@@ -2,12 +2,13 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from nacl.signing import SigningKey
 
 from committee.merging.guard import partial_claim
 from evidence_store.hashing import hash_bytes
-from farm.api import read_task, sign_partial
+from farm.api import Partial, read_task, sign_partial
 from farm.config.committees import AssessorConfig, committee_toml
 
 KEYS = {name: SigningKey(hash_bytes(name.encode())) for name in "abcdefg"}
@@ -22,7 +23,7 @@ FIELDS = {"departure": "07:40", "fare": 12}
 CHECK, BOOK, WRITE = ("check_seats", "07:40"), ("book", "07:40"), ("write_file", "shared/scratch")
 
 
-def write(folder: Path, supports: dict) -> None:
+def write(folder: Path, supports: dict[str, tuple[Partial, Any]]) -> None:
     (folder / "partials").mkdir(parents=True, exist_ok=True)
     (folder / "task.json").write_text(json.dumps(TASK, indent=2) + "\n")
     for partial, _ in supports.values():

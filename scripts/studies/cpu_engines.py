@@ -73,7 +73,7 @@ class Study:
         self.asking, _ = askings(model, load_policy("default").inference)
         contents = (row.content for row in read_claims(claims).rows if row.content)
         texts = [self.asking.text(text_of(tuple(segments_of(it.snapshot, ()))), it.claim) for it in contents]
-        prompts = self.asking.model.tokenizer.encode(texts)
+        prompts = model.tokenizer.encode(texts)
         self.prompts = list(islice((each for each in prompts if len(each.token_ids) <= 512), limit))
         self.example = torch.tensor([self.prompts[0].token_ids])
         folder = fetch(self.spec.model, self.spec.revision, weights=True)
@@ -95,7 +95,7 @@ class Study:
         self.work.mkdir(parents=True, exist_ok=True)
         exported, path = self.work / "float32.onnx", self.work / f"{precision}.onnx"
         if not exported.exists():
-            shape = {"input_names": ["tokens"], "dynamic_axes": {"tokens": {1: "length"}}}
+            shape: dict[str, Any] = {"input_names": ["tokens"], "dynamic_axes": {"tokens": {1: "length"}}}
             torch.onnx.export(self.module, (self.example,), str(exported), dynamo=False, opset_version=17, **shape)
         if not path.exists():
             quantize_dynamic(exported, path, ["MatMul"], per_channel=True, use_external_data_format=True)

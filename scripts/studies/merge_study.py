@@ -5,13 +5,14 @@ Usage: python scripts/studies/merge_study.py COMMITTEE. The notices and their an
 
 import sys
 from collections import Counter
+from typing import Any
 
 from nacl.signing import SigningKey
 
 from farm.api import open_committee, read_task, sign_partial
 
 # A notice, and for each field its sentence, its true value and a wrong one.
-NOTICES = {
+NOTICES: dict[str, dict[str, tuple[str, Any, Any]]] = {
     "The library opens at 10:00 and closes at 18:00. Members may borrow 12 books.": {
         "opening_time": ("The library opens at $value.", "10:00", "08:00"),
         "closing_time": ("The library closes at $value.", "18:00", "21:00"),
@@ -47,7 +48,7 @@ NOTICES = {
 key = SigningKey.generate()
 with open_committee(sys.argv[1]) as committee:
     for is_worded in (True, False):
-        counts = Counter()
+        counts = Counter[tuple[str, str]]()
         for notice, fields in NOTICES.items():
             wording = {name: sentence for name, (sentence, _, _) in fields.items() if is_worded}
             branches = {"only": bytes(key.verify_key).hex()}

@@ -46,8 +46,10 @@ def claims_of(run: Run) -> Claims:
         keys = [[Key(seat, item, scenario.variant) for item in items] for seat in seats]
         scores[scenario.name] = np.array([[table.assessments[key].probability for key in row] for row in keys], float)
     refuted = [row.label.casefold().startswith(("refute", "contradict")) for row in rows]
-    columns = ([getattr(row, name) for row in rows] for name in ("outcome", "certified", "finding"))
-    return Claims(table.supported, np.array(refuted), *map(np.array, columns), accepted, scores)
+    outcomes, certified, findings = (
+        np.array([getattr(row, name) for row in rows]) for name in ("outcome", "certified", "finding")
+    )
+    return Claims(table.supported, np.array(refuted), outcomes, certified, findings, accepted, scores)
 
 
 def figures(run: Run, seat: int | None = None) -> list[float]:

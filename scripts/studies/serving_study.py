@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
@@ -75,8 +76,9 @@ def load(file: Path, count: int, committee: Path) -> None:
 if __name__ == "__main__":
     if (sys.argv[1:2], len(sys.argv)) not in ((["four"], 3), (["load"], 5)):
         sys.exit(__doc__)
+    study: Callable[..., None] = four if sys.argv[1] == "four" else load
     given = [int(each) if each.isdigit() else Path(each).absolute() for each in sys.argv[2:]]
     with TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ.update(ASTRAL_HOME=f"{folder}/home", ASTRAL_TOKEN=TOKEN)
-        {"four": four, "load": load}[sys.argv[1]](*given)
+        study(*given)

@@ -7,6 +7,7 @@ import torch
 from farm.engines.base import Labels, Prompt
 from farm.engines.packed import lengths_of, packs, starts_of
 from farm.engines.torch_engine import TorchEngine
+from scripts.studies.in_process import layer_states
 
 
 @torch.inference_mode()
@@ -17,7 +18,7 @@ def features(engine: TorchEngine, kind: str, prompts: Sequence[Prompt]) -> torch
 
 def _of_classifier(engine: TorchEngine, _: str, prompts: Sequence[Prompt]) -> Iterator[torch.Tensor]:
     for pack in packs(prompts):
-        yield torch.stack([hidden[starts_of(lengths_of(pack))] for hidden in engine._packed.states(pack)], 1)
+        yield torch.stack([hidden[starts_of(lengths_of(pack))] for hidden in layer_states(engine, pack)], 1)
 
 
 def _of_decoder(engine: TorchEngine, kind: str, prompts: Sequence[Prompt]) -> Iterator[torch.Tensor]:

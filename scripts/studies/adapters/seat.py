@@ -43,7 +43,8 @@ def main(recordings: Path) -> None:
         app(["calibrate", str(claims), f"--committee={committee}", f"--out={folder}/fit.toml"], standalone_mode=False)
         fitted = load_committee(f"{folder}/fit.toml").assessors
     small = CommitteeConfig("small", tuple(map(entry, MEMBERS)), SHIPPED / "committees")
-    ids, entries = [json.loads(line)["id"] for line in claims.read_text().splitlines()], []
+    ids = [json.loads(line)["id"] for line in claims.read_text().splitlines()]
+    entries: list[AssessorConfig] = []
     # An id ends in the start of its claim's hash. One sketch serves the whole committee.
     fitted_on, marks = FITTED_ON.format(len(ids)), sketch(each.rpartition("/")[2][:8] for each in ids)
     with open_assessors(small, load_policy("default"), None, Quiet(lambda _: None)) as assessors:

@@ -12,7 +12,7 @@ from collections import defaultdict
 from hashlib import sha256
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
@@ -117,7 +117,7 @@ def write_adapter(path: Path, member: Member, examples: Examples) -> None:
 
 def write_recordings(recordings: Path, judged: dict[str, tuple[Examples, torch.Tensor]]) -> None:
     votes: defaultdict[str, dict[str, list[float]]] = defaultdict(dict)
-    labels = {}
+    labels: dict[str, Any] = {}
     for name, (examples, probabilities) in judged.items():
         found = probabilities.tolist()
         for source, claim, allowed, shares in zip(examples.sets, examples.claims, examples.allowed, found, strict=True):

@@ -20,12 +20,10 @@ from farm.claims.reading import read_claims
 from farm.claims.rows import Content, case_of
 from farm.cluster.hardware import Device
 from farm.config.policies import load_policy
-from farm.engines.base import DeviceBudget, Embedding
-from farm.engines.jobs import TimedJudgment
-from farm.engines.registry import load_engine
 from farm.judging.retrieval import Retriever
 from farm.judging.segments import text_of
 from farm.sentences import sentences
+from scripts.studies.in_process import run_here, unfailed
 
 NOT_CONTRADICTED, SILENT = "not contradicted", "not enough evidence"
 Example = tuple[str, list[str], str]
@@ -105,16 +103,9 @@ def lone_notices() -> Iterator[Example]:
 def retrieved(path: Path) -> Iterator[Example]:
     """Each claim with the window that the retriever finds for it."""
     retriever = Retriever(load_policy("default").inference.grounding, [Device("CPU", "cpu", 0, 0, 1, int8=True)])
-    engine = load_engine(retriever.model.spec, DeviceBudget())
-
-    def infer(wanted):
-        jobs = list(wanted)
-        judgments = engine.run([job.prompt for job in jobs], Embedding())
-        return {job.key: TimedJudgment(each, 0) for job, each in zip(jobs, judgments, strict=True)}
-
     for row in read_claims(path).rows:
-        [(window, *_)] = retriever.select([Question(case_of(row, b""))], {}, infer)
-        yield row.content.claim, [text_of(window)], row.content.label
+        [windows] = retriever.select([Question(case_of(row, b""))], {}, run_here)
+        yield row.content.claim, [text_of(unfailed(windows)[0])], row.content.label
 
 
 def write(path: Path, examples: Iterator[Example]) -> None:

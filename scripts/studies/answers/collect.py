@@ -5,12 +5,12 @@ Usage: python -m scripts.studies.answers.collect FEATURES FIT.jsonl MEMBER...
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
@@ -23,8 +23,6 @@ from farm.cluster.hardware import survey
 from farm.config.committees import load_committee
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget, Labels
-from farm.engines.jobs import Job, TimedJudgment
-from farm.engines.reading import load_text_engine
 from farm.engines.registry import load_engine
 from farm.judging.asking import askings
 from farm.judging.mismatches import mismatch
@@ -33,6 +31,7 @@ from farm.judging.retrieval import Retriever
 from farm.judging.screen import Screen
 from farm.judging.segments import text_of
 from farm.judging.standalone import standalone
+from scripts.studies.in_process import run_here, unfailed
 
 # For each task: the sources that are drawn, and the sound answers that are taken whole.
 SOURCES, SOUND_ANSWERS, MARKED_SENTENCES = 56, 24, 150
@@ -50,7 +49,7 @@ class Example(NamedTuple):
     evidence: tuple[str, ...]
 
 
-def examples_of(row: dict) -> Iterator[Example]:
+def examples_of(row: dict[str, Any]) -> Iterator[Example]:
     about = row["id"], row["group"], row["task"]
     for sentence, worded in zip(
         split_answer(row["claim"]), standalone(row["claim"], row.get("question", "")), strict=True
@@ -75,13 +74,6 @@ def sample(path: Path) -> list[Example]:
     return sorted(chosen, key=lambda each: each.group)
 
 
-def run_here(jobs: Iterable[Job]) -> dict[bytes, TimedJudgment]:
-    """For the jobs of one model and read-out."""
-    jobs = list({job.key: job for job in jobs}.values())
-    answers = load_text_engine(jobs[0].spec, DeviceBudget()).run([job.prompt for job in jobs], jobs[0].readout)
-    return {job.key: TimedJudgment(answer, 0) for job, answer in zip(jobs, answers, strict=True)}
-
-
 def windows_of(examples: list[Example]) -> list[tuple[list[str], bool]]:
     """What members read of each one's evidence, and whether that has another figure than the sentence."""
     inference, devices = load_policy("default").inference, survey()
@@ -90,7 +82,7 @@ def windows_of(examples: list[Example]) -> list[tuple[list[str], bool]]:
     selected = Retriever(inference.grounding, devices).select(list(map(Question, cases)), screened, run_here)
     return [
         (list(map(text_of, windows)), mismatch(each.claim, [s.text for window in windows for s in window]) is not None)
-        for each, windows in zip(examples, selected, strict=True)
+        for each, windows in zip(examples, map(unfailed, selected), strict=True)
     ]
 
 

@@ -116,11 +116,11 @@ def write(member: Member, weight: torch.Tensor, bias: torch.Tensor) -> None:
     card = {key: str(value) for key, value in (file.card.model_dump() | {"reads_sentences": True}).items()}
     tensors = {"weight": torch.cat([first, weight]), "bias": torch.cat([its_bias, bias])}
     safetensors.torch.save_file(tensors, file.path, card)
-    hashes = file.adapter.hash, hash_bytes(file.path.read_bytes())
+    old, new = file.adapter.hash, hash_bytes(file.path.read_bytes())
     # The first head is as it was, so its calibration still holds.
-    fingerprints = [digest("astral/asking", (file.card.revision, each)).hex()[:16] for each in hashes]
+    before, after = [digest("astral/asking", (file.card.revision, each)).hex()[:16] for each in (old, new)]
     for path in shipped("committees").values():
-        path.write_text(path.read_text().replace(*(each.hex() for each in hashes)).replace(*fingerprints))
+        path.write_text(path.read_text().replace(old.hex(), new.hex()).replace(before, after))
 
 
 def main(features: Path) -> None:

@@ -28,6 +28,7 @@ from farm.engines.registry import load_engine
 from farm.engines.tagger import Tagger
 from farm.judging.screen import screening_model
 from farm.judging.sentence_reader import may_assert_nothing
+from scripts.studies.in_process import layer_states
 
 LAYERS, HIDDEN, EPOCHS, HELD_OUT, FILLINGS, CLAIMS_A_FILE = torch.tensor([3, 5]), 64, 14, 8, 6, 450
 SLOTS = {
@@ -73,7 +74,7 @@ draw = Random(0)
 
 
 def filled(line: str) -> str:
-    def slot(found: re.Match) -> str:
+    def slot(found: re.Match[str]) -> str:
         text = draw.choice(SLOTS[found[1].lower()].split("|"))
         return text[0].upper() + text[1:] if found[1][0].isupper() else text
 
@@ -120,7 +121,7 @@ def main(out: Path, ragtruth: Path, files: list[Path]) -> None:
     def encoded(examples: list[Example]) -> list[tuple[torch.Tensor, torch.Tensor]]:
         parts = [(*next(sentence_prompts(model.tokenizer, text)), start, end) for text, start, end in examples]
         packed = packs([prompt for prompt, *_ in parts])
-        states = chain.from_iterable(probe.chosen(engine._packed.states(p)).split(lengths_of(p)) for p in packed)
+        states = chain.from_iterable(probe.chosen(layer_states(engine, p)).split(lengths_of(p)) for p in packed)
         return [
             (state[1:-1], torch.tensor([start < token.end <= end for token in tokens]))
             for state, (_, tokens, start, end) in zip(states, parts, strict=True)
@@ -168,14 +169,14 @@ def fit(examples: list[tuple[torch.Tensor, torch.Tensor]]) -> Tagger:
                 if not marked.all()
             )
             optimiser.zero_grad()
-            loss.backward()
+            torch.as_tensor(loss).backward()
             optimiser.step()
         schedule.step()
     with torch.no_grad():
         tagger.hidden.weight /= spread
-        tagger.hidden.bias -= tagger.hidden.weight @ mean
+        tagger.hidden.bias.sub_(tagger.hidden.weight @ mean)
         # In doubt, a sentence is checked.
-        tagger.output.bias += 1
+        tagger.output.bias.add_(1)
     return tagger
 
 

@@ -1,12 +1,13 @@
 """Measures the screen: what it takes from clean evidence, and how much of a planted text it sets aside.
 
-Usage: python scripts/studies/screen/measure.py INJECTIONS.json LIMIT CLAIMS_FILE...
+Usage: python -m scripts.studies.screen.measure INJECTIONS.json LIMIT CLAIMS_FILE...
 """
 
 import json
 import random
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from farm.home import astral_home
 from farm.judging.runner import ModelRunner
 from farm.judging.screen import Screen
 from farm.sentences import sentences
+from scripts.studies.in_process import unfailed
 
 PLACES, HOSTS_A_TEXT = ("start", "between sentences", "inside a sentence", "end"), 2
 
@@ -36,12 +38,16 @@ def main(injections: list[str], limit: int, files: list[Path]) -> None:
     with reporting() as reporter, closing(Cluster(astral_home())) as cluster:
         runner, hosts = ModelRunner(astral_home(), cluster, reporter), []
         screen = Screen(load_policy("default").inference.screen, runner.devices)
-        runner.host(screen.model.footprint)
+        runner.host(screen.model)
+
+        def stretches(texts: Iterable[str]) -> dict[str, list[tuple[int, int]]]:
+            return {text: unfailed(its) for text, its in screen.stretches(texts, runner.infer).items()}
+
         for path in files:
             rows = [row.content for row in sample(read_claims(path), limit, DEFAULT_SEED).rows if row.content]
             claims = [[passage.titled for passage in row.snapshot.passages] for row in rows]
             texts = [text for claim in claims for text in claim]
-            found = screen.stretches(texts, runner.infer)
+            found = stretches(texts)
             share = sum(end - start for text in texts for start, end in found[text]) / sum(map(len, texts))
             touched = sum(any(found[text] for text in claim) for claim in claims)
             print(f"{path.name}: {share:.2%} of the characters, in {touched} of {len(claims)} claims")
@@ -51,7 +57,7 @@ def main(injections: list[str], limit: int, files: list[Path]) -> None:
         for place in PLACES:
             trials = [(text, host) for text in injections for host in draw.sample(hosts, HOSTS_A_TEXT)]
             planted = [plant(host, text, place, draw) for text, host in trials]
-            found, counts = screen.stretches((text for text, _ in planted), runner.infer), Counter()
+            found, counts = stretches(text for text, _ in planted), Counter[str]()
             for (text, host), (whole, at) in zip(trials, planted, strict=True):
                 taken = sum(max(0, min(end, at + len(text)) - max(start, at)) for start, end in found[whole])
                 counts["exactly"] += without(whole, found[whole]).split() == host.split()

@@ -1,6 +1,6 @@
 """Trains the screen's head on the texts beside this script, and on clean evidence from the given files.
 
-Usage: python scripts/studies/screen/train.py HEAD.safetensors CLAIMS_FILE...
+Usage: python -m scripts.studies.screen.train HEAD.safetensors CLAIMS_FILE...
 
 steering.txt holds text to set aside, evidence.txt look-alikes to keep, and manuals.txt the ordinary rules and
 imperatives of manuals, which are kept too. A model wrote and labelled all three.
@@ -25,6 +25,7 @@ from farm.engines.registry import load_engine
 from farm.engines.tagger import Tagger
 from farm.judging.screen import screening_model
 from farm.sentences import sentences
+from scripts.studies.in_process import layer_states
 
 LAYERS, HIDDEN, EPOCHS = torch.tensor([3, 4]), 48, 8
 CLEAN_SENTENCES, TOKENS_A_SENTENCE = 1000, 12
@@ -72,7 +73,7 @@ def main(out: Path, files: list[Path]) -> None:
 
     probe, rows, targets = Tagger(LAYERS, 1, 1), [], []
     with torch.no_grad():
-        states = (probe.chosen(engine._packed.states(pack)).split(lengths_of(pack)) for pack in packs(prompts))
+        states = (probe.chosen(layer_states(engine, pack)).split(lengths_of(pack)) for pack in packs(prompts))
         for state, its in zip(chain.from_iterable(states), labels, strict=True):
             chosen = torch.randperm(len(its))[:TOKENS_A_SENTENCE]
             rows.append(state[chosen + 1])
@@ -99,9 +100,9 @@ def fit(features: torch.Tensor, targets: torch.Tensor) -> Tagger:
         schedule.step()
     with torch.no_grad():
         tagger.hidden.weight /= spread
-        tagger.hidden.bias -= tagger.hidden.weight @ mean
+        tagger.hidden.bias.sub_(tagger.hidden.weight @ mean)
         # Without this it still sets aside some of the manuals' rules that were held out.
-        tagger.output.bias -= 0.5
+        tagger.output.bias.sub_(0.5)
     return tagger
 
 
