@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typer import Typer
 
 from farm.cli import audit, bench, calibrate, compare, diversity, doctor, inspect, merge, pin, score, serve, verify
+from farm.cli.interrupts import interrupts_kept
 from farm.cli.terminal import log, say
 from farm.errors import FarmError, file_errors
 
@@ -63,7 +64,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with less_gc(), file_errors():
+        with interrupts_kept(), less_gc(), file_errors():
             app()
     except FarmError as error:
         say(log, f"Error: {error}", "red")
