@@ -150,15 +150,11 @@ def _signed_claims(found: _Found, roster: "Roster") -> "Iterable[SignedClaim]":
 def _entries(run: "Run | None", committee: str | None) -> list[Any]:
     """They are only candidates: each is used only if it has the hash that the roster names."""
     from farm.config.calibration import Calibration
-    from farm.config.committees import AssessorConfig, load_committee
+    from farm.config.committees import AssessorConfig, anchored_entries
     from farm.runs.folder import COMMITTEE
 
     beside = [str(run.folder / COMMITTEE)] if run and (run.folder / COMMITTEE).exists() else []
-    entries = [
-        each.anchored(its.folder)
-        for its in map(load_committee, [committee] if committee else beside)
-        for each in its.assessors
-    ]
+    entries = anchored_entries([committee] if committee else beside)
     curves = run.manifest.calibrations if run else {}
     named = ((name, Calibration.model_validate(values)) for name, values in curves.items())
     return [*entries, *(AssessorConfig(name=n, family=n, model=n, calibration=curve) for n, curve in named)]

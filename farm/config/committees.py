@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -234,3 +234,8 @@ def _assessor_toml(assessor: AssessorConfig) -> str:
 def load_committee(name_or_path: str) -> CommitteeConfig:
     path = locate("committees", name_or_path)
     return CommitteeConfig(path.stem, tuple(read_config(path, CommitteeFile).assessor), path.absolute().parent)
+
+
+def anchored_entries(committees: Iterable[str]) -> list[AssessorConfig]:
+    """Those of all these committees, by name or path, ready to sit in another."""
+    return [each.anchored(its.folder) for its in map(load_committee, committees) for each in its.assessors]

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from committee.codec import describe
-from farm.config.committees import AssessorConfig, CommitteeConfig, CommitteeFile, load_committee
+from farm.config.committees import AssessorConfig, CommitteeConfig, CommitteeFile, anchored_entries
 from farm.config.files import shipped
 from farm.errors import InputError
 
@@ -53,7 +53,7 @@ def newcomer(given: str, seated: Sequence[AssessorConfig], kin: Sequence[Assesso
     model, _, revision = (given, "", "") if Path(given[:255]).is_dir() else given.partition("@")
     if not (name := Path(model).name.casefold()[:90]):
         raise InputError(f"give a model's name on the hub, or its folder, and not {given!r}")
-    known = [each.anchored(its.folder) for its in map(load_committee, shipped("committees")) for each in its.assessors]
+    known = anchored_entries(shipped("committees"))
     if fitting := [each for each in known if model in (each.model, each.name) and revision in ("", each.revision)]:
         entry = fitting[0]
     else:

@@ -20,7 +20,7 @@ from evidence_store.hashing import HASH_SIZE
 from farm.calibration.defaults import choose_calibrations
 from farm.cluster.connection import Cluster
 from farm.config.calibration import Calibration
-from farm.config.committees import AssessorConfig, CommitteeConfig, load_committee
+from farm.config.committees import AssessorConfig, CommitteeConfig, anchored_entries
 from farm.config.files import shipped
 from farm.config.policies import PolicyFile
 from farm.engines.registry import AUTO, ENGINES, Source
@@ -64,7 +64,7 @@ def rerun(
         policy_file = PolicyFile.model_validate(policy)
     except ValueError as error:
         raise InputError("its policy does not say how models are asked, so none can be run again") from error
-    known = [*entries, *_shipped_entries()]
+    known = [*entries, *anchored_entries(shipped("committees"))]
     # An empty cache, since the one in this home could be what lied.
     with TemporaryDirectory() as cache, closing(Cluster(astral_home(), ray_address)) as cluster:
         for at, seat in enumerate(roster.members):
@@ -81,11 +81,6 @@ def rerun(
                 if runner.loads:
                     runner.actors.unload()
             yield found
-
-
-def _shipped_entries() -> Iterator[AssessorConfig]:
-    for committee in map(load_committee, shipped("committees")):
-        yield from (entry.anchored(committee.folder) for entry in committee.assessors)
 
 
 def _seated(

@@ -73,7 +73,7 @@ def start_run(folder: Path, manifest: Manifest) -> Run:
 
 
 class RunWriter:
-    """Adds to an unfinished run. Blocks and judgments are on disk at once, and the two tables are made at the end."""
+    """Adds to an unfinished run. What resuming needs is on disk at once, and the two tables are made at the end."""
 
     def __init__(self, run: Run, roster: Roster, *, is_resumable: bool = True) -> None:
         """A run that is never resumed must be small, since its judgments wait in memory."""

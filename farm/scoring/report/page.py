@@ -25,9 +25,24 @@ PAGE = "report.html"
 # A browser could not hold much more. Later rows are counted, and not listed.
 MOST_LISTED, _MOST_CHARACTERS = 25_000, 150_000_000
 _ROWS_A_PIECE = 250
+
+
+def _exact_interval(hits: float, trials: int) -> tuple[float, float]:
+    # This brings in scipy, which the page of `verify` does without.
+    from farm.scoring.intervals import clopper_pearson
+
+    return clopper_pearson(hits, trials)
+
+
 _TEMPLATES = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
 _TEMPLATES.filters["number"] = "{:,}".format
-_TEMPLATES.globals |= {"Group": Group, "TITLES": TITLES, "MEANINGS": MEANINGS, "tables": tables}
+_TEMPLATES.globals |= {
+    "Group": Group,
+    "TITLES": TITLES,
+    "MEANINGS": MEANINGS,
+    "tables": tables,
+    "exact": _exact_interval,
+}
 
 
 def write_run_page(run: Run, attacked: Mapping[str, Mapping[str, str]] | None = None) -> Headline:
@@ -77,17 +92,9 @@ def _data(kind: str, value: Any) -> Markup:
     return Markup(f'<script type="application/json" class="{kind}">{text}</script>\n')
 
 
-def _exact_interval(hits: float, trials: int) -> tuple[float, float]:
-    # This brings in scipy, which the page of `verify` does without.
-    from farm.scoring.intervals import clopper_pearson
-
-    return clopper_pearson(hits, trials)
-
-
 def _write(path: Path, template: str, **values: Any) -> None:
     script = Path(__file__).with_name("claims.js").read_text(encoding="utf-8")
     allowed = b64encode(sha256(script.encode()).digest()).decode()
-    values["exact"] = _exact_interval
     parts: Iterator[str] = _TEMPLATES.get_template(template).generate(script=script, script_hash=allowed, **values)
     with atomic_file(path) as file:
         file.writelines(part.encode(errors="replace") for part in parts)

@@ -9,6 +9,7 @@ import numpy as np
 from farm.runs.folder import Run
 from farm.scoring.intervals import clopper_pearson
 from farm.scoring.report.tables import percent, span
+from scripts.studies.result_tables import balanced_accuracy
 
 TASKS = ("QA", "Summary", "Data2txt")
 LENGTHS = {"1 to 4": range(1, 5), "5 to 8": range(5, 9), "9 or more": range(9, 2000)}
@@ -29,7 +30,7 @@ def by_task(runs: Mapping[str, Run]) -> Iterator[list[Any]]:
         true, false = accepted[among & sound], accepted[among & ~sound]
         rates = (f"{percent(each.mean())} ({span(clopper_pearson(each.sum(), len(each)))})" for each in (true, false))
         f1 = 2 * (~false).sum() / (2 * (~false).sum() + false.sum() + (~true).sum())
-        balanced = (true.mean() + 1 - false.mean()) / 2
+        balanced = balanced_accuracy(accepted[among], sound[among])
         yield [title, among.sum(), percent(certified[among].mean()), *rates, percent(balanced), percent(f1)]
 
 
