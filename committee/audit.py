@@ -14,6 +14,7 @@ from committee.misbehaviour import MisbehaviourProof
 from committee.policy import Policy, Thresholds
 from committee.roster import Roster
 from committee.rows import SentenceVerdict, deciding, row_verdict, sentence_verdicts
+from committee.sealing import statements_hash
 from committee.signing import Scope
 from committee.statements import Kind, Statement
 from committee.tally import Outcome, Tally, Verdict
@@ -84,10 +85,11 @@ def audit(bundle: Bundle, roster: Roster) -> Verdict:
             if bundle.version > 1:
                 if bundle.certified and tally.is_contradictory and not case.forged:
                     raise AuditFailure(Check.EQUIVOCATION, f"{CONTRADICTION}: {', '.join(equivocators(proof, roster))}")
-                _check_seal(sentence, tally, proof, scope)
+                _check_seal(sentence, tally, statements, proof, scope)
             verdicts.append(final_verdict(case, tally, statements, scope, policy, thresholds))
             tallies.append(tally)
-        verdict, certificates = row_verdict(cases, verdicts), tallies[deciding(verdicts)].certificates(cases[0].forged)
+        verdict = row_verdict(cases, verdicts, bundle.version)
+        certificates = tallies[deciding(verdicts)].certificates(cases[0].forged)
         sentences = sentence_verdicts(cases, verdicts) if bundle.version > 1 else ()
     derived = {**verdict._asdict(), "certificates": certificates, "sentences": sentences}
     for name, value in derived.items():
@@ -144,16 +146,20 @@ def equivocators(proof: Proof, roster: Roster) -> list[str]:
     return sorted({roster.members[roster.seat_of[key]].name for (_, key, _), count in slots.items() if count > 1})
 
 
-def _check_seal(sentence: SentenceProof, tally: Tally, proof: Proof, scope: Scope) -> None:
+def _check_seal(
+    sentence: SentenceProof, tally: Tally, statements: set[tuple[int, Statement]], proof: Proof, scope: Scope
+) -> None:
     block, seal = proof.commit.block, proof.seal
     if seal is None or sentence.seal_path is None:
         raise AuditFailure(Check.SEAL, "no quorum has sealed its votes")
     if (defect := seal.defect(Kind.SEAL, block.height, block.view, scope)) is not None:
         raise AuditFailure(Check.SEAL, defect)
-    if not Inclusion(sentence.inclusion.index, sentence.seal_path).proves(
-        encode(tally.signers), seal.subject, block.size
-    ):
-        raise AuditFailure(Check.SEAL, "its statements are not those that the quorum sealed: one is missing, or added")
+    leaf = encode(tally.signers)
+    if scope.version > 2:
+        leaf += statements_hash((seat, statement.leaf) for seat, statement in statements)
+    if not Inclusion(sentence.inclusion.index, sentence.seal_path).proves(leaf, seal.subject, block.size):
+        cause = "its statements are not those that the quorum sealed: one is missing, added or changed"
+        raise AuditFailure(Check.SEAL, cause)
 
 
 def _count_statements(

@@ -11,6 +11,8 @@ from evidence_store.decision import Case
 from evidence_store.snapshot import Snapshot
 
 CONTRADICTION = "its certificates contradict each other, which proves equivocation by more than f members"
+PARTLY_READ = "no member read all of the evidence"
+INCOMPLETE = "a file or page that could not be read may support it"
 _OF_A_REJECTION = {
     Finding.CONTRADICTED: "the evidence contradicts it",
     Finding.SILENT: "the evidence is silent on it",
@@ -30,7 +32,11 @@ def score_of(vote: Statement) -> int:
 
 
 def _with_basis(
-    verdict: Verdict, statements: Iterable[tuple[int, Statement]], thresholds: Thresholds, snapshot: Snapshot
+    verdict: Verdict,
+    statements: Iterable[tuple[int, Statement]],
+    thresholds: Thresholds,
+    snapshot: Snapshot,
+    version: int,
 ) -> Verdict:
     """`statements` are those that were counted, each with its signer's seat."""
     if verdict.outcome in (Outcome.INVALID, Outcome.FRAUD, Outcome.UNCHECKED):
@@ -44,8 +50,12 @@ def _with_basis(
         # More than f, so that an honest member is among them.
         finding = next((each for each in _OF_A_REJECTION if found[each] > thresholds.f), None)
         notes = [_OF_A_REJECTION[finding]] if finding else []
+        if snapshot.gaps and finding is not Finding.CONTRADICTED:
+            verdict, notes = verdict._replace(certified=False), [*notes, INCOMPLETE]
     else:
         notes = [f"{found[each]} {note}" for each, note in _OF_NO_CERTIFICATE.items() if found[each]]
+    if version > 2 and _is_partly_read(snapshot, (statement for _, statement in said)):
+        notes.append(PARTLY_READ)
     verdict = verdict._replace(reason="; ".join([verdict.reason, *notes]), finding=finding)
     if (vote := _deciding_vote(said, thresholds.k)) is None:
         return verdict
@@ -69,7 +79,7 @@ def final_verdict(
         return verdict
     if verdict.outcome is not Outcome.FRAUD and tally.is_contradictory:
         verdict = Verdict(Outcome.DISPUTED, False, CONTRADICTION)
-    verdict = _with_basis(verdict, statements, limits, case.snapshot)
+    verdict = _with_basis(verdict, statements, limits, case.snapshot, scope.version)
     unheard = tally.unheard
     return verdict._replace(unheard=tuple(scope.roster.members[seat].name for seat in unheard)) if unheard else verdict
 
@@ -79,6 +89,24 @@ def quoted(snapshot: Snapshot, span: Span) -> str:
     passage = snapshot.passages[span.passage]
     title = len(passage.titled) - len(passage.text)
     return passage.titled[max(span.start, title) if span.end > title else span.start : span.end]
+
+
+def _is_partly_read(snapshot: Snapshot, said: Iterable[Statement]) -> bool:
+    """Some votes say what was read, and none of them all of it. Text that a member set aside counts as read."""
+    readings = {it.grounds.read + it.set_aside for it in said if it.grounds and it.kind in ATTESTATIONS}
+    return bool(readings) and not any(_leave_only_spaces(spans, snapshot) for spans in readings)
+
+
+def _leave_only_spaces(spans: Iterable[Span], snapshot: Snapshot) -> bool:
+    """Of the passages' texts. Titles may be left out."""
+    texts = [passage.text for passage in snapshot.passages]
+    reached = [0] * len(texts)
+    for at, start, end in sorted(spans):
+        title = snapshot.lengths[at] - len(texts[at])
+        if texts[at][reached[at] : max(start - title, 0)].strip():
+            return False
+        reached[at] = max(reached[at], end - title)
+    return not any(text[end:].strip() for text, end in zip(texts, reached, strict=True))
 
 
 def _deciding_vote(said: Iterable[tuple[int, Statement]], k: int) -> Statement | None:

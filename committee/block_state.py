@@ -51,7 +51,9 @@ class BlockState:
         self._signer = signer
         self._rules = policy.rules
         self.claims = {
-            case.decision.hash: ClaimState(case, block_tally.tallies[case.decision.hash], signer.seat, thresholds)
+            case.decision.hash: ClaimState(
+                case, block_tally.tallies[case.decision.hash], signer.seat, thresholds, signer.scope
+            )
             for case in block_tally.batch.cases
             if case.defect(policy.hash, signer.scope.version) is None
         }

@@ -40,12 +40,12 @@ class SignedStatement:
         return Statement(self.kind, subject, self.filer, self.passage, self.confidence, self.set_aside, self.grounds)
 
 
-def _without_empty_origins(snapshot: Snapshot, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
-    return {key: value for key, value in write(snapshot).items() if key != "origins" or value}
+def _without_empty_additions(snapshot: Snapshot, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
+    return {key: value for key, value in write(snapshot).items() if value or key not in ("origins", "gaps")}
 
 
-Evidence = Annotated[Snapshot, WrapSerializer(_without_empty_origins)]
-"""A snapshot in a document. One with no origins is spelt as in version 1."""
+Evidence = Annotated[Snapshot, WrapSerializer(_without_empty_additions)]
+"""A snapshot in a document. One with no origins or gaps is spelt as in version 1."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,7 @@ class Proof:
     statements: tuple[SignedStatement, ...]
     seal: Annotated[Certificate | None, UNLESS_NONE] = None
     seal_path: Annotated[tuple[bytes, ...] | None, UNLESS_NONE] = None
-    """From the signers of those statements to the seal's root. Their place is the decision's."""
+    """From those statements to the seal's root. Their place is the decision's."""
     response: Annotated[Response | None, UNLESS_NONE] = None
     later_sentences: Annotated[tuple[SentenceProof, ...], UNLESS_EMPTY] = ()
 
@@ -82,7 +82,7 @@ class Proof:
 
     @property
     def needs_version_2(self) -> bool:
-        later = self.response, self.evidence.origins, self.seal, self.seal_path is not None
+        later = self.response, self.evidence.origins, self.evidence.gaps, self.seal, self.seal_path is not None
         return any(later) or any(each.about(b"").needs_version_2 for each in self.statements)
 
     def cases(self, claim_id: str) -> list[Case]:
@@ -116,6 +116,8 @@ class Bundle(Document):
     def _has_nothing_of_a_later_version(self) -> Self:
         if self.version == 1 and self.proof and self.proof.needs_version_2:
             raise ValueError("version 1 has no grounds, sentences, documents or seals")
+        if self.version == 2 and self.proof and self.proof.evidence.gaps:
+            raise ValueError("version 2 has no gaps")
         return self
 
     @model_serializer(mode="wrap")

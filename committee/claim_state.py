@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from committee.events import Answer, Moment, Opinion, Question
 from committee.policy import Thresholds
+from committee.signing import Scope
 from committee.statements import (
     ATTESTATIONS,
     CLOSINGS,
@@ -42,12 +43,13 @@ class Pending:
 class ClaimState:
     """Made only for a case that passed V_struct. Facts come in by any order; `advance` acts on them."""
 
-    def __init__(self, case: Case, tally: Tally, seat: int, thresholds: Thresholds) -> None:
+    def __init__(self, case: Case, tally: Tally, seat: int, thresholds: Thresholds, scope: Scope) -> None:
         self.tally = tally
         self.moment = Moment.OPEN
         self.is_fraud = bool(case.forged)
         self._case = case
         self._seat = seat
+        self._scope = scope
         self._thresholds = thresholds
         self._said: set[Slot] = set()
         self._admitted: set[Counter] = set()
@@ -101,7 +103,9 @@ class ClaimState:
 
     @property
     def matter(self) -> bytes:
-        return self._case.matter
+        """What dissent is remembered by. From version 3 on it binds only the roster whose members made it."""
+        matter = self._case.matter
+        return self._scope.roster.hash + matter if self._scope.version > 2 else matter
 
     def note_dissent(self, pending: Pending) -> None:
         if not self._has_seen_dissent and self.tally.has_sustained_counter:

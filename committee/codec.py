@@ -13,7 +13,7 @@ from committee.statements import Ballot
 from evidence_store.errors import FarmError
 
 T = TypeVar("T")
-VERSION = 2
+VERSION = 3
 """The newest format version. All earlier ones are read too."""
 MAX_DOCUMENT_BYTES = 256 * 2**20
 

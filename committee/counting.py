@@ -11,7 +11,7 @@ from committee.block_tally import BlockTally
 from committee.bundle import Bundle, Proof, SentenceProof, SignedStatement
 from committee.codec import FormatError
 from committee.policy import Policy, Thresholds
-from committee.record import BlockRecord
+from committee.record import BlockRecord, sealing_of
 from committee.rows import SentenceVerdict, deciding, row_verdict, sentence_verdicts
 from committee.sealing import Sealing
 from committee.signing import Scope
@@ -33,7 +33,7 @@ class CountedClaim:
     version: int
     """The format version by whose rules it was counted."""
     sealed: Callable[[], Sealing]
-    """The signers of its whole block, which only a bundle needs."""
+    """What is sealed of its whole block, which only a bundle needs."""
 
     @property
     def case(self) -> Case:
@@ -74,7 +74,9 @@ class CountedRow:
 
     @property
     def verdict(self) -> Verdict:
-        return row_verdict([each.case for each in self.claims], [each.verdict for each in self.claims])
+        return row_verdict(
+            [each.case for each in self.claims], [each.verdict for each in self.claims], self.claims[0].version
+        )
 
     @property
     def sentences(self) -> tuple[SentenceVerdict, ...]:
@@ -103,7 +105,7 @@ def counted_claims(record: BlockRecord, scope: Scope, policy: Policy) -> Iterato
         for kept in block_tally.add(ballot):
             for at, statement in enumerate(kept.statements):
                 said[statement.subject].append((kept, at))
-    sealed = cache(lambda: Sealing(0, tuple(tally.signers for tally in block_tally.tallies.values())))
+    sealed = cache(lambda: sealing_of(block_tally, scope.version))
     for index, case in enumerate(record.batch.cases):
         tally = block_tally.tallies[case.decision.hash]
         sources = said[case.decision.hash]
@@ -132,6 +134,8 @@ def _bundle(
 ) -> Bundle:
     if scope.version == 1 and proof and proof.needs_version_2:
         raise FormatError("it says that it is of version 1, which has no grounds, sentences, documents or seals")
+    if scope.version == 2 and proof and proof.evidence.gaps:
+        raise FormatError("it says that it is of version 2, which has no gaps")
     return Bundle(
         version=scope.version,
         id=claim_id,

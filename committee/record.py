@@ -9,7 +9,7 @@ from committee.events import Batch
 from committee.messages import RECORDER, CatchUp, Message, Proposal, Relay, Status, Timeout
 from committee.misbehaviour import Accusation, MisbehaviourLog
 from committee.policy import Policy, Thresholds
-from committee.sealing import CLOSING_PLACE, Certificate, Closing, Sealing, is_lone
+from committee.sealing import CLOSING_PLACE, Certificate, Closing, Sealing, is_lone, statements_hash
 from committee.signing import Scope
 from committee.statements import Ballot, Kind, Signed
 
@@ -35,6 +35,18 @@ class _Request:
 def status_of(seat: int, chain: Chain, block_tallies: Iterable[BlockTally]) -> Status:
     held = {block_tally.block.height: tuple(block_tally.held) for block_tally in block_tallies}
     return Status(seat, chain.committed.height, 0 if chain.is_behind else chain.highest.block.view, held)
+
+
+def sealing_of(block_tally: BlockTally, version: int) -> Sealing:
+    """The request to seal all that is held of a block."""
+    signers = tuple(tally.signers for tally in block_tally.tallies.values())
+    if version < 3:
+        return Sealing(block_tally.block.height, signers)
+    said: dict[bytes, list[tuple[int, bytes]]] = {subject: [] for subject in block_tally.tallies}
+    for signed in block_tally.held.values():
+        for statement, leaf in zip(signed.statements, signed.leaves, strict=True):
+            said[statement.subject].append((signed.signer, leaf))
+    return Sealing(block_tally.block.height, signers, tuple(map(statements_hash, said.values())))
 
 
 class Recorder:
@@ -90,7 +102,7 @@ class Recorder:
             return None
         block, held = block_tally.block, tuple(block_tally.held.values())
         if self._sealings.get(block.height, (None,))[0] != len(held):
-            request = Sealing(block.height, tuple(tally.signers for tally in block_tally.tallies.values()))
+            request = sealing_of(block_tally, self._scope.version)
             self._sealings[block.height] = len(held), request
             self._requests.setdefault((block.height, request.tree.root), _Request((block.height, block.view), held))
         return self._sealings[block.height][1]

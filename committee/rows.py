@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from committee.basis import PARTLY_READ
 from committee.tally import Outcome, Verdict
 from evidence_store.decision import Case
 
@@ -35,13 +36,21 @@ def deciding(verdicts: Sequence[Verdict]) -> int:
     return min(range(len(verdicts)), key=lambda at: (_WORST_FIRST.index(verdicts[at][:2]), verdicts[at].score or 0))
 
 
-def row_verdict(cases: Sequence[Case], verdicts: Sequence[Verdict]) -> Verdict:
+def row_verdict(cases: Sequence[Case], verdicts: Sequence[Verdict], version: int) -> Verdict:
+    verdict = _joined(cases, verdicts, version)
+    if len(verdicts) > 1 and PARTLY_READ not in verdict.reason and any(PARTLY_READ in it.reason for it in verdicts):
+        return verdict._replace(reason=f"{verdict.reason}; {PARTLY_READ}")
+    return verdict
+
+
+def _joined(cases: Sequence[Case], verdicts: Sequence[Verdict], version: int) -> Verdict:
     response, count = cases[0].response, len(verdicts)
     unchecked = sum(each.outcome is Outcome.UNCHECKED for each in verdicts)
-    if unchecked and response is not None and response.checks_all:
-        return Verdict(Outcome.TENTATIVE, False, "a sentence that had to be checked was not")
     at = deciding(verdicts)
     verdict = verdicts[at]
+    is_otherwise_decided = version > 2 and verdict.outcome not in (Outcome.STABLE, Outcome.UNCHECKED)
+    if unchecked and response is not None and response.checks_all and not is_otherwise_decided:
+        return Verdict(Outcome.TENTATIVE, False, "a sentence that had to be checked was not")
     if count > 1:
         verdict = verdict._replace(unheard=tuple(dict.fromkeys(name for each in verdicts for name in each.unheard)))
     if count == 1 or verdict.outcome in (Outcome.INVALID, Outcome.FRAUD):

@@ -1,14 +1,15 @@
 """What keeps a record whole: a quorum seals who said what on each claim of a block, and then closes the run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, repeat
 
 from committee.chain import Signature
 from committee.signing import Scope
 from committee.statements import Ballot, Kind, Statement
 from committee.tally import Signers
-from evidence_store.hashing import digest, encode
+from evidence_store.hashing import digest, encode, hash_bytes
 from evidence_store.merkle import MerkleTree
 
 # A closing statement is about the whole run, and belongs to no block or view.
@@ -21,16 +22,28 @@ class Sealing:
 
     height: int
     signers: tuple[Signers, ...]
+    statements: tuple[bytes, ...] = ()
+    """From version 3 on, the hash of each claim's whole statements.
+
+    Members do not compare these with what they hold, or one who told them different things could block the seal.
+    A hash that stands for no signed statements only makes a record that fails its audit.
+    """
 
     @cached_property
     def tree(self) -> MerkleTree:
         leaves = {each: encode(each) for each in set(self.signers)}
-        return MerkleTree(map(leaves.__getitem__, self.signers))
+        pairs = zip(self.signers, chain(self.statements, repeat(b"")), strict=False)
+        return MerkleTree(leaves[signers] + statements for signers, statements in pairs)
 
     def covers(self, held: Sequence[Signers]) -> bool:
         """Whether it leaves out nothing of what a member holds."""
         pairs = zip(self.signers, held, strict=True)
         return len(self.signers) == len(held) and all(listed == its or _covers(listed, its) for listed, its in pairs)
+
+
+def statements_hash(said: Iterable[tuple[int, bytes]]) -> bytes:
+    """Of the statements on one claim, each given as its signer's seat and its leaf."""
+    return hash_bytes(b"".join(sorted([seat.to_bytes() + leaf for seat, leaf in said])))
 
 
 def _covers(listed: Signers, held: Signers) -> bool:

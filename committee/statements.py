@@ -177,6 +177,10 @@ class Excerpt:
         return (self.statement,)
 
     @property
+    def leaves(self) -> list[bytes]:
+        return [self.statement.leaf]
+
+    @property
     def id(self) -> bytes:
         return hash_bytes(self.signature + self.statement.leaf)[:_ID_BYTES]
 

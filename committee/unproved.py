@@ -12,12 +12,15 @@ OF_VERSION_1 = (
     "It is of version 1, which does not prove that no vote, row or block was removed, that no member had seen a "
     "counter to it sustained, or that a quote's title and URL are its page's."
 )
+OF_VERSION_2 = (
+    "It is of version 2, whose seal fixes who signed each kind of statement, but not their scores, quotes or grounds."
+)
 OF_THE_MODELS = "Signatures do not prove that a vote is what the member's model gave. `--rerun` checks that."
 
 
 def unproved(bundle: Bundle, roster: Roster) -> Iterator[str]:
-    if bundle.version == 1:
-        yield OF_VERSION_1
+    if bundle.version < 3:
+        yield OF_VERSION_1 if bundle.version == 1 else OF_VERSION_2
     if (proof := bundle.proof) is None:
         return
     heard = {each.signer for each in proof.statements if each.kind in (*ANSWERS, Kind.FRAUD)}
@@ -30,6 +33,8 @@ def unproved(bundle: Bundle, roster: Roster) -> Iterator[str]:
     evidence = proof.evidence
     for its, size in sets_of(evidence.origins).items():
         yield f"Passages are from the set {its.hex()} of {size:,} documents. Nothing proves that they are the best."
+    if unread := sum(gap.count for gap in evidence.gaps):
+        yield f"The evidence is incomplete: {unread:,} of its files or pages could not be read."
     for call in evidence.tool_calls if "DAQC" in bundle.certificates else ():
         has_page = call.page is not None and 0 <= call.page < len(evidence.pages)
         if not (has_page and evidence.passages[call.passage].text in evidence.pages[call.page or 0].text):

@@ -6,6 +6,7 @@ from functools import cached_property
 from evidence_store.hashing import digest
 from evidence_store.merkle import MerkleTree
 from evidence_store.origin import Origin
+from evidence_store.unread import Gap
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +72,8 @@ class Snapshot:
     """The tools themselves, so that a bundle can be replayed with nothing else at hand."""
     origins: tuple[Origin, ...] = ()
     """For passages that were retrieved from a set of documents."""
+    gaps: tuple[Gap, ...] = ()
+    """With any, the evidence is incomplete, so its silence certifies no rejection."""
 
     @cached_property
     def lengths(self) -> tuple[int, ...]:
@@ -79,8 +82,8 @@ class Snapshot:
     @cached_property
     def addresses(self) -> tuple[bytes, ...]:
         records: tuple[Passage | ToolCall | Page, ...] = self.passages + self.tool_calls + self.pages
-        origins = (origin.address for origin in self.origins)
-        return (*(record.address for record in records), *map(module_address, self.modules), *origins)
+        later = (record.address for record in self.origins + self.gaps)
+        return (*(record.address for record in records), *map(module_address, self.modules), *later)
 
     @cached_property
     def root(self) -> bytes:

@@ -17,11 +17,12 @@ from evidence_store.merkle import Inclusion
 from evidence_store.origin import Origin, PinnedDocument
 from evidence_store.scratch import DiskMap
 from evidence_store.snapshot import Page, Passage, Snapshot, ToolCall
+from evidence_store.unread import Gap
 
-VERSION = 2
+VERSION = 3
 _VERSION_KEY = b"astral-evidence-version"
 _HASH = pa.binary(HASH_SIZE)
-# A row is a passage, a tool call, a page, a module, an origin, or a snapshot that lists the addresses of such rows.
+# A row is a passage, a tool call, a page, a module, an origin, a gap, or a snapshot that lists such rows' addresses.
 _COLUMNS: dict[str, pa.DataType] = {
     "address": _HASH,
     "text": pa.large_string(),
@@ -37,7 +38,8 @@ _COLUMNS: dict[str, pa.DataType] = {
     **{field.name: pa.list_(_HASH) for field in fields(Snapshot)},
 }
 _SCHEMA = pa.schema(_COLUMNS, metadata={_VERSION_KEY: str(VERSION)})
-_SCHEMAS = {"1": _SCHEMA.remove(_SCHEMA.get_field_index("origins")), "2": _SCHEMA}
+# Version 2 added the column `origins`, and version 3 `gaps`.
+_SCHEMAS = {"1": pa.schema(list(_SCHEMA)[:-2]), "2": pa.schema(list(_SCHEMA)[:-1]), "3": _SCHEMA}
 _PARTS = tuple(field.name for field in fields(Snapshot))
 _Row = dict[str, Any]
 _Record = TypeVar("_Record", Passage, ToolCall, Page)
@@ -47,7 +49,9 @@ class StoreError(FarmError):
     """The store is damaged, too new, or lacks what was asked for."""
 
 
-def _columns(record: Passage | ToolCall | Page | Origin | bytes) -> dict[str, Any]:
+def _columns(record: Passage | ToolCall | Page | Origin | Gap | bytes) -> dict[str, Any]:
+    if isinstance(record, Gap):
+        return {"page": record.count, "raw": record.listing}
     if isinstance(record, Origin):
         return {"raw": encode(record.values)}
     return {"raw": record} if isinstance(record, bytes) else {name: getattr(record, name) for name in record.__slots__}
@@ -134,13 +138,15 @@ class EvidenceStore:
         rows = self._rows(address for row in listings.values() for part in _PARTS for address in row.get(part) or ())
         found = {}
         for root, listing in listings.items():
-            passages, calls, pages, modules, origins = ([rows[at] for at in listing.get(part) or ()] for part in _PARTS)
+            parts = ([rows[at] for at in listing.get(part) or ()] for part in _PARTS)
+            passages, calls, pages, modules, origins, gaps = parts
             found[root] = Snapshot(
                 tuple(_record(Passage, row) for row in passages),
                 tuple(_record(ToolCall, row) for row in calls),
                 tuple(_record(Page, row) for row in pages),
                 tuple(row["raw"] for row in modules),
                 tuple(map(_origin, origins)),
+                tuple(Gap(row["page"], row["raw"]) for row in gaps),
             )
             if found[root].root != root:
                 raise StoreError(f"the evidence stored under {root.hex()} does not hash to that root")

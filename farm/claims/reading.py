@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from evidence_store.decision import MAX_CLAIM_CHARACTERS
 from evidence_store.response import MAX_SENTENCES
 from evidence_store.scratch import DiskMap
+from evidence_store.unread import Unread
 from farm.claims.detection import FIELDS, Hints, Layout, find_layout
 from farm.claims.files import STANDARD_INPUT, File, open_files, shard_stem
 from farm.claims.formats import Format
@@ -42,6 +43,7 @@ class Claims:
     """Those above its file, from the top."""
     sampled_from: int | None = None
     """How many rows there were, if these are a sample."""
+    unread: tuple[Unread, ...] = ()
 
     @property
     def stem(self) -> str:

@@ -15,11 +15,12 @@ from rich.text import Text
 from committee.counting import CountedClaim
 from committee.statements import Kind, Statement
 from committee.tally import Outcome
+from evidence_store.unread import Unread
 from farm.cli.terminal import describe_roster, drop_stdout, outcome_text, plain, say, table
 from farm.judging.table import CLEAN_ATTESTATION
 from farm.runs.explain import counter_rows, hidden_refutations, provenance, set_aside_rows, thinner_evidence, vote_row
 from farm.runs.folder import Run
-from farm.runs.plain import MEANINGS, TITLES, Group, group_of, row_in_words
+from farm.runs.plain import MEANINGS, TITLES, Group, group_of, row_in_words, unread_in_words
 from farm.runs.rulings import rulings_of
 from farm.runs.verdicts import VerdictRow
 
@@ -27,12 +28,12 @@ if TYPE_CHECKING:
     from farm.scoring.report.headline import Headline
 
 _LISTED_CLAIMS = 100
-_LISTED_SENTENCES = 20
+_LISTED_SENTENCES = _LISTED_UNREAD = 20
 _CLAIM_WIDTH = 100
 _MEANINGS: dict[str, str] = {
     Outcome.FRAUD: "Rejected. A quote in their evidence is not what its source says.",
     Outcome.DISPUTED: "Needs review. A model's objection to them stands.",
-    Outcome.REJECTED: "Needs review. Too few models found them supported, and too few unsupported.",
+    Outcome.REJECTED: "Needs review. Too few models found them supported, and their rejection is not certain.",
     Outcome.TENTATIVE: "Needs review. Too few models gave a vote.",
 }
 _SILENCE = CLEAN_ATTESTATION & pc.field("silence").is_valid()
@@ -129,6 +130,7 @@ def print_summary(console: Console, run: Run) -> None:
             f"To look at the {outcome} ones: " + shlex.join(["astral", "show", str(run.folder), "--outcome", outcome]),
         )
     say(console, describe_roster(run.roster))
+    _print_unread(console, manifest.unread)
     if rulings := rulings_of(run):
         say(console, f"A person has ruled on {len(rulings):,} of them. Rulings are not certified.", "cyan")
     if screened:
@@ -140,6 +142,15 @@ def print_summary(console: Console, run: Run) -> None:
         say(console, f"{name} was silent on {count:,} of them: {why}", "yellow")
     if manifest.ask_again is not None:
         say(console, "Give the same command again to ask for what is missing. The other judgments are cached.")
+
+
+def _print_unread(console: Console, unread: Sequence[Unread]) -> None:
+    if unread:
+        say(console, unread_in_words(len(unread)), "yellow")
+    for each in unread[:_LISTED_UNREAD]:
+        say(console, f"Not read: {each.source}: {each.reason}", "yellow")
+    if len(unread) > _LISTED_UNREAD:
+        say(console, f"The report and the manifest name the other {len(unread) - _LISTED_UNREAD:,}.", "yellow")
 
 
 def print_suspicions(console: Console, run: Run) -> None:

@@ -198,6 +198,7 @@ class Verifier:
             software=_software(),
             files=None,
             sampled_from=claims.sampled_from,
+            unread=claims.unread,
         )
 
 

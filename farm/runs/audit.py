@@ -48,7 +48,8 @@ class Audited:
 def audit_run(folder: Path, roster: Roster) -> Audited:
     """It raises `AuditFailure` at the first check that fails."""
     try:
-        run, whole = Run.finished(folder), WholeRun()
+        run = Run.finished(folder)
+        whole = WholeRun(run.manifest)
         if run.roster.hash != roster.hash:
             raise AuditFailure(Check.ROSTER, "the run was made by another roster than the one given")
         _audit_calibrations(run, roster)
@@ -77,7 +78,7 @@ def _audit_closing(run: Run, whole: WholeRun) -> None:
         raise AuditFailure(CLOSING_CHECK, defect)
     whole.add_rows(run.verdicts())
     if whole.closing.hash != certificate.subject:
-        cause = "its rows and blocks are not those that the quorum signed for: one was dropped, moved, added or changed"
+        cause = "its manifest, rows and blocks are not those that the quorum signed for"
         raise AuditFailure(CLOSING_CHECK, cause)
 
 

@@ -13,7 +13,7 @@ from pydantic import JsonValue, TypeAdapter
 
 from committee.bundle import Bundle
 from committee.chain import CommitQC
-from committee.codec import UNLESS_NONE, VERSION, Cbor, Document, FormatError
+from committee.codec import UNLESS_EMPTY, UNLESS_NONE, VERSION, Cbor, Document, FormatError
 from committee.counting import CountedRow, counted_rows, unusable_row_bundle
 from committee.events import Batch
 from committee.misbehaviour import Accusation, MisbehaviourProof
@@ -25,9 +25,10 @@ from committee.signing import Scope
 from committee.statements import Signed
 from evidence_store.decision import Case, Decision
 from evidence_store.files import hash_file, listed, write_atomically
-from evidence_store.hashing import hash_bytes
+from evidence_store.hashing import digest, hash_bytes
 from evidence_store.response import Response
 from evidence_store.store import EvidenceStore
+from evidence_store.unread import Unread
 from farm.errors import InputError
 from farm.judging.table import JudgmentRow, read_judgments
 from farm.parquet import read_parquet, rows_of
@@ -59,11 +60,17 @@ class Manifest(Document):
     closing: Annotated[Certificate | None, UNLESS_NONE] = None
     ask_again: Annotated[bytes | None, UNLESS_NONE] = None
     """Where an engine failed: the fingerprint without the calibrations, which may come out otherwise next time."""
+    unread: Annotated[tuple[Unread, ...], UNLESS_EMPTY] = ()
+
+    @property
+    def hash(self) -> bytes:
+        """Of what is known when the run starts. From version 3 on, the closing statement fixes it."""
+        return digest("astral/manifest", self.model_dump(mode="json", exclude={"files", "closing", "ask_again"}))
 
 
 @dataclass(frozen=True)
 class _StoredBlock:
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
     decisions: tuple[tuple[str, Decision], ...]
     commit: CommitQC
     ballots: tuple[Signed, ...]
@@ -183,7 +190,7 @@ class Run:
         decisions = tuple((case.id, case.decision) for case in record.batch.cases)
         firsts = enumerate(record.batch.cases)
         responses = tuple((at, case.response) for at, case in firsts if case.response and not case.position)
-        stored = _StoredBlock(2, decisions, record.commit, record.ballots, responses, record.seal)
+        stored = _StoredBlock(3, decisions, record.commit, record.ballots, responses, record.seal)
         write_atomically(self._block_path(number), _BLOCK_CODEC.dumps(stored))
 
     def counted_rows(self, number: int) -> Iterator[CountedRow]:

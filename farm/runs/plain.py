@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from enum import StrEnum
 
+from committee.basis import INCOMPLETE, PARTLY_READ
 from committee.counting import CountedClaim, CountedRow
 from committee.statements import Finding, Kind
 from committee.tally import Outcome
@@ -45,7 +46,16 @@ def counted(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'' if number == 1 else 's'}"
 
 
+def unread_in_words(count: int) -> str:
+    what = "1 file or page" if count == 1 else f"{count:,} files or pages"
+    return f"{what} could not be read, so a claim that the evidence is silent on is left for review."
+
+
 def row_in_words(row: CountedRow, names: Sequence[str]) -> str:
+    return _outcome_in_words(row, names) + f" {PARTLY_READ.capitalize()}." * (PARTLY_READ in row.verdict.reason)
+
+
+def _outcome_in_words(row: CountedRow, names: Sequence[str]) -> str:
     verdict, count = row.verdict, len(row.claims)
     if count == 1 or verdict.outcome in (Outcome.INVALID, Outcome.FRAUD):
         return claim_in_words(row.deciding, names)
@@ -71,6 +81,8 @@ def claim_in_words(claim: CountedClaim, names: Sequence[str], subject: str = "it
         case Outcome.REJECTED if verdict.certified:
             why = f", since {_WHY_UNSUPPORTED[verdict.finding]}" if verdict.finding in _WHY_UNSUPPORTED else ""
             return f"Rejected: {tally.count(Kind.FAIL)} {of_all} found {subject} unsupported{why}."
+        case Outcome.REJECTED if INCOMPLETE in verdict.reason:
+            return f"Needs review: {tally.count(Kind.FAIL)} {of_all} found {subject} unsupported, but {INCOMPLETE}."
         case Outcome.DISPUTED if tally.standing and not tally.is_contradictory:
             (filer, passage), *others = tally.standing
             more = f", and {counted(len(others), 'more objection')} stood" if others else ""
@@ -80,7 +92,7 @@ def claim_in_words(claim: CountedClaim, names: Sequence[str], subject: str = "it
         case Outcome.DISPUTED if not tally.is_contradictory:
             return f"Needs review: {found}, but an objection to it was upheld before, and that is never forgotten."
         case Outcome.REJECTED:
-            notes = "".join(f" Also, {note}." for note in verdict.reason.split("; ")[2:])
+            notes = "".join(f" Also, {note}." for note in verdict.reason.split("; ")[2:] if note != PARTLY_READ)
             few = "they are from too few families" if "families" in verdict.reason else "that is too few to accept it"
             return f"Needs review: {found}; {few}, and too few found it unsupported to reject it.{notes}"
     return f"Needs review: the committee could not decide on {subject} ({verdict.reason})."

@@ -7,12 +7,15 @@ from blake3 import blake3
 from committee.record import BlockRecord
 from committee.sealing import Closing
 from evidence_store.hashing import encode
+from farm.runs.folder import Manifest
 from farm.runs.verdicts import VerdictRow
 
 
 class WholeRun:
-    def __init__(self) -> None:
+    def __init__(self, manifest: Manifest) -> None:
         self._input, self._rows = blake3(encode("astral/input")), 0
+        if manifest.version > 2:
+            self._input.update(encode(manifest.hash))
         self._blocks: list[bytes] = []
 
     def add_rows(self, rows: Iterable[VerdictRow]) -> None:

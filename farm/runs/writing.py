@@ -81,7 +81,7 @@ class RunWriter:
         # Git would otherwise change the line ends of whatever it takes for text.
         (run.folder / ".gitattributes").write_text("* -text\n")
         run.roster = roster
-        self.run, self.whole = run, WholeRun()
+        self.run, self.whole = run, WholeRun(run.manifest)
         self.closed: Certificate | None = None
         self._parts = sorted(listed(run.folder, f"{_PARTS}/*.parquet"), key=lambda path: (len(path.name), path.name))
         self._is_resumed = bool(self._parts)

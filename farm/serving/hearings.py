@@ -49,7 +49,9 @@ class Hearings:
             return None
         # Only a hearing that an earlier release began goes on by its weaker rules.
         folder = self._folder_of(key)
-        return Scope(roster, key[1], 1 if (folder / VOTES).exists() and not (folder / "version").exists() else VERSION)
+        if (folder / "version").exists():
+            return Scope(roster, key[1], int((folder / "version").read_text()))
+        return Scope(roster, key[1], 1 if (folder / VOTES).exists() else VERSION)
 
     def seat(self, client: str, key: HearingKey, policy_hash: bytes, version: int | None) -> ServedMember:
         signer, own_seat = self._signer_for(key, policy_hash)

@@ -82,7 +82,7 @@ def test_a_newer_store_is_refused(tmp_path):
     EvidenceStore(tmp_path).pin([SECOND])
     newer = {"astral-evidence-version": str(store.VERSION + 1)}
     rewrite(next(tmp_path.glob("*.arrow")), lambda table: table.replace_schema_metadata(newer))
-    with pytest.raises(StoreError, match="has store version 3"):
+    with pytest.raises(StoreError, match="has store version 4"):
         EvidenceStore(tmp_path)
 
 

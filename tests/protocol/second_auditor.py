@@ -14,6 +14,7 @@ raw = bytes.fromhex
 MILLION = 10**6
 VOTES = ("PASS", "FAIL", "UNSURE")
 WORST_FIRST = "invalid- fraud+ rejected+ disputed- rejected- tentative- stable+ unchecked+"
+PARTLY_READ = "; no member read all of the evidence"
 NOTES = {
     "mismatch": "found another number, sign, unit, comparison or name in the evidence",
     "language": "cannot read its language",
@@ -87,7 +88,8 @@ def addresses(evidence):
     lineage = [h("tool-call", values(each, call)) for each in evidence["tool_calls"]]
     lineage += [h("page", values(each, page)) for each in evidence["pages"]]
     lineage += [h("module", raw(each)) for each in evidence["modules"]]
-    return passages, lineage + [origin_address(each, passages) for each in evidence.get("origins", ())]
+    lineage += [origin_address(each, passages) for each in evidence.get("origins", ())]
+    return passages, lineage + [h("gap", values(each, "count listing*")) for each in evidence.get("gaps", ())]
 
 
 def is_forged(call, evidence):
@@ -119,7 +121,9 @@ class Auditor:
         self.check_commit()
         for part, subject in zip(parts, subjects, strict=True):
             need(climb(subject, self.block["size"], **part["inclusion"]).hex() == self.block["payload"], "ordering")
-        derived = self.row([self.verdict(*each) for each in zip(parts, subjects, strict=True)])
+        derived = self.row(verdicts := [self.verdict(*each) for each in zip(parts, subjects, strict=True)])
+        if PARTLY_READ not in derived["reason"] and any(PARTLY_READ in its["reason"] for its in verdicts):
+            derived["reason"] += PARTLY_READ
         need(all(self.bundle[key] == value for key, value in derived.items() if key in self.bundle), "outcome")
 
     def subjects(self, parts):
@@ -169,9 +173,11 @@ class Auditor:
             found.append(said | {"seat": seats[said["signer"]], "leaf": leaf})
         return found
 
-    def check_seal(self, part, signers):
+    def check_seal(self, part, signers, statements):
         masks = {key: sum(1 << seat for seat in seats) for key, seats in signers.items()}
         leaf = dumps(sorted([*key, mask.to_bytes((self.n + 7) // 8, "little")] for key, mask in masks.items()))
+        if self.bundle["version"] > 2:
+            leaf += blake3(b"".join(sorted(bytes([said["seat"]]) + said["leaf"] for said in statements))).digest()
         need("seal" in self.proof, "seal")
         top = climb(leaf, self.block["size"], part["inclusion"]["index"], part["seal_path"])
         need(top.hex() == self.proof["seal"]["subject"], "seal")
@@ -182,7 +188,7 @@ class Auditor:
         for said in statements:
             signers[said["kind"], said["filer"], None if said["filer"] is None else said["passage"]].add(said["seat"])
         if self.bundle["version"] > 1:
-            self.check_seal(part, signers)
+            self.check_seal(part, signers, statements)
 
         def seats(*kinds):
             return {said["seat"] for said in statements if said["kind"] in kinds}
@@ -194,7 +200,26 @@ class Auditor:
         found |= {"unheard": unheard, "score": None, "quote": None, "source": None, "finding": None}
         if self.bundle["version"] == 1 or outcome in ("fraud", "unchecked"):
             return found
-        return found | self.finding(found, statements) | self.score(statements)
+        found |= self.finding(found, statements) | self.score(statements)
+        if (
+            (outcome, certified) == ("rejected", True)
+            and "gaps" in self.evidence
+            and found["finding"] != "contradicted"
+        ):
+            found["certified"] = False
+            found["reason"] += "; a file or page that could not be read may support it"
+        grounded = [said for said in statements if said["kind"] in VOTES and "grounds" in said]
+        if self.bundle["version"] > 2 and grounded and not any(map(self.read_all, grounded)):
+            found["reason"] += PARTLY_READ
+        return found
+
+    def read_all(self, vote):
+        read = {(at, place) for at, start, end in vote["grounds"][2] + vote["set_aside"] for place in range(start, end)}
+        return all(
+            character.isspace() or (at, place) in read
+            for at, passage in enumerate(self.evidence["passages"])
+            for place, character in enumerate(passage["text"], len(passage["title"]) + 2 if passage["title"] else 0)
+        )
 
     def outcome(self, signers, seats):
         n, f, q, k = self.n, self.f, self.q, self.k

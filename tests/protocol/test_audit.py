@@ -74,7 +74,7 @@ PASS_AT = next(at for at, said in enumerate(document()["proof"]["statements"]) i
 @pytest.mark.parametrize(
     ("path", "value", "check"),
     [
-        (("version",), 3, "format"),
+        (("version",), 4, "format"),
         (("proof", "evidence", "passages", 0, "note"), "unsigned text", "format"),
         (("proof", "decision", "claim"), "\ud800", "format"),
         (("roster",), "00" * 32, "roster"),

@@ -41,7 +41,7 @@ def test_a_member_that_finds_the_evidence_silent_does_not_stop_three_that_find_s
 def test_a_certified_rejection_says_what_more_than_f_members_found(script, finding, ending):
     verdict = verdict_of(script)
     assert (verdict.outcome, verdict.certified, verdict.finding) == ("rejected", True, finding)
-    assert verdict.reason.endswith(ending)
+    assert verdict.reason.removesuffix("; no member read all of the evidence").endswith(ending)
 
 
 def test_the_score_and_the_quote_are_those_of_the_kth_highest_vote():

@@ -67,4 +67,4 @@ def test_it_follows_the_stored_bundles_of_each_version(folder):
     for bundle in (json.loads((folder / name).read_text()) for name in ("bundle.json", "fraud.json")):
         Auditor(bundle, roster).audit()
         with pytest.raises(Failed, match="commit"):
-            Auditor(bundle | {"version": 3 - bundle["version"]}, roster).audit()
+            Auditor(bundle | {"version": bundle["version"] % 3 + 1}, roster).audit()

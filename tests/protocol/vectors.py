@@ -1,7 +1,7 @@
 """Makes the test vectors. To publish them anew: python -m tests.protocol.vectors"""
 
 import json
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 from committee.chain import GENESIS
 from committee.counting import CountedRow
@@ -13,12 +13,14 @@ from evidence_store.merkle import MerkleTree
 from evidence_store.origin import Origin, PinnedDocument, set_hash
 from evidence_store.response import Response
 from evidence_store.snapshot import Snapshot, module_address
+from evidence_store.unread import Gap, Unread
 from tests.support.cli import REPOSITORY
 from tests.support.network import DEFAULT, EVIDENCE, Network, key_of, opinion_of, quoted
 
 PUBLISHED = REPOSITORY / "docs/vectors.json"
 RULES = DEFAULT | {"k": None}
 ANSWER = Response("Hello! 𝒳 opens at nine.\u00a0It never shuts.", ((0, 6), (7, 23), (24, 39)), "When?")
+GAP = Gap.of([Unread("prices.pdf, page 2", "it is a scan")])
 SCRIPTS = {
     "stable": "supported! supported supported:0.8 contradicted@1",
     "contradicted": "contradicted@1 contradicted@1 unsaid pass",
@@ -37,6 +39,7 @@ BROKEN = [
     ("answer", "evidence", "replace", "/proof/response/question", "Why?"),
     ("answer", "evidence", "remove", "/proof/later_sentences/1"),
     ("answer", "evidence", "replace", "/proof/evidence/origins/0/document/name", "other.txt"),
+    ("incomplete", "evidence", "remove", "/proof/evidence/gaps"),
     ("stable", "commit", "remove", "/proof/commit/chain/2"),
     ("stable", "commit", "remove", "/proof/commit/chain/0/votes/0"),
     ("stable", "commit", "replace", "/instance", "00"),
@@ -48,6 +51,7 @@ BROKEN = [
     ("stable", "seal", "remove", _FIRST),
     ("stable", "seal", "remove", "/proof/seal/votes/0"),
     ("disputed", "outcome", "replace", "/outcome", "stable"),
+    ("incomplete", "outcome", "replace", "/certified", True),
     ("stable", "outcome", "replace", "/score", 0.9),
     ("stable", "outcome", "replace", "/quote", "It never shuts."),
     ("unheard", "outcome", "remove", "/unheard/0"),
@@ -80,6 +84,7 @@ def _networks():
 
     return {name: Network(script, rules=RULES) for name, script in SCRIPTS.items()} | {
         "one family": Network("pass pass pass unsaid", rules=RULES, families=["Straße", "STRASSE", " strasse ", "B"]),
+        "incomplete": Network("unsaid unsaid unsaid unsaid", **on(replace(EVIDENCE, gaps=(GAP,)))),
         "fraud": Network("pass pass pass pass", **on(quoted("The shop never opens."))),
         "answer": _Answering("pass pass pass pass", **on(_retrieved(), ANSWER)),
     }
@@ -96,6 +101,7 @@ def _hashes(network):
         "document": (origin.document.values, origin.document.address),
         "document-set": ((origin.set_root, 1), set_hash(origin.set_root, 1)),
         "origin": (origin.values, origin.address),
+        "gap": (astuple(GAP), GAP.address),
         "response": (astuple(ANSWER), ANSWER.hash),
         "context": (("17", decision.claim, decision.evidence_pointers), decision.context_hash),
         "decision": (astuple(decision), decision.hash),

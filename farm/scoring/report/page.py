@@ -14,7 +14,7 @@ from markupsafe import Markup
 from evidence_store.files import atomic_file
 from evidence_store.scratch import Spool
 from farm.runs.folder import Run
-from farm.runs.plain import MEANINGS, TITLES, Group, group_of
+from farm.runs.plain import MEANINGS, TITLES, Group, group_of, unread_in_words
 from farm.runs.rulings import rulings_of
 from farm.scoring.report import tables
 from farm.scoring.report.headline import Headline
@@ -41,6 +41,7 @@ _TEMPLATES.globals |= {
     "TITLES": TITLES,
     "MEANINGS": MEANINGS,
     "tables": tables,
+    "unread_in_words": unread_in_words,
     "exact": _exact_interval,
 }
 
