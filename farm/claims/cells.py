@@ -1,4 +1,4 @@
-"""A list of passages that a table holds as text: as JSON, or as Python, NumPy or LangChain print one."""
+"""Passages or records that a table holds as text: as JSON, or as Python, NumPy or LangChain print them."""
 
 import ast
 import json
@@ -9,7 +9,6 @@ from typing import Any
 from farm.claims.rows import Unusable
 
 TEXT_KEYS = ("text", "content", "page_content", "snippet", "passage", "chunk", "body")
-_PASSAGE_KEYS = {*TEXT_KEYS, "title", "url", "pin", "tool", "id", "score", "source", "metadata", "type"}
 # "[1] Water boils at…" is a passage; `["…` is a list.
 _OPENS_A_LIST = re.compile(r"""\s*(?:array\()?[\[(]\s*(?:[\[({]\s*)?(?:["']|Document\()|\s*\[\s*\]\s*$""")
 _OPENS_AN_OBJECT = re.compile(r"""\s*(?:\{\s*["']|Document\()""")
@@ -28,15 +27,11 @@ def from_cell(cell: str) -> Any:
         if cell.lstrip().startswith("[") and not re.match(rf"\s*\[\s*{_STRING}\s*\]\s*\w", cell):
             raise Unusable(f"`evidence` starts as a list, but is not one, or was cut short: {error}") from error
         return cell
-    if isinstance(value, dict):
-        return value if _is_passage(value) and {str(key).casefold() for key in value} <= _PASSAGE_KEYS else cell
-    return value if isinstance(value, list) and all(map(_is_passage, value)) else cell
+    return value if isinstance(value, dict | list) and _is_evidence(value) else cell
 
 
-def _is_passage(item: Any) -> bool:
-    if isinstance(item, dict):
-        return any(str(key).casefold() in (*TEXT_KEYS, "url", "pin", "kwargs") for key in item)
-    return item is None or isinstance(item, str) or (isinstance(item, list) and all(map(_is_passage, item)))
+def _is_evidence(item: Any) -> bool:
+    return item is None or isinstance(item, str | dict) or (isinstance(item, list) and all(map(_is_evidence, item)))
 
 
 def _parsed(cell: str) -> Any:

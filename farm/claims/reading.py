@@ -19,7 +19,7 @@ from farm.claims.files import STANDARD_INPUT, File, open_files, shard_stem
 from farm.claims.formats import Format
 from farm.claims.raw import RawRow, Table, as_json, object_row
 from farm.claims.readers import averitec, native, pubhealth, ragtruth, scifact, wikipedia
-from farm.claims.rows import MAX_PASSAGES, Content, Fields, Row, Rows, Unusable, scalar_of
+from farm.claims.rows import MAX_EVIDENCE_CHARACTERS, MAX_PASSAGES, Content, Fields, Row, Rows, Unusable, scalar_of
 from farm.claims.sources import Sources
 from farm.claims.splitting import split_answer
 from farm.claims.spool import SpooledRows
@@ -27,7 +27,6 @@ from farm.claims.tables import open_table
 
 MAX_ID_CHARACTERS = 200
 MAX_QUESTION_CHARACTERS = 100_000
-MAX_EVIDENCE_CHARACTERS = 1_000_000
 MAX_PAGE_CHARACTERS = 20_000_000
 
 _OWN_LAYOUT = Layout(Format.CLAIMS, {name: name for name in FIELDS}, 0)

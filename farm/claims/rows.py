@@ -11,6 +11,7 @@ from farm.claims.labels import meaning_of
 
 Fields = dict[str, Any]
 MAX_PASSAGES = 1_000
+MAX_EVIDENCE_CHARACTERS = 1_000_000
 
 
 class Unusable(Exception):

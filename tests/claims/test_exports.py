@@ -4,6 +4,8 @@ import gzip
 import io
 import json
 import sys
+from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -95,9 +97,41 @@ def test_a_given_text_is_never_dropped_for_its_url(evidence):
     assert row.content.snapshot.passages == (Passage("E.", "T", "https://example.org"),)
 
 
-def test_a_text_under_an_unknown_key_is_named_and_not_fetched():
-    [row] = given_claims([{"claim": "C.", "evidence": [{"url": "https://example.org", "extract": "It is so."}]}]).rows
-    assert "if `extract` holds it" in row.problem
+@dataclass
+class Order:
+    placed: date
+    paid: bool
+
+
+@pytest.mark.parametrize(
+    ("evidence", "lines"),
+    [
+        ({"Status": "sent", "eta": None, "tags": ["a", "b"]}, ["Status: sent", "eta: null", "tags: a; b"]),
+        ('{"shop": {"fee": 9.50}}', ["shop > fee: 9.50"]),
+        ({"role": "tool", "tool_call_id": "c1", "content": '{"fee": 9}'}, ["fee: 9"]),
+        ({"tool": "fees", "content": "It is due.", "score": 0.8, "fee": 9}, ["It is due.", "fee: 9"]),
+        ({"url": "https://example.org", "extract": "So."}, ["url: https://example.org", "extract: So."]),
+        ([{"a": 1, "b": 2}, {"a": 3, "b": ""}], ["a: 1 | b: 2", "a: 3 | b: (empty)"]),
+        ({"rows": [[1, 2], [3, 4]], "columns": ["a", "b"]}, ["rows 1 > a: 1 | b: 2", "rows 2 > a: 3 | b: 4"]),
+        (pd.DataFrame({"a": [1, 3], "b": [2, 4]}), ["a: 1 | b: 2", "a: 3 | b: 4"]),
+        (pd.DataFrame({"a": [1, 3], "b": [2, 4]}).to_json(), ["a: 1 | b: 2", "a: 3 | b: 4"]),
+        (Order(date(2026, 5, 4), False), ["placed: 2026-05-04", "paid: false"]),
+        (
+            {"orders": [{"id": 7, "to": {"city": "Porto"}}]},
+            ["orders 1 (id 7) > id: 7", "orders 1 (id 7) > to > city: Porto"],
+        ),
+    ],
+)
+def test_a_record_is_read_with_each_line_naming_its_field(evidence, lines):
+    [row] = given_claims([{"claim": "C.", "evidence": evidence}]).rows
+    assert [passage.text.split("\n") for passage in row.content.snapshot.passages] == [lines]
+
+
+def test_a_record_that_holds_itself_is_refused():
+    record = {}
+    record["self"] = record
+    [row] = given_claims([{"claim": "C.", "evidence": record}]).rows
+    assert "nested too deeply" in row.problem
 
 
 @pytest.mark.parametrize(
@@ -107,8 +141,8 @@ def test_a_text_under_an_unknown_key_is_named_and_not_fetched():
         ("{'title': 'T', 'text': 'E.'}", ["T: E."]),
         ("[['T', 'E.']]", ["T: E."]),
         ("('E.', 'F.')", ["E.", "F."]),
-        ('{"text": "hi", "price": 5}', ['{"text": "hi", "price": 5}']),
-        ('[{"order": 1}]', ['[{"order": 1}]']),
+        ('{"text": "hi", "price": 5}', ["hi\nprice: 5"]),
+        ("[{'order': 1}]", ["order: 1"]),
         ('["sic"] he said.', ['["sic"] he said.']),
     ],
 )

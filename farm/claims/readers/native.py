@@ -8,11 +8,27 @@ from evidence_store.hashing import HASH_SIZE, hash_bytes
 from evidence_store.snapshot import Page, Passage, Snapshot, ToolCall
 from farm.claims.cells import TEXT_KEYS, from_cell
 from farm.claims.raw import column_name
-from farm.claims.rows import MAX_PASSAGES, Content, Fields, Unusable, is_blank, scalar_of, text_of
+from farm.claims.rows import (
+    MAX_EVIDENCE_CHARACTERS,
+    MAX_PASSAGES,
+    Content,
+    Fields,
+    Unusable,
+    is_blank,
+    scalar_of,
+    text_of,
+)
 from farm.claims.sources import Sources, shipped_tools
+from farm.extraction.records import plain, record_in, record_lines
 
-_NO_TEXT = {"url", "title", "pin", "tool", "id", "source", "type", "name", "fetched", "date", "author", "extracted"}
-_SHORTEST_TEXT = 40
+# What `astral pin` prints, and what may stand beside a bare address.
+_ABOUT_A_PAGE = {"name", "fetched", "date", "author", "extracted"}
+# What retrievers and chat formats keep beside a text. It is no evidence, and a label would give the answer away.
+_BOOKKEEPING = re.compile(
+    r"url|title|pin|tool|type|role|metadata|annotations|source|page|start|end|(.*_)?(label|embeddings?|vector)"
+    r"|((doc|document|chunk|passage|source|node|page|tool_call|tool_use|file|start|end)_?)?(id|index|idx|number)"
+    r"|((relevance|similarity|rerank)?_?)(score|rank|distance)|similarity|relevance|file_?(name|path)"
+)
 _DEEPEST = 4
 
 
@@ -32,47 +48,87 @@ def read_row(
 
 def _items(value: Any, depth: int = 0) -> Iterator[Fields]:
     """Each passage's fields."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    elif hasattr(value, "page_content"):
+    if hasattr(value, "page_content"):
         value = {"text": value.page_content, "metadata": getattr(value, "metadata", None)}
-    match value:
+    match value := plain(value):
         case str():
-            yield {"text": value}
+            yield {"text": _readable(value)}
         case [str() as title, str() as text] if depth:
-            yield {"title": title, "text": text}
+            yield {"title": title, "text": _readable(text)}
+        case [_, _, *_] if all(isinstance(item, Mapping) and _is_record(_keyed(item)) for item in value):
+            yield {"text": record_text(value)}
         case [*items] if depth < _DEEPEST:
             yield from (fields for item in items for fields in _items(item, depth + 1))
         case Mapping():
-            yield from _of_object(_keyed(value))
+            yield from _of_object(value)
         case _ if not is_blank(value):
-            raise Unusable("`evidence` must be text, or a list of texts or of {text, title, url} objects")
+            raise Unusable("`evidence` must be text, an object, or a list of those")
+
+
+def record_text(record: Any) -> str:
+    """A field to a line."""
+    lines, size = [], 0
+    try:
+        for line in record_lines(record):
+            lines.append(line)
+            if (size := size + len(line)) > MAX_EVIDENCE_CHARACTERS:
+                raise Unusable(f"the evidence is longer than {MAX_EVIDENCE_CHARACTERS:,} characters")
+    except RecursionError as error:
+        raise Unusable("the evidence is nested too deeply") from error
+    return "\n".join(lines)
+
+
+def _readable(text: str) -> str:
+    return text if (record := record_in(text)) is text else record_text(record)
 
 
 def _keyed(value: Any) -> Any:
     return {column_name(str(key)): item for key, item in value.items()} if isinstance(value, Mapping) else value
 
 
-def _of_object(fields: Fields) -> Iterator[Fields]:
-    if "lc" in fields and isinstance(fields.get("kwargs"), Mapping):
-        fields = _keyed(fields["kwargs"])
-    text = next((fields[key] for key in TEXT_KEYS if not is_blank(fields.get(key)) and fields[key] != ""), None)
+def _text_key(fields: Fields) -> str | None:
+    return next((key for key in TEXT_KEYS if not is_blank(text := fields.get(key)) and str(text)), None)
+
+
+def _is_record(fields: Fields) -> bool:
+    """Whether an object is data, and neither a passage nor a page to fetch."""
+    if (key := _text_key(fields)) is not None:
+        return not isinstance(fields[key], str)
+    others = {key for key, its in fields.items() if not (is_blank(its) or _BOOKKEEPING.fullmatch(key))}
+    if fields.keys() & {"url", "pin", *TEXT_KEYS}:
+        return bool(others - _ABOUT_A_PAGE - set(TEXT_KEYS))
+    return bool(fields) and "lc" not in fields
+
+
+def _of_object(given: Mapping[Any, Any]) -> Iterator[Fields]:
+    if "lc" in given and isinstance(given.get("kwargs"), Mapping):
+        given = given["kwargs"]
+    fields = _keyed(given)
+    text = fields.get(text_key := _text_key(fields))
     if isinstance(text, list) and all(isinstance(its, list) and len(its) == len(text) for its in fields.values()):
         # Hugging Face stores a list of objects as an object of lists.
-        rows = (dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=True))
+        rows = (dict(zip(given, values, strict=True)) for values in zip(*given.values(), strict=True))
         yield from (each for row in rows for each in _of_object(row))
         return
-    if text is None and (other := next((key for key, its in fields.items() if _is_prose(key, its)), None)):
-        raise Unusable(f"a passage has no `text`; if `{other}` holds it, give it that name")
+    if _is_record(fields):
+        yield {"text": record_text(given)}
+        return
     about = _keyed(fields["metadata"]) if isinstance(fields.get("metadata"), Mapping) else {}
     named = {"title": about.get("title"), "url": about.get("url") or about.get("source")} if text else {}
     known = {key: its for key, its in named.items() if isinstance(its, str)}
     known |= {key: _keyed(its) for key, its in fields.items() if not is_blank(its)}
+    if isinstance(known.get("tool"), str):
+        # It is only the name of the tool that replied.
+        del known["tool"]
+    # A tool call proves its passage letter for letter.
+    if text is not None and "tool" not in known:
+        others = {
+            key: its
+            for key, its in given.items()
+            if (name := column_name(str(key))) != text_key and not (is_blank(its) or _BOOKKEEPING.fullmatch(name))
+        }
+        text = _readable(text) + (f"\n{record_text(others)}" if others else "")
     yield known | ({} if text is None else {"text": text})
-
-
-def _is_prose(key: str, value: Any) -> bool:
-    return key not in _NO_TEXT and isinstance(value, str) and (" " in value.strip() or len(value) > _SHORTEST_TEXT)
 
 
 class _Gathered:

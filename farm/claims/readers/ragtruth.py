@@ -1,11 +1,11 @@
 """RAGTruth: a model's whole answer, on the passages, article or record that it was given."""
 
-import json
 import re
 from pathlib import Path
 
 from evidence_store.snapshot import Passage, Snapshot
 from farm.claims.files import File
+from farm.claims.readers.native import record_text
 from farm.claims.rows import Content, Fields, Unusable, objects_of, text_of
 from farm.claims.tables import json_lines
 from farm.errors import InputError
@@ -25,7 +25,7 @@ def read_row(fields: Fields, sources: dict[str, Fields]) -> Content:
         case {"question": str() as question, "passages": str() as passages}:
             texts = [each for each in re.split(r"(?m)^(?=passage \d+:)", passages) if each.strip()]
         case str() | dict():
-            texts = [given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)]
+            texts = [given if isinstance(given, str) else record_text(given)]
         case _:
             raise Unusable(f"its source is not in {SOURCES}")
     kinds = [text_of(span, "label_type") for span in objects_of(fields, "labels")]
