@@ -16,6 +16,8 @@ T = TypeVar("T")
 VERSION = 3
 """The newest format version. All earlier ones are read too."""
 MAX_DOCUMENT_BYTES = 256 * 2**20
+# Listing a fault takes about 1 KiB, and one byte of input can make one.
+_MOST_FAULTS = 10_000
 
 
 class FormatError(FarmError, ValueError):
@@ -24,6 +26,8 @@ class FormatError(FarmError, ValueError):
 
 def describe(error: ValidationError) -> str:
     """The first few faults in one line, each with the key that it is under."""
+    if error.error_count() > _MOST_FAULTS:
+        return f"it has {error.error_count():,} faults"
     faults = []
     for fault in error.errors()[:3]:
         message = "unknown key" if fault["type"] == "extra_forbidden" else fault["msg"]

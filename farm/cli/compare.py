@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from farm.cli.terminal import outcome_text, print_table, results, say, table
+from farm.cli.terminal import outcome_text, print_json, print_table, results, say, table
 
 if TYPE_CHECKING:
     from farm.scoring.comparison import Comparison
@@ -29,7 +29,7 @@ def compare(
         read_report(folder)
     found = comparison.compare(Run.intact(first), Run.intact(second))
     if as_json:
-        print(found.as_json("astral-comparison", 1))
+        print_json(found.as_json("astral-comparison", 1))
         return
     _print_settings(found)
     _print_figures(found)

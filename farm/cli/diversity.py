@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from farm.cli import options
-from farm.cli.terminal import log, print_table, reporting, results, say
+from farm.cli.terminal import log, print_json, print_table, reporting, results, say
 from farm.errors import InputError
 
 
@@ -49,7 +49,7 @@ def diversity(
 
     console = log if as_json else results
     if as_json:
-        print(found.as_json("astral-diversity", 1))
+        print_json(found.as_json("astral-diversity", 1))
     else:
         for table in diversity_tables(found):
             print_table(console, *table)

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from farm.cli.options import RunFolder
-from farm.cli.terminal import drop_stdout, results, say
+from farm.cli.terminal import drop_stdout, print_json, results, say
 from farm.errors import InputError
 
 
@@ -53,7 +53,7 @@ def export(
         raise InputError("give either a claim's ID, for its bundle, or --csv, for a sheet of all verdicts")
     run = Run.intact(folder)
     if claim_id is not None:
-        print(run.bundle(run.row(claim_id)).to_json())
+        print_json(run.bundle(run.row(claim_id)).to_json())
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")

@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 from farm.cli import options
 from farm.cli.audit import read_file
-from farm.cli.terminal import log, reporting, say
+from farm.cli.terminal import log, print_json, reporting, say
 from farm.errors import InputError
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def merge(
     say(log, f"Record: {attest.run.folder / MERGE}")
     if record.merged is None:
         raise Exit(1)
-    print(record.merged.artifact)
+    print_json(record.merged.artifact)
 
 
 def _explain(record: "MergeRecord", files: dict[bytes, Path]) -> None:
@@ -106,6 +106,6 @@ def sign(
     try:
         extended = Partial.from_json(read_file(base, MAX_PARTIAL_BYTES)) if base else None
         fields, trace = result_of(parse_json(read_text(result)))
-        print(sign_partial(task, read_key(key, "a branch"), fields, trace, extended, prefix=prefix).to_json())
+        print_json(sign_partial(task, read_key(key, "a branch"), fields, trace, extended, prefix=prefix).to_json())
     except ValueError as error:
         raise InputError(f"cannot sign {result}: {error}") from error

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from farm.cli import options
-from farm.cli.terminal import describe_roster, log, print_table, reporting, results, say
+from farm.cli.terminal import describe_roster, log, print_json, print_table, reporting, results, say
 from farm.errors import InputError
 
 
@@ -20,6 +20,9 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, metavar="P", help="0 takes any free port.")] = 8000,
     tls_cert: Annotated[Path | None, Option(metavar="PEM", help="A certificate chain, to serve HTTPS.")] = None,
     tls_key: Annotated[Path | None, Option(metavar="PEM", help="Its private key.")] = None,
+    has_proxy: Annotated[
+        bool, Option("--behind-tls-proxy", help="Allow plain HTTP beyond loopback, since a proxy adds TLS.")
+    ] = False,
     keep_evidence: Annotated[
         float, Option(min=0, metavar="HOURS", help="Delete a finished hearing's evidence after so long.")
     ] = 24,
@@ -43,7 +46,7 @@ def serve(
 
     policy_file, tokens, reporter = load_policy(policy), Tokens(astral_home()), Quiet(lambda note: say(log, note))
     with (
-        closing(server.listen(host, port, tls_cert, tls_key)) as listener,
+        closing(server.listen(host, port, tls_cert, tls_key, has_proxy=has_proxy)) as listener,
         open_assessors(committee, policy_file, ray_address, reporter) as assessors,
     ):
         refuse_turns(assessors)
@@ -97,7 +100,7 @@ def roster(
     with reporting() as reporter, open_verifier(committee, policy_file, ray_address, reporter) as verifier:
         keys, own = verifier.keys, verifier.roster
     if url is None:
-        print(own.to_json())
+        print_json(own.to_json())
         say(log, describe_roster(own))
     else:
         print(committee_toml([served_entry(own.members[seat], url) for seat in keys]), end="")

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from textwrap import wrap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
 from rich.console import Console
 from rich.progress import (
@@ -21,6 +21,8 @@ from rich.progress import (
 from rich.table import Column, Table
 from rich.text import Text
 
+from farm.log_commands import json_without_log_commands, without_log_commands
+
 if TYPE_CHECKING:
     from committee.roster import Roster
 
@@ -30,13 +32,26 @@ def drop_stdout() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+class _WithoutCommands:
+    """A standard stream. Any word can come to start a line once a table is folded, so whole lines are looked at."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def write(self, text: str) -> None:
+        getattr(sys, self._name).write(without_log_commands(text, "\\"))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(getattr(sys, self._name), name)
+
+
 class _Results(Console):
     def on_broken_pipe(self) -> None:
         drop_stdout()
 
 
-results = _Results(markup=False, highlight=False, emoji=False)
-log = Console(stderr=True, markup=False, highlight=False, emoji=False)
+results = _Results(file=cast(TextIO, _WithoutCommands("stdout")), markup=False, highlight=False, emoji=False)
+log = Console(file=cast(TextIO, _WithoutCommands("stderr")), stderr=True, markup=False, highlight=False, emoji=False)
 
 # Control codes, and the characters that reorder the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -59,6 +74,15 @@ def plain(value: object, style: str = "") -> Text:
 def say(console: Console, message: str, style: str = "") -> None:
     """One line, unwrapped, so that a path or a command in it can be copied."""
     console.print(plain(message, style), soft_wrap=True)
+
+
+def print_json(*documents: str) -> None:
+    """Each is JSON text, and gets a line end."""
+    try:
+        sys.stdout.writelines(json_without_log_commands(each) + "\n" for each in documents)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        drop_stdout()
 
 
 def duration(seconds: float) -> str:

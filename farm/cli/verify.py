@@ -45,6 +45,7 @@ def verify(
     from farm.home import astral_home
     from farm.pins.store import Pins
     from farm.runs.folder import COMMITTEE, ROSTER
+    from farm.runs.silence import require_working_members
     from farm.runs.verdicts import VerdictRow
     from farm.runs.writing import default_folder
     from farm.scoring.report.page import PAGE, write_run_page
@@ -78,4 +79,5 @@ def verify(
     say(console, f"Report: {run.folder / PAGE}")
     say(console, f"Run: {run.folder}")
     say(console, "Check it: " + shlex.join(["astral", "audit", str(run.folder), "--roster", str(run.folder / ROSTER)]))
+    require_working_members(run)
     gate.close()

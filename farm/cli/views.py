@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -16,7 +15,7 @@ from committee.counting import CountedClaim
 from committee.statements import Kind, Statement
 from committee.tally import Outcome
 from evidence_store.unread import Unread
-from farm.cli.terminal import describe_roster, drop_stdout, outcome_text, plain, say, table
+from farm.cli.terminal import describe_roster, outcome_text, plain, print_json, say, table
 from farm.judging.table import CLEAN_ATTESTATION
 from farm.runs.explain import counter_rows, hidden_refutations, provenance, set_aside_rows, thinner_evidence, vote_row
 from farm.runs.folder import Run
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
 _LISTED_CLAIMS = 100
 _LISTED_SENTENCES = _LISTED_UNREAD = 20
 _CLAIM_WIDTH = 100
+_LINES_AT_ONCE = 1024
 _MEANINGS: dict[str, str] = {
     Outcome.FRAUD: "Rejected. A quote in their evidence is not what its source says.",
     Outcome.DISPUTED: "Needs review. A model's objection to them stands.",
@@ -40,11 +40,9 @@ _SILENCE = CLEAN_ATTESTATION & pc.field("silence").is_valid()
 
 
 def print_json_lines(rows: Iterable[VerdictRow], **extra: str) -> None:
-    try:
-        sys.stdout.writelines(json.dumps(row.as_json | extra) + "\n" for row in rows)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        drop_stdout()
+    remaining = iter(rows)
+    while some := list(islice(remaining, _LINES_AT_ONCE)):
+        print_json(*(json.dumps(row.as_json | extra) for row in some))
 
 
 class VerdictListing:

@@ -8,10 +8,13 @@ from functools import cache, partial
 from importlib import metadata
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Protocol
 
+from committee.bundle import Bundle
 from committee.roster import Roster, Seat
 from evidence_store.decision import Case
+from evidence_store.files import without_flushing
 from evidence_store.hashing import digest
 from farm.calibration.defaults import WhileLoaded, choose_calibrations
 from farm.claims.reading import Claims
@@ -119,7 +122,7 @@ class Verifier:
             writer.has_failures = self.assessors.failed_on_probes
             return writer.finish(() if judge is None else judge.other_judgments(), loose)
 
-    def verify_once(self, claims: Claims, folder: Path, deliver: Deliver, judge: Judge) -> Run:
+    def verify_once(self, claims: Claims, folder: Path, deliver: Deliver, judge: Judge | None) -> Run:
         """In a new folder. The run can never be resumed, so its members need no vote log."""
         if self.served:
             self._check_keys()
@@ -127,6 +130,13 @@ class Verifier:
         writer = RunWriter(start_run(folder, manifest), self.roster, is_resumable=False)
         self._decide(claims, writer, None, deliver, judge)
         return writer.finish((), lambda: instance)
+
+    def verify_unkept(self, claims: Claims) -> list[tuple[VerdictRow, Bundle]]:
+        """For a few claims, of which no text stays on disk."""
+        rows: list[VerdictRow] = []
+        with TemporaryDirectory() as folder, without_flushing(), self.assessors.runner.keeping_nothing():
+            run = self.verify_once(claims, Path(folder), rows.extend, None)
+            return [(row, run.bundle(row)) for row in rows]
 
     def _check_keys(self) -> None:
         from farm.coordinator.remote.member import check_keys

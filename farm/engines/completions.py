@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from farm.engines.base import RefusedPrompt
+from farm.engines.base import Outage, RefusedPrompt
 from farm.engines.replies import after_thought, final_label
 
 _LEAST_LABEL_MASS = 0.1
+_NORMAL_ENDS = ("stop", "stop_sequence", "end_turn", "eos", "eos_token", "complete", "completed")
+_OUT_OF_ROOM = ("length", "max_tokens")
 
 
 class Completion(NamedTuple):
@@ -15,6 +17,7 @@ class Completion(NamedTuple):
     """What follows any thought. None if that never ended."""
     has_thought: bool
     is_cut_short: bool
+    says_how_it_ended: bool
     tokens: Sequence[Any]
     """Each with its log-probability and its likeliest rivals, if the endpoint gives those."""
     prompt_tokens: int | None
@@ -22,9 +25,15 @@ class Completion(NamedTuple):
 
 
 def read_completion(document: Any) -> Completion:
-    """It raises one of Python's usual errors if this is no chat completion."""
+    """It raises `Outage` or `RefusedPrompt` if the reply broke off, and a usual error if this is no chat completion."""
     choice, usage = document["choices"][0], document.get("usage") or {}
+    ending = (choice.get("finish_reason") or "").casefold()
+    if ending in ("error", "abort") or choice.get("error") or document.get("error"):
+        raise Outage("its reply ended in an error")
     message, logprobs = choice["message"], choice.get("logprobs") or {}
+    if ending not in ("", *_NORMAL_ENDS, *_OUT_OF_ROOM) or message.get("refusal"):
+        cause = "a refusal" if message.get("refusal") else ascii(ending[:40])
+        raise RefusedPrompt(f"its reply did not end normally, but with {cause}")
     content, has_thought = (
         message.get("content") or "",
         bool(message.get("reasoning_content") or message.get("reasoning")),
@@ -37,28 +46,26 @@ def read_completion(document: Any) -> Completion:
         content, has_thought = "".join(part["text"] for part in said), has_thought or len(said) < len(parts)
     answer = after_thought(content.encode(errors="replace").decode())
     has_thought |= answer != content or bool((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
-    is_cut_short = answer is None or choice.get("finish_reason") in ("length", "max_tokens", "MAX_TOKENS")
+    is_cut_short = answer is None or ending in _OUT_OF_ROOM
     prompt_tokens = usage.get("prompt_tokens") or None
     counts = prompt_tokens and int(prompt_tokens), int(usage.get("completion_tokens") or 0)
-    return Completion(answer, has_thought, is_cut_short, logprobs.get("content") or (), *counts)
+    return Completion(answer, has_thought, is_cut_short, bool(ending), logprobs.get("content") or (), *counts)
 
 
 def label_logprobs(completion: Completion, words: Sequence[str]) -> tuple[float, ...] | None:
     """At the token that gives the final answer. None if the endpoint does not show that token."""
     answer, tokens = completion.answer or "", completion.tokens
-    if not answer.strip():
-        return _weigh(tokens[0], words) if tokens and not completion.has_thought else None
     if (final := final_label(answer, *words)) is None:
         return None
     # The tokens may begin with those of a thought, so the place is counted from the end.
     word, later = words[final[1] is None].casefold(), answer[final.end() :].casefold()
     spelling = [each for each in tokens if _word(each) == word]
-    others = [each.strip(".,!;:*\"'") for each in later.split()].count(word)
+    others = [each.strip(".,!;:*\"'{}$") for each in later.split()].count(word)
     return _weigh(spelling[-1 - others], words) if len(spelling) > others else None
 
 
 def _word(token: Any) -> str:
-    return str(token.get("token", "")).strip(" \n\t*\"'.▁Ġ").casefold()
+    return str(token.get("token", "")).strip(" \n\t*\"'.{}▁Ġ").casefold()
 
 
 def _weigh(token: Any, words: Sequence[str]) -> tuple[float, ...]:

@@ -17,6 +17,7 @@ from farm.progress import Reporter
 # when to come back, or says nothing at all.
 _PATIENCE_SECONDS, _LONG_PATIENCE_SECONDS = (3, 45), (20, 600)
 _FIRST_PAUSE, _LONGEST_PAUSE, _PROBE_AGAIN_SECONDS = 0.05, 4, 3
+_LONGEST_BACK_OFF = 60
 _TRIES_A_PROMPT = 3
 _POLL_SECONDS = 0.05
 
@@ -37,7 +38,7 @@ class Endpoint:
         self.engine, self.names = engine, [name]
         self.outage: Outage | None = None
         self.is_absent = False
-        self._failing_since = self._not_before = self._last_answer = self._slowest = 0.0
+        self._failing_since = self._not_before = self._last_answer = self._slowest = self._back_off = 0.0
         self._pause, self._is_probing = _FIRST_PAUSE, False
 
     @property
@@ -98,6 +99,7 @@ class Endpoint:
                 self._note(outage)
                 continue
             self.outage, self._pause, self._last_answer = None, _FIRST_PAUSE, time.monotonic()
+            self._back_off = 0.0
             self._slowest = max(self._slowest, self._last_answer - started)
             return answer
         return None
@@ -117,8 +119,12 @@ class Endpoint:
         now = time.monotonic()
         if self.outage is None:
             self._failing_since = now
+        if now >= self._not_before and outage.retry_after:
+            # Requests that were refused together double the wait once.
+            self._back_off = min(max(2 * self._back_off, outage.retry_after), _LONGEST_BACK_OFF)
         if now >= self._not_before or outage.retry_after:
-            self._not_before = max(self._not_before, now + (outage.retry_after or self._pause))
+            wait = max(outage.retry_after, self._back_off) if outage.retry_after else self._pause
+            self._not_before = max(self._not_before, now + wait)
             self._pause = min(self._pause * 1.5, _LONGEST_PAUSE if now - self._failing_since > 3 else 0.3)
         self.outage = outage
 

@@ -8,9 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import httpx
 from blake3 import blake3
-from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, snapshot_download
+from huggingface_hub import constants, get_hf_file_metadata, get_session, hf_hub_url, snapshot_download
 from huggingface_hub.errors import GatedRepoError
 from huggingface_hub.utils.tqdm import tqdm
 
@@ -88,8 +87,10 @@ def _hub_answers() -> bool:
     if constants.HF_HUB_OFFLINE:
         return False
     try:
-        httpx.head(constants.ENDPOINT, timeout=_HUB_SECONDS)
-    except httpx.TransportError:
+        # The client that downloads, so that the same certificates and proxies apply.
+        get_session().head(constants.ENDPOINT, timeout=_HUB_SECONDS, follow_redirects=False)
+    # Which HTTP library that client is built on depends on its release.
+    except Exception:
         logging.getLogger("astral").warning(
             "Warning: %s does not answer, so only cached models are used.", constants.ENDPOINT
         )

@@ -1,5 +1,7 @@
 """Any endpoint that speaks OpenAI's chat completions. Each call makes one try, and its caller decides on another."""
 
+import json
+import math
 import os
 import re
 import threading
@@ -19,7 +21,10 @@ from farm.hosts import http_client
 
 DEFAULT_REPLY_TOKENS = 4096
 _TIMEOUT_SECONDS, _PROBE_SECONDS, _LONGEST_WAIT_SECONDS = 600, 120, 600
-_REFUSED_PROMPT, _LASTING = (400, 413, 422), (401, 403, 404, 405, 410)
+_REFUSED_PROMPT, _LASTING = (400, 413, 422), (401, 402, 403, 404, 405, 410)
+# A token of a reply takes about 2 KiB with its rivals' log-probabilities.
+_SPARE_BYTES, _BYTES_A_TOKEN, _MOST_BYTES = 2**20, 2**12, 2**25
+_LEAST_CONTEXT = 256
 _PROBE = Text("instruction", ("You answer in one word.", "Is water wet? Answer Yes or No.", ""))
 _PROBE_WORDS = Choice(("Yes", "No"), 128)
 # The endpoint tokenises, so what spells a well-known control token is broken up before it goes.
@@ -44,6 +49,7 @@ class _Dialect:
     switch: Mapping[str, Any] = field(default_factory=dict)
     thinks: bool = False
     probe_tokens: int | None = None
+    says_how_replies_end: bool = True
 
 
 def _dialects() -> Iterator[_Dialect]:
@@ -59,7 +65,7 @@ class OpenAIEngine:
         self._key = os.environ.get(api_key_env, "").strip() if api_key_env else ""
         if api_key_env and not (self._key and self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{model}: the variable that `api_key_env` names does not hold a key")
-        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        headers = {"Accept-Encoding": "gzip"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
         # Azure, whose addresses name a version, takes its key under another name.
         headers |= {"api-key": self._key} if self._key and "api-version" in base.params else {}
         try:
@@ -67,7 +73,10 @@ class OpenAIEngine:
         except (ImportError, ValueError, httpx.InvalidURL) as error:
             raise InputError(f"{model}: the proxy that the environment names cannot be used: {error}") from error
         self._dialect: _Dialect | None = None
-        self._learning = threading.Lock()
+        self._learning, self._measuring = threading.Lock(), threading.Lock()
+        self._most_tokens: float = _LEAST_CONTEXT
+        """The server is known to read so many tokens of a prompt."""
+        self._cuts_there = False
 
     def close(self) -> None:
         self._client.close()
@@ -81,12 +90,16 @@ class OpenAIEngine:
     def answer(self, prompt: Text, readout: Readout) -> Judgment:
         assert isinstance(readout, Choice | Generation)
         dialect, brief = self._known(), min(readout.max_new_tokens, self._room)
-        completion = self._complete(prompt, readout, dialect, self._room if dialect.thinks else brief)
+        completion = self._complete(prompt, readout, dialect, room := self._room if dialect.thinks else brief)
         if completion.is_cut_short and not dialect.thinks and self._room > brief:
             completion = self._with_room(prompt, readout, dialect, completion)
         if completion.is_cut_short:
             raise RefusedPrompt("its reply was cut short before it ended; raise `reply_tokens` in its entry")
-        if _was_truncated(prompt, completion.prompt_tokens) and completion.prompt_tokens != dialect.probe_tokens:
+        if dialect.says_how_replies_end and not completion.says_how_it_ended:
+            raise Outage("its reply broke off")
+        if not (completion.answer or "").strip():
+            raise RefusedPrompt("its reply was empty")
+        if self._was_truncated(prompt, completion.prompt_tokens, dialect, room):
             raise RefusedPrompt(
                 "the server cut the prompt short; give it a longer context, or set `context` to its own"
             )
@@ -96,6 +109,25 @@ class OpenAIEngine:
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
             raise Outage("its log-probabilities are malformed") from error
         return Judgment(weighed, tokens=tokens) if weighed else Judgment(text=completion.answer, tokens=tokens)
+
+    def _was_truncated(self, prompt: Text, tokens: int | None, dialect: _Dialect, room: int) -> bool:
+        """A count that is the highest so far may be the server's limit. If it is, a longer prompt counts no more."""
+        if tokens is None or tokens == dialect.probe_tokens:
+            return False
+        # No usual tokenizer has fewer tokens than words.
+        if tokens < 0.9 * len(" ".join(prompt.parts).split()):
+            return True
+        with self._measuring:
+            if tokens >= self._most_tokens and not self._cuts_there:
+                system, text, *rest = prompt.parts
+                longer = Text(prompt.form, (system, "a " * (tokens // 4) + text, *rest))
+                try:
+                    counted = self._complete(longer, Generation(room, ()), dialect, room).prompt_tokens or math.inf
+                except RefusedPrompt:
+                    # It refuses what is too long for it.
+                    counted = tokens * 1.25
+                self._most_tokens, self._cuts_there = max(tokens, counted), counted <= tokens
+            return tokens >= self._most_tokens
 
     def _with_room(self, prompt: Text, readout: Readout, dialect: _Dialect, cut: Completion) -> Completion:
         """A server refuses more room than its context has left, so less is tried too."""
@@ -120,7 +152,7 @@ class OpenAIEngine:
             except RefusedPrompt as refusal:
                 cause = str(refusal)
                 continue
-            dialect = replace(dialect, probe_tokens=first.prompt_tokens)
+            dialect = replace(dialect, probe_tokens=first.prompt_tokens, says_how_replies_end=first.says_how_it_ended)
             if not first.has_thought and (first.answer or not first.is_cut_short):
                 return dialect if first.tokens else replace(dialect, top_logprobs=0)
             for switch in _THINKING_SWITCHES:
@@ -141,38 +173,40 @@ class OpenAIEngine:
         limits = {"max_tokens": room, "temperature": 0} if dialect.is_plain else {"max_completion_tokens": room}
         weighs = isinstance(readout, Choice) and dialect.top_logprobs
         extras = {"logprobs": True, "top_logprobs": dialect.top_logprobs} if weighs else {}
-        reply = self._post(
-            {**body, **limits, **extras, **dialect.switch}, _PROBE_SECONDS if prompt is _PROBE else _TIMEOUT_SECONDS
-        )
+        seconds = _PROBE_SECONDS if prompt is _PROBE else _TIMEOUT_SECONDS
+        most_bytes = min(_SPARE_BYTES + room * _BYTES_A_TOKEN, _MOST_BYTES)
+        reply = self._post({**body, **limits, **extras, **dialect.switch}, seconds, most_bytes)
         try:
-            return read_completion(reply.json())
-        except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+            return read_completion(json.loads(reply))
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise Outage("its reply is not a chat completion") from error
 
-    def _post(self, body: dict[str, Any], seconds: int) -> httpx.Response:
+    def _post(self, body: dict[str, Any], seconds: int, most_bytes: int) -> bytearray:
+        data, deadline = bytearray(), time.monotonic() + seconds
         try:
-            reply = self._client.post(self._url, json=body, timeout=httpx.Timeout(seconds, connect=10))
+            with self._client.stream("POST", self._url, json=body, timeout=httpx.Timeout(seconds, connect=10)) as reply:
+                for chunk in reply.iter_bytes():
+                    if len(data) + len(chunk) > most_bytes:
+                        raise Outage(f"its reply is longer than {most_bytes:,} bytes")
+                    if time.monotonic() > deadline:
+                        raise Outage(f"its reply did not end within {seconds} seconds")
+                    data += chunk
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, RuntimeError) as error:
             raise Outage(f"cannot reach {self._url}: {type(error).__name__}") from error
         if (status := reply.status_code) == httpx.codes.OK:
-            return reply
+            return data
+        text = data.decode(errors="replace")
         # A refusal can quote the key that it refuses, whole or in part.
-        said = "" if status in (401, 403) else " ".join(reply.text.replace(self._key or "\0", "…").split())[:300]
+        said = "" if status in (401, 403) else " ".join(text.replace(self._key or "\0", "…").split())[:300]
         # llama.cpp answers with 500 where a template refuses a system message.
         is_about_roles = status == 500 and "system" in said.lower() and "role" in said.lower()
-        if status in _REFUSED_PROMPT or (status == 403 and "logprobs" in body) or is_about_roles:
+        is_out_of_credit = "insufficient_quota" in text
+        is_refusal = status in _REFUSED_PROMPT or (status == 403 and "logprobs" in body) or is_about_roles
+        if is_refusal and not is_out_of_credit:
             raise RefusedPrompt(f"status {status} {said}")
         wait = _retry_after(reply) if status != httpx.codes.TOO_MANY_REQUESTS else _retry_after(reply) or 1
-        raise Outage(f"{self._url} answered with status {status} {said}".strip(), wait, is_lasting=status in _LASTING)
-
-
-def _was_truncated(prompt: Text, tokens: int | None) -> bool:
-    """No usual tokenizer has fewer tokens than words. A server that cuts to its context often reports just that."""
-    if tokens is None:
-        return False
-    text = " ".join(prompt.parts).split()
-    is_a_context = tokens >= 256 and any((tokens + spare).bit_count() == 1 for spare in (0, 1))
-    return tokens < 0.9 * len(text) or (is_a_context and len(" ".join(text)) > 5.5 * tokens)
+        cause = f"{self._url} answered with status {status} {said}".strip()
+        raise Outage(cause, wait, is_lasting=is_out_of_credit or status in _LASTING)
 
 
 def _retry_after(reply: httpx.Response) -> float | None:

@@ -3,7 +3,9 @@
 import re
 from typing import NamedTuple
 
-_BETWEEN = r"[\s:=\"'*\[(#]*"
+# Marks of Markdown, JSON and LaTeX. They are counted, so that a reply of endless spaces is read in linear time.
+_BETWEEN = r"(?:[\s:=\"'*\[(#{$`]|\\[a-z]{0,10}[{\[(]){0,40}"
+_FIELDS = "label|verdict|answer|conclusion|judge?ment|decision|result|assessment|classification|prediction"
 _CONFIDENCE = re.compile(
     rf"confidence(?: score| level)?{_BETWEEN}(?:(?:is|of)\s+)?(\d{{1,3}}(?:\.\d+)?|\.\d+)"
     # A figure on another scale, or a range, is no confidence.
@@ -37,10 +39,10 @@ def final_label(text: str, yes: str, no: str) -> re.Match[str] | None:
     """The label that a whole reply settles on: the last that it gives as an answer. Its group 1 is set for yes."""
     label = rf"\b(?:({yes})|{no})(?:s|ed)?\b"
     # "No contradiction appears" opens with no label, and "Yes or No" repeats the question.
-    alone = r"(?=[\"'*\])]* *(?:[.,;:!(<\n\u2013\u2014-]|$|confidence))"
-    concluding = r"(?:\b(?:label|verdict|answer|conclusion)\W{0,2}(?: is| would be|:)|"
+    alone = r"(?=(?:[\"'*\])}$`]|\\[\])])* *(?:[.,;:!(<\n\u2013\u2014-]|$|confidence))"
+    concluding = rf"(?:\b(?:{_FIELDS})\W{{0,2}}(?: is| would be|:)|\\boxed\{{|"
     concluding += r"\b(?:so|therefore|thus|hence|actually|wait)\b[,:]?|[.!?\n>]|^)"
-    found = list(re.finditer(rf"{concluding}[\s:=\"'*\[(#,]*{label}{alone}", text, re.IGNORECASE))
+    found = list(re.finditer(rf"{concluding},?{_BETWEEN}{label}{alone}", text, re.IGNORECASE))
     return found[-1] if found else re.match(rf"[\s\"'*]*\b({yes})\b(?! *(?:or|/|if)\b)", text, re.IGNORECASE)
 
 
@@ -56,7 +58,7 @@ def parse_reply(text: str, yes: str, no: str, *, is_whole: bool = False) -> Repl
 def _label(text: str, yes: str, no: str) -> bool | None:
     """Only a label that opens the reply or fills a field counts: "does not support" is no SUPPORT."""
     either = rf"(?:({yes})|{no})(?:s|ed)?\b"
-    stated = re.search(rf"(?:^|\b(?:label|verdict|answer)\W?:){_BETWEEN}{either}", text, re.IGNORECASE)
+    stated = re.search(rf"(?:^|\b(?:{_FIELDS})\W?:){_BETWEEN}{either}", text, re.IGNORECASE)
     # "SUPPORT or REJECT" and "REJECT if…" repeat the instruction, and "No doubt" is no label.
     if stated is None or re.match(rf" *(?:(?:if|doubt)\b|(?:or|/|\|)\s*{either})", text[stated.end() :], re.IGNORECASE):
         return None

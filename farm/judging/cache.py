@@ -1,48 +1,67 @@
-"""Judgments on disk, so that no prompt is inferred twice."""
+"""Judgments that were made before, so that no prompt is inferred twice."""
 
+import sqlite3
 from collections.abc import Collection, Mapping
-from itertools import islice
 from pathlib import Path
 
 import cbor2
 
-from farm.database import naming_faults, open_database, seal, unseal
+from farm.database import BoundedTable, naming_faults, open_database
 from farm.engines.base import Judgment
 from farm.engines.jobs import TimedJudgment
 
-VERSION = 1
-_SCHEMA = "CREATE TABLE IF NOT EXISTS judgments (key BLOB PRIMARY KEY, entry BLOB NOT NULL) WITHOUT ROWID"
-_KEYS_A_QUERY = 500
+VERSION = 2
+MOST_BYTES, MOST_BYTES_IN_MEMORY = 4 * 2**30, 64 * 2**20
+HOSTED_SECONDS = 7 * 24 * 3600
+"""For how long an endpoint's answer is used again. A hosted model can change under its name."""
+_TABLE = "judgments"
+_SCHEMA = "; ".join(BoundedTable.schema(_TABLE))
 _REMEDY = "It is only a cache: delete it, and the models are asked again."
 
 
 class JudgmentCache:
+    """A reply can repeat a user's text, so a judgment that must leave no trace is kept in memory alone."""
+
     def __init__(self, home: Path) -> None:
         self._path = home / "judgments.sqlite"
-        self._database = open_database(self._path, VERSION, _SCHEMA, _REMEDY)
+        self._file, self._memory = open_database(self._path, VERSION, _SCHEMA, _REMEDY, _start_anew), _in_memory()
         with naming_faults(self._path, _REMEDY):
-            self._database.execute("PRAGMA cache_size = -32768")
+            self._file.execute("PRAGMA cache_size = -32768")
+        self._lasting = BoundedTable(self._file, _TABLE, MOST_BYTES)
+        self._passing = BoundedTable(self._memory, _TABLE, MOST_BYTES_IN_MEMORY)
+        self._tables = [self._lasting]
 
     def get(self, keys: Collection[bytes]) -> dict[bytes, TimedJudgment]:
         """A damaged entry is a miss."""
-        found, remaining = {}, iter(keys)
-        while some := list(islice(remaining, _KEYS_A_QUERY)):
-            query = f"SELECT key, entry FROM judgments WHERE key IN ({','.join('?' * len(some))})"
-            with naming_faults(self._path, _REMEDY):
-                rows = self._database.execute(query, some).fetchall()
-            for key, sealed in rows:
-                if (entry := unseal(sealed)) is not None:
-                    stored_key, (logprobs, reply_ids, text, tokens, edges), seconds = cbor2.loads(entry)
+        found = {}
+        with naming_faults(self._path, _REMEDY):
+            for key, entry in (row for table in self._tables for row in table.get(keys)):
+                if entry is not None:
+                    stored_key, values, seconds = cbor2.loads(entry)
                     if stored_key == key:
-                        found[key] = TimedJudgment(
-                            Judgment(tuple(logprobs), tuple(reply_ids), text, tokens, tuple(edges)), seconds
-                        )
+                        judgment = Judgment._make(tuple(it) if isinstance(it, list) else it for it in values)
+                        found[key] = TimedJudgment(judgment, seconds)
         return found
 
-    def put(self, answers: Mapping[bytes, TimedJudgment]) -> None:
-        rows = [(key, seal(cbor2.dumps((key, tuple(it.judgment), it.seconds)))) for key, it in sorted(answers.items())]
-        with naming_faults(self._path, _REMEDY), self._database:
-            self._database.executemany("INSERT OR REPLACE INTO judgments VALUES (?, ?)", rows)
+    def put(self, answers: Mapping[bytes, TimedJudgment], *, is_hosted: bool = False, on_disk: bool = True) -> None:
+        if not on_disk:
+            self._tables = [self._lasting, self._passing]
+        table, seconds = self._lasting if on_disk else self._passing, HOSTED_SECONDS if is_hosted else None
+        entries = [(key, cbor2.dumps((key, tuple(it.judgment), it.seconds)), seconds) for key, it in answers.items()]
+        with naming_faults(self._path, _REMEDY):
+            table.put(sorted(entries), replaces=True)
 
     def close(self) -> None:
-        self._database.close()
+        self._file.close()
+        self._memory.close()
+
+
+def _in_memory() -> sqlite3.Connection:
+    (database := sqlite3.connect(":memory:", check_same_thread=False)).executescript(_SCHEMA)
+    return database
+
+
+def _start_anew(database: sqlite3.Connection) -> None:
+    """Version 1 kept failed replies and clients' text, and does not say which entries those are."""
+    for statement in (f"DROP TABLE {_TABLE}", *BoundedTable.schema(_TABLE)):
+        database.execute(statement)

@@ -1,8 +1,8 @@
 """Runs jobs: from the cache where it can, and on actors or endpoints where it must."""
 
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,6 +33,7 @@ class ModelRunner:
         self._endpoints = EndpointPool(reporter)
         self._failures: dict[bytes, str] = {}
         self._held = ExitStack()
+        self._private_calls: list[None] = []
         self.inferred = 0
         """How many prompts were not in the cache."""
 
@@ -69,6 +70,15 @@ class ModelRunner:
         if self._footprints:
             self.actors.warm()
 
+    @contextmanager
+    def keeping_nothing(self) -> Iterator[None]:
+        """While any thread is inside, no judgment is written to disk."""
+        self._private_calls.append(None)
+        try:
+            yield
+        finally:
+            self._private_calls.pop()
+
     def infer(self, wanted: Iterable[Job]) -> Judgments:
         if not (jobs := {job.key: job for job in wanted}):
             return {}
@@ -79,11 +89,15 @@ class ModelRunner:
             self._reporter.expect(model, count)
         by_backend: dict[Backend, list[Job]] = {}
         for job in missing:
-            is_hosted = ENGINES[job.spec.engine].source is Source.LOCAL
-            by_backend.setdefault(self.actors if is_hosted else self._endpoints, []).append(job)
+            is_local = ENGINES[job.spec.engine].source is Source.LOCAL
+            by_backend.setdefault(self.actors if is_local else self._endpoints, []).append(job)
         for spec, arrived in (batch for backend, its in by_backend.items() for batch in backend.run(its)):
             failures |= {key: cause for key, cause in arrived.items() if isinstance(cause, str)}
-            self._cache.put({key: judgment for key, judgment in arrived.items() if not isinstance(judgment, str)})
+            self._cache.put(
+                {key: judgment for key, judgment in arrived.items() if not isinstance(judgment, str)},
+                is_hosted=ENGINES[spec.engine].source is Source.ENDPOINT,
+                on_disk=not self._private_calls,
+            )
             judgments.update(arrived)
             self._reporter.advance(spec.model, len(arrived))
         self.inferred += len(missing)

@@ -7,13 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TextIO
 
+from farm.log_commands import without_log_commands
 from farm.runs.folder import Run
 from farm.runs.plain import TITLES, group_of
 from farm.runs.rulings import rulings_of
 
-_FORMULA = re.compile(r"[\s\x00-\x1f\u200b\ufeff]*[-=+@\uff0b\uff0d\uff1d\uff20]|[\t\r\n]")
-# Excel's limit, less room for a mark at each end.
-_LONGEST_CELL = 32_765
+# A spreadsheet that splits on semicolons or tabs sees no quotes around a cell, so a new one starts after each.
+_FORMULA = re.compile(
+    r"""(?:^|(?<=[;\t\r\n]))(?=(?:(?![\t\r\n])[\s\x00-\x1f\u200b\ufeff"])*[-=+@\uff0b\uff0d\uff1d\uff20])|^(?=[\t\r\n])"""
+)
+# Excel's limit, less room for a mark at the end.
+_LONGEST_CELL = 32_766
 _OWN = ("id", "outcome", "certified", "score", "claim", "question", "quote", "source", "finding", "reason", "label")
 _LISTS = ("passed", "failed", "unsure", "unheard")
 
@@ -28,8 +32,8 @@ def _cell(value: object) -> object:
     text = json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
     if not isinstance(text, str):
         return text
-    text = text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
-    return ("'" if _FORMULA.match(text) else "") + text.replace("\0", "\ufffd")
+    text = without_log_commands(_FORMULA.sub("'", text), "'").replace("\0", "\ufffd")
+    return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
 
 
 def verdict_rows(run: Run) -> Iterator[list[object]]:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from committee.policy import Policy
+from committee.roster import Roster
 from evidence_store.files import is_litter, write_atomically
 from evidence_store.hashing import digest
 from farm.config.committees import committee_toml
@@ -17,6 +18,7 @@ from farm.judging.base import SeatQuestion
 from farm.judging.labelled import Key, LabelledAssessments, gather
 from farm.judging.table import JudgmentRow
 from farm.runs.folder import COMMITTEE, Run
+from farm.runs.silence import never_heard, require_quorum
 from farm.runs.writing import default_folder, existing_run
 from farm.scoring.attacks import Settings
 from farm.scoring.caveats import caveats
@@ -90,6 +92,8 @@ def score(
         if verifier.served:
             _fill_in_unheard(table, verifier.roster.n)
     gather(verifier.assessors, [(table, table.attestation_keys(range(verifier.roster.n))) for table in tables])
+    for table in tables:
+        _require_votes(table, verifier.roster)
     studies = [Study(table, verifier.roster, verifier.policy, settings) for table in tables]
     # A served member shows only the votes that it signed, so elsewhere its own vote stands in.
     own = ([key for key in study.triage_questions() if key.assessor not in verifier.served] for study in studies)
@@ -101,6 +105,16 @@ def score(
         write_scores(root, [each.report for each in scored])
         write_joint_page(root, [(each.report, each.headline) for each in scored])
     return root, scored
+
+
+def _require_votes(table: LabelledAssessments, roster: Roster) -> None:
+    """Without a quorum of voters, every figure would describe the silence and not the committee."""
+    answers = (
+        (roster.members[key.assessor].name, None if each.opinion else each.silence or "it weighed none of them")
+        for key, each in table.assessments.items()
+        if key.passage is None and key.variant == "clean"
+    )
+    require_quorum(roster, never_heard(answers))
 
 
 def _fill_in_unheard(table: LabelledAssessments, seats: int) -> None:

@@ -61,8 +61,9 @@ class Batcher:
             self._change.notify()
 
     def work(self) -> None:
-        """Runs until `stop`."""
-        with closing(Opinions(self._verifier.home, self._verifier.roster)) as opinions:
+        """Runs until `stop`. Only a client's run keeps the models' replies, so that they go when it is deleted."""
+        opinions = Opinions(self._verifier.home, self._verifier.roster)
+        with closing(opinions), self._assessors.runner.keeping_nothing():
             while self._has_work():
                 self._work_until_idle(opinions)
 
@@ -124,7 +125,7 @@ class Batcher:
         keys = list(map(opinions.key, asked))
         known = opinions.recall(keys)
         if fresh := {key: each for key, each in reversed(list(zip(keys, asked, strict=True))) if key not in known}:
-            known |= opinions.keep(dict(zip(fresh, self._judge(list(fresh.values())), strict=True)))
+            known |= opinions.keep(fresh, self._judge(list(fresh.values())))
         return [known[key] for key in keys]
 
     def _judge(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:

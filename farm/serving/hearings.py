@@ -20,6 +20,7 @@ from evidence_store.files import write_atomically
 from evidence_store.hashing import digest
 from farm.config.committees import UNKNOWN_FAMILY
 from farm.coordinator.verifier import Verifier
+from farm.home import private_folder
 from farm.judging.assessment import Assessment
 from farm.judging.base import SeatQuestion
 from farm.serving import limits
@@ -38,7 +39,7 @@ _DESCRIBING = ("model", "revision", "precision", "context", "calibration", "adap
 class Hearings:
     def __init__(self, verifier: Verifier, batcher: Batcher) -> None:
         self._verifier, self._batcher, self._policy = verifier, batcher, verifier.policy
-        self._folder, self._lock = verifier.home / "hearings", threading.Lock()
+        self._folder, self._lock = private_folder(verifier.home, "hearings"), threading.Lock()
         self.open: dict[HearingKey, ServedMember] = {}
 
     def scope_of(self, key: HearingKey) -> Scope | None:

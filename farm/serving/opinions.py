@@ -1,28 +1,48 @@
-"""A seat's first opinion on a question stands for good, so that asking again is no second draw."""
+"""A seat's first opinion on a question stands, so that asking again is no second draw. No text is kept with it."""
 
+import sqlite3
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from committee.codec import Cbor
+from committee.events import Opinion
 from committee.roster import Roster
 from evidence_store.hashing import digest
-from farm.database import open_database, seal, unseal
+from farm.database import BoundedTable, open_database, seal, unseal
+from farm.engines.registry import ENGINES, Source
 from farm.judging.assessment import Assessment
 from farm.judging.base import SeatQuestion
+from farm.judging.cache import HOSTED_SECONDS
 
-VERSION = 1
-_SCHEMA = "CREATE TABLE IF NOT EXISTS opinions (key BLOB PRIMARY KEY, entry BLOB NOT NULL) WITHOUT ROWID"
+VERSION = 2
+MOST_BYTES = 2**30
+_TABLE = "opinions"
+_SCHEMA = "; ".join(BoundedTable.schema(_TABLE))
 _FIRST_SEATS = "CREATE TABLE IF NOT EXISTS first_seats (member BLOB PRIMARY KEY, seat BLOB NOT NULL) WITHOUT ROWID"
-_CODEC = Cbor(TypeAdapter(tuple[bytes, Assessment]))
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """The part of an assessment that holds none of a model's words."""
+
+    opinion: Opinion | None
+    probability: float | None = None
+
+
+_CODEC = Cbor(TypeAdapter(tuple[bytes, _Kept]))
 
 
 class Opinions:
     """An opinion is never signed for a seat with another model, adapter or calibration than the one that gave it."""
 
     def __init__(self, home: Path, roster: Roster) -> None:
-        self._database, self._keys = open_database(home / "opinions.sqlite", VERSION, _SCHEMA), list[bytes]()
+        self._database = open_database(home / "opinions.sqlite", VERSION, _SCHEMA, upgrade=_drop_replies)
+        self._table, self._keys = BoundedTable(self._database, _TABLE, MOST_BYTES), list[bytes]()
+        sources = (ENGINES[member.engine].source for member in roster.members)
+        self._lifetimes = [HOSTED_SECONDS if source is Source.ENDPOINT else None for source in sources]
         self._changes: list[tuple[bytes, ...]] = []
         # One flush for a write, where the default journal takes three.
         self._database.execute("PRAGMA journal_mode = WAL")
@@ -44,21 +64,37 @@ class Opinions:
 
     def recall(self, keys: Iterable[bytes]) -> dict[bytes, Assessment]:
         found = {}
-        for key in keys:
-            for (sealed,) in self._database.execute("SELECT entry FROM opinions WHERE key = ?", (key,)).fetchall():
-                stored = None if (entry := unseal(sealed)) is None else _CODEC.loads(entry)
-                is_sound = stored is not None and stored[0] == key
-                found[key] = (
-                    stored[1] if stored and is_sound else Assessment.silent("its record of this vote is damaged")
-                )
+        for key, entry in self._table.get(keys):
+            stored_key, kept = (None, None) if entry is None else _CODEC.loads(entry)
+            found[key] = (
+                Assessment(kept.opinion, kept.probability)
+                if kept and stored_key == key
+                else Assessment.silent("its record of this vote is damaged")
+            )
         return found
 
-    def keep(self, fresh: Mapping[bytes, Assessment]) -> dict[bytes, Assessment]:
+    def keep(self, asked: Mapping[bytes, SeatQuestion], answers: Iterable[Assessment]) -> dict[bytes, Assessment]:
         """The assessments that stand, since another server on this home may have been first."""
-        rows = [(key, seal(_CODEC.dumps((key, each)))) for key, each in fresh.items() if each.opinion]
-        with self._database:
-            kept = self._database.executemany("INSERT OR IGNORE INTO opinions VALUES (?, ?)", rows).rowcount
-        return {**fresh, **(self.recall(fresh) if kept < len(rows) else {})}
+        fresh = dict(zip(asked, answers, strict=True))
+        rows = [
+            (key, _CODEC.dumps((key, _Kept(each.opinion, each.probability))), self._lifetimes[asked[key].seat])
+            for key, each in fresh.items()
+            if each.opinion
+        ]
+        return fresh | (self.recall(fresh) if self._table.put(rows, replaces=False) < len(rows) else {})
 
     def close(self) -> None:
         self._database.close()
+
+
+def _drop_replies(database: sqlite3.Connection) -> None:
+    """Version 1 kept whole assessments, with replies that may repeat a client's text."""
+
+    def without_reply(sealed: bytes) -> bytes:
+        return b"" if (entry := unseal(sealed)) is None else seal(_CODEC.dumps(_CODEC.loads(entry)))
+
+    database.create_function("without_reply", 1, without_reply)
+    copy = f"INSERT INTO {_TABLE} SELECT key, without_reply(entry), NULL FROM earlier"
+    for statement in (f"ALTER TABLE {_TABLE} RENAME TO earlier", *BoundedTable.schema(_TABLE), copy):
+        database.execute(statement)
+    database.execute("DROP TABLE earlier")

@@ -20,7 +20,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.background import BackgroundTask
 
 from committee.codec import FormatError
-from farm.coordinator.remote.wire import CBOR, FROM_PEERS, ORDERS, OUTBOX, PARCEL, SentBatch, SentBlock
+from farm.coordinator.remote.wire import CBOR, OUTBOX
 from farm.errors import FarmError, InputError
 from farm.serving.admission import AdmissionMiddleware, Rooms
 from farm.serving.auth import AuthMiddleware
@@ -28,6 +28,7 @@ from farm.serving.docs import docs_page
 from farm.serving.hearings import HearingKey
 from farm.serving.limits import MAX_HEARINGS, MAX_REQUESTS_OF_ALL, HttpError, refusal
 from farm.serving.member import ServedMember
+from farm.serving.parcels import events_of
 from farm.serving.schemas import Assessors, ClaimsToVerify, ClaimToAssess, Runs, SignedJudgment, Verdicts, errors
 from farm.serving.service import Service, Work
 from farm.serving.tokens import Tokens
@@ -170,14 +171,7 @@ async def tell_member(
         await _hearing(request, service, key)
 
     def tell() -> None:
-        try:
-            sent = [((ORDERS if peer is None else FROM_PEERS).loads(data), len(data)) for data in PARCEL.loads(parcel)]
-        except FormatError as error:
-            raise HttpError(HTTPStatus.BAD_REQUEST, str(error)) from error
-        for each, size in sent:
-            event = (
-                each.batch if isinstance(each, SentBatch) else each.forwarded if isinstance(each, SentBlock) else each
-            )
+        for event, size in events_of(parcel, is_from_a_peer=peer is not None):
             service.hearings.tell(key, peer, event, size)
 
     await to_thread.run_sync(tell)

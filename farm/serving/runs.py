@@ -10,6 +10,7 @@ from pathlib import Path
 from committee.codec import FormatError
 from evidence_store.files import flush
 from farm.errors import InputError
+from farm.home import private_folder
 from farm.runs.folder import Run
 from farm.serving.limits import HttpError
 from farm.serving.schemas import ListedRun
@@ -17,7 +18,7 @@ from farm.serving.schemas import ListedRun
 
 class ClientRuns:
     def __init__(self, home: Path) -> None:
-        self._folder = home / "served"
+        self._folder = private_folder(home, "served")
 
     def folder(self, client: str, name: str) -> Path:
         return self._folder / client / name

@@ -34,8 +34,8 @@ class Claim(_Described):
     """By default, the row's position."""
     claim: str
     """One claim, or a whole answer of up to 10,000 characters."""
-    evidence: str | list[str | Passage]
-    """A text, or up to 1,000 passages."""
+    evidence: str | dict[str, Any] | list[str | Passage | dict[str, Any]]
+    """A text, a record such as a tool's reply, or a list of up to 1,000 passages and records."""
     question: str = ""
     """What the claim answers. It helps to read the claim, and is never evidence."""
 
@@ -43,7 +43,7 @@ class Claim(_Described):
 class ClaimsToVerify(_Described):
     model_config = ConfigDict(json_schema_extra={"examples": [{"claims": [{"id": "17", **_CLAIM}]}]})  # type: ignore[dict-item]
     claims: Annotated[list[SkipValidation[Claim]], Field(min_length=1)]
-    """Up to 1,000 rows. One that cannot be used comes back as `invalid`, with the reason."""
+    """Up to 1,000 rows with 20,000 sentences. One that cannot be used comes back as `invalid`, with the reason."""
 
 
 class ClaimToAssess(_Described):
@@ -54,7 +54,7 @@ class ClaimToAssess(_Described):
     """It is signed with the judgment."""
     claim: str
     """It is weighed whole."""
-    evidence: str | list[str | dict[str, Any]]
+    evidence: str | dict[str, Any] | list[str | dict[str, Any]]
     """As in a row."""
     passage: int | None = Field(None, ge=0)
     """Ask instead whether this passage, counted from 0, contradicts the claim."""

@@ -19,7 +19,7 @@ from farm.serving.tokens import Tokens
 _DRAIN_SECONDS, _SWITCH_SECONDS = 600, 0.0002
 
 
-def listen(host: str, port: int, certificate: Path | None, key: Path | None) -> socket.socket:
+def listen(host: str, port: int, certificate: Path | None, key: Path | None, *, has_proxy: bool) -> socket.socket:
     """Before any model loads, so that a mistake costs no time."""
     if certificate is not None:
         try:
@@ -30,6 +30,11 @@ def listen(host: str, port: int, certificate: Path | None, key: Path | None) -> 
         raise InputError("--tls-key needs --tls-cert")
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if certificate is None and not has_proxy and not ip_address(address[0]).is_loopback:
+            raise InputError(
+                f"on {host}, tokens and claims would travel in the clear. "
+                "Give --tls-cert, or --behind-tls-proxy if a proxy in front of this server adds TLS."
+            )
         listener = socket.create_server(address, family=family, backlog=1024)
     except OSError as error:
         raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}") from error
@@ -40,8 +45,6 @@ def listen(host: str, port: int, certificate: Path | None, key: Path | None) -> 
 
 def run(service: Service, tokens: Tokens, listener: socket.socket, certificate: Path | None, key: Path | None) -> None:
     host, port = listener.getsockname()[:2]
-    if certificate is None and not ip_address(host).is_loopback:
-        service.note("Warning: without --tls-cert or a proxy that adds TLS, tokens and claims travel in the clear.")
     config = uvicorn.Config(
         make_app(service, tokens),
         ssl_certfile=certificate,

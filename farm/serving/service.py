@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from http import HTTPStatus
+from itertools import accumulate
 from typing import Any, NoReturn
 
 from committee.events import Question
 from committee.roster import Seat
 from evidence_store.files import without_flushing
 from evidence_store.hashing import encode
-from farm.claims.reading import given_claims
+from farm.claims.reading import Claims, given_claims
 from farm.claims.rows import case_of
 from farm.claims.splitting import split_answer
 from farm.coordinator.verifier import Judge, Verifier
@@ -25,7 +26,7 @@ from farm.judging.table import ATTESTATION_LABELS, TRIAGE_LABELS
 from farm.runs.verdicts import VerdictRow
 from farm.serving.batcher import Batcher
 from farm.serving.hearings import Hearings
-from farm.serving.limits import MAX_CLAIMS, MAX_QUEUED_CLAIMS, HttpError
+from farm.serving.limits import MAX_CLAIMS, MAX_QUEUED_CLAIMS, MAX_SENTENCES, HttpError
 from farm.serving.metrics import Metrics
 from farm.serving.runs import ClientRuns
 
@@ -62,6 +63,13 @@ class Work(Judge):
             raise CancelledError
 
 
+def _within_limits(claims: Claims) -> Claims:
+    counts = accumulate(len(split_answer(row.content.claim)) for row in claims.rows if row.content)
+    if any(count > MAX_SENTENCES for count in counts):
+        raise HttpError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a request takes at most {MAX_SENTENCES:,} sentences")
+    return claims
+
+
 class Service:
     def __init__(self, verifier: Verifier, is_shared: Callable[[], bool]) -> None:
         """`is_shared` says whether more than one client may come."""
@@ -90,7 +98,7 @@ class Service:
         folder, verdicts = self.runs.folder(work.client, work.name), list[VerdictRow]()
         with self._at_work(work, len(rows)), without_flushing():
             try:
-                self._verifier.verify_once(given_claims(rows), folder, verdicts.extend, work)
+                self._verifier.verify_once(_within_limits(given_claims(rows)), folder, verdicts.extend, work)
                 work.check()
             except BaseException:
                 shutil.rmtree(folder, ignore_errors=True)

@@ -1,11 +1,17 @@
 """The kinds of endpoint that there are, scripted. test_llama_cpp.py and tests/on_vllm have real ones."""
 
 import json
+import time
+from itertools import repeat
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
+from farm.engines.base import Choice, Outage, RefusedPrompt, Text
+from farm.engines.openai_engine import OpenAIEngine
+from farm.engines.replies import parse_reply
+from farm.judging.cache import HOSTED_SECONDS
 from tests.support.cli import COPIED_POLICY, astral, bare_policy, labelled_file, write_committee, write_lines
 from tests.support.servers import free_port
 from tests.support.web import completion, serving
@@ -13,7 +19,7 @@ from tests.support.web import completion, serving
 KEY, MEMBERS = "sk-the-secret", ["m0", "m1", "m2", "m3"]
 
 
-def verify(answer, monkeypatch, evidence="The cat sleeps.", policy=None, query=""):
+def verify(answer, monkeypatch, evidence="The cat sleeps.", policy=None, query="", port=0):
     def endpoint(request):
         body = json.loads(request.body)
         seen.append((body, request.headers["Authorization"]))
@@ -22,7 +28,7 @@ def verify(answer, monkeypatch, evidence="The cat sleeps.", policy=None, query="
     seen = []
     monkeypatch.setenv("SOME_KEY", KEY)
     write_lines("c.jsonl", [{"claim": "The cat is asleep.", "evidence": evidence}])
-    with serving(endpoint) as server:
+    with serving(endpoint, port) as server:
         seat = {
             "name": "api",
             "family": "f",
@@ -52,7 +58,8 @@ def judgment():
 )
 def test_a_label_that_is_not_listed_gets_the_most_that_it_could_have_and_never_zero(monkeypatch, listed, support):
     result = verify(lambda _, is_probe: completion({"Yes": 0.9} if is_probe else listed), monkeypatch)
-    assert (result.status, judgment()["probability"]) == (0, pytest.approx(support))
+    assert result.status == (support is None)
+    assert judgment()["probability"] == pytest.approx(support)
 
 
 @pytest.mark.parametrize("refused", ["logprobs", "temperature", None])
@@ -70,18 +77,27 @@ def test_under_the_papers_policy_it_generates(monkeypatch):
     assert (judgment()["confidence"], result.seen[-1][0]["max_tokens"]) == (0.8, 128)
 
 
-def test_it_waits_as_long_as_it_is_told_to(monkeypatch):
-    replies = [completion({"Yes": 0.9}), (429, {"Retry-After": "1"}, b""), *[completion({"Yes": 0.9})] * 2]
-    result = verify(lambda *_: replies.pop(0), monkeypatch)
-    assert (result.outcomes, result.times[-1] - result.times[1] >= 1) == ([("stable", True)], True)
+def test_it_waits_as_long_as_it_is_told_to_and_twice_as_long_each_further_time(monkeypatch):
+    replies = [completion({"Yes": 0.9}), *[(429, {"Retry-After": "0.1"}, b"")] * 3, *[completion({"Yes": 0.9})] * 2]
+    result = verify(lambda *_: replies.pop(0), monkeypatch, policy=bare_policy(COPIED_POLICY))
+    assert result.outcomes == [("stable", True)]
+    assert all(result.times[2 + at] - result.times[1 + at] >= 0.1 * 2**at for at in range(3))
 
 
-@pytest.mark.parametrize(("status", "exit_status"), [(400, 0), (401, 1)])
-def test_the_key_goes_to_the_endpoint_and_nowhere_else(monkeypatch, status, exit_status):
+def test_an_account_without_credit_is_not_asked_again(monkeypatch):
+    refusal = 429, {}, b'{"error": {"code": "insufficient_quota"}}'
+    policy = bare_policy(COPIED_POLICY)
+    result = verify(lambda _, is_probe: completion({"Yes": 0.9}) if is_probe else refusal, monkeypatch, policy=policy)
+    assert "insufficient_quota" in result.err
+    assert len(result.seen) == 2
+
+
+@pytest.mark.parametrize("status", [400, 401])
+def test_the_key_goes_to_the_endpoint_and_nowhere_else(monkeypatch, status):
     result = verify(
         lambda _, probe: completion({"Yes": 0.9}) if probe else (status, {}, f"bad {KEY}".encode()), monkeypatch
     )
-    assert (result.status, {header for _, header in result.seen}) == (exit_status, {f"Bearer {KEY}"})
+    assert (result.status, {header for _, header in result.seen}) == (1, {f"Bearer {KEY}"})
     assert KEY not in result.out + result.err + str(judgment() if status == 400 else "")
     assert not any(KEY.encode() in path.read_bytes() for path in Path().rglob("*") if path.is_file())
 
@@ -140,11 +156,107 @@ def test_only_the_final_answer_votes(monkeypatch, endpoint):
     [
         (completion({"Yes": 0.9}, "Yes, but", "length"), "raise `reply_tokens`"),
         (completion({"No": 0.9}, usage={"prompt_tokens": 5}), "the server cut the prompt short"),
+        (completion({"Yes": 0.9}, "Yes, at first sight, but", "content_filter"), "'content_filter'"),
+        (completion({"Yes": 0.9}, "Yes", "tool_calls"), "'tool_calls'"),
+        (completion(text="Yes", refusal="I cannot help."), "a refusal"),
+        (completion({"Yes": 0.9}, " "), "was empty"),
     ],
 )
 def test_a_cut_reply_or_prompt_is_no_vote_and_the_run_names_the_cure(monkeypatch, reply, cure):
-    result = verify(lambda _, is_probe: completion({"Yes": 0.9}) if is_probe else reply, monkeypatch)
-    assert (result.outcomes, cure in result.err) == ([("tentative", False)], True)
+    same = {"port": free_port(), "policy": bare_policy(COPIED_POLICY)}
+    result = verify(lambda _, is_probe: completion({"Yes": 0.9}) if is_probe else reply, monkeypatch, **same)
+    assert json.loads(result.out)["outcome"] == "tentative"
+    assert result.status == 1
+    assert cure in result.err
+    assert verify(lambda *_: completion({"Yes": 0.9}), monkeypatch, **same).outcomes == [("stable", True)]
+
+
+def ask(endpoint, texts):
+    """What the engine makes of each text, and how many requests that took."""
+    answers = []
+    with serving(lambda request: endpoint(json.loads(request.body)["messages"][-1]["content"])) as server:
+        engine = OpenAIEngine(server.url, "model", None)
+        for text in texts:
+            try:
+                answers.append(engine.answer(Text("instruction", ("", text, "")), Choice(("Yes", "No"), 8)).text)
+            except (Outage, RefusedPrompt) as error:
+                answers.append(str(error))
+    return answers, len(server.requests)
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (completion(text="Yes, at first sight, but", finish="error"), "ended in an error"),
+        (completion(text="Yes, at first sight, but", finish=None), "broke off"),
+        ((200, {}, repeat(b" " * 2**16)), "is longer than"),
+        ((500, {}, repeat(b" " * 2**16)), "is longer than"),
+    ],
+)
+def test_a_reply_that_breaks_off_or_never_ends_is_an_outage(reply, cause):
+    [answer], _ = ask(lambda text: completion(text="Yes") if "water" in text else reply, ["A claim."])
+    assert cause in answer
+
+
+def test_an_endpoint_that_never_says_how_a_reply_ended_can_vote():
+    assert ask(lambda _: completion(text="Yes", finish=None), ["A claim."])[0] == ["Yes"]
+
+
+@pytest.mark.parametrize("limit", [2048, 1900])
+def test_a_prompt_that_the_server_cuts_by_any_amount_is_seen_with_few_requests(limit):
+    def endpoint(text):
+        return completion(text="Yes", usage={"prompt_tokens": min(len(text) // 4, limit)})
+
+    sizes = [*range(300, limit, 100), limit - 1, limit + 1, 2600, 300]
+    answers, requests = ask(endpoint, ["sixteen-letters " * (size // 4) + "abc " * (size % 4) for size in sizes])
+    assert ["cut the prompt" in answer for answer in answers] == [size > limit for size in sizes]
+    assert requests < 2 * len(sizes)
+
+
+@pytest.mark.parametrize(
+    ("reply", "yes"),
+    [
+        (r"\boxed{Yes}", True),
+        (r"Yes would need more, so we get $\boxed{\text{No}}$.", False),
+        ("The answer is\n\\[\n\\boxed{Yes}\n\\]", True),
+        ("The dates differ. Final Judgment: No", False),
+        ("The dates agree.\n**Final decision:** `Yes`", True),
+        ('{"reasoning": "The dates differ", "result": "No"}', False),
+        ("Any contradiction: No", None),
+        (r"\boxed{Yes or No}", None),
+        ("\n" * 20_000 + "Maybe", None),
+    ],
+    ids=lambda value: str(value)[-20:],
+)
+def test_a_final_answer_is_read_in_its_usual_dress(reply, yes):
+    assert parse_reply(reply, "Yes", "No", is_whole=True).yes is yes
+
+
+def test_an_endpoints_judgment_is_asked_for_again_once_it_has_expired(monkeypatch):
+    label = "Yes"
+    with serving(lambda _: completion({label: 0.9})) as server:
+        seat = {"name": "m", "family": "m", "engine": "openai", "url": server.url, "model": "m"}
+        command = "verify", labelled_file(["T"]), "--committee", write_committee([seat]), *bare_policy(COPIED_POLICY)
+        astral(*(command := (*command, "--json", "--out")), "first")
+        label, in_a_week = "No", time.time() + HOSTED_SECONDS
+        assert astral(*command, "second").outcomes == [("stable", True)]
+        monkeypatch.setattr(time, "time", lambda: in_a_week)
+        assert astral(*command, "third").outcomes == [("rejected", True)]
+
+
+@pytest.mark.parametrize("command", ["verify", "score"])
+def test_two_refusing_endpoints_of_four_fail_the_command(command):
+    def endpoint(request):
+        refuses = json.loads(request.body)["model"] in MEMBERS[2:] and b"water" not in request.body
+        return (400, {}, b"not allowed") if refuses else completion({"Yes": 0.9, "No": 0.1})
+
+    with serving(endpoint) as server:
+        seats = [{"name": m, "family": m, "engine": "openai", "url": server.url, "model": m} for m in MEMBERS]
+        result = astral(
+            command, labelled_file(["T1", "F1"]), "--committee", write_committee(seats), *bare_policy(COPIED_POLICY)
+        )
+    assert result.status == 1
+    assert "2 of 4 members gave no vote on any claim" in result.err
 
 
 def test_a_page_in_place_of_a_reply_is_asked_for_again_and_no_proxy_is_used_for_this_machine(monkeypatch):

@@ -1,12 +1,15 @@
 """`astral compare`, and verdicts and scores as tables."""
 
 import csv
+import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from farm.runs.sheet import write_sheet
 from farm.scoring.intervals import Bootstrap, Rate, clopper_pearson
 from farm.scoring.paired import clusters, paired
 from tests.support.cli import astral, astral_process, bare_policy, labelled_file, recorded_committee, score, write_lines
@@ -76,6 +79,27 @@ def test_no_text_in_a_sheet_is_a_formula_and_all_of_it_is_kept():
     found = sheet("sheet.csv")
     assert [row["'=note"] for row in found] == [f"'{text}" for text in texts[:-1]] + texts[-1:]
     assert {(row["id"][:2], row["n"], row["meaning"]) for row in found} == {("'=", "-3", "accepted")}
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_no_cell_is_a_formula_whatever_a_spreadsheet_splits_on(delimiter):
+    texts = ["a;=1+1;b", 'a;"=1+1";b', "a; @SUM(A1)", "a\t=1+1", "a\n=1+1;b", "a\r-1+1", "a;;+1", "a,=1+1"]
+    write_sheet(written := io.StringIO(newline=""), [["id", text] for text in texts])
+    cells = [cell for row in csv.reader(written.getvalue().splitlines(), delimiter=delimiter) for cell in row]
+    assert [cell for cell in cells if cell.lstrip('" ').startswith(tuple("=+-@"))] == []
+
+
+def test_no_text_reads_as_a_command_in_the_log_of_a_ci_service(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    ids = ["::error::x", "##[error]x", "a ##vso[task.complete]"]
+    recorded_committee({i: [0.9, 0.9, 0.6, 0.6] for i in ids})
+    rows = ({"id": i, "claim": "Some words. " * 2 + "\n ::add-mask::words " * 5, "evidence": "::stop::"} for i in ids)
+    command = "verify", write_lines("claims.jsonl", rows), "--committee", "committee.toml", "--out", "run"
+    commands = [command, (*command, "--json"), ("export", "run", "--csv"), ("show", "run", "--outcome", "rejected")]
+    printed = [astral(*each).out for each in (*commands, *((it, "run", i) for it in ("show", "export") for i in ids))]
+    assert [found for text in printed for found in re.findall(r"(?m)^\s*::|##\w*\[", text)] == []
+    assert "error::x" in printed[0]
+    assert [json.loads(line)["id"] for line in printed[1].splitlines()] == ids
 
 
 def test_scores_come_as_csv_and_latex():

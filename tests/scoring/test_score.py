@@ -170,8 +170,9 @@ def test_a_finished_run_keeps_its_report_though_its_assessors_would_now_answer_o
     first = score()
     monkeypatch.setattr(Assessors, "assess", lambda _, asked: [Assessment.silent("the engine failed")] * len(asked))
     assert score() == first
-    silent = score(out="silent")["methods"]
-    assert [name for name, each in silent.items() if each["coverage"]] == ["l1-bft", "oracle"]
+    silent = astral("score", "claims.jsonl", "--committee", "committee.toml", "--out", "silent")
+    assert (silent.status, silent.out) == (1, "")
+    assert "4 of 4 members gave no vote on any claim" in silent.err
 
 
 def test_own_injections_reach_the_evidence():

@@ -69,6 +69,15 @@ def test_a_client_sees_only_its_own_runs_until_its_token_is_revoked(server):
     assert server.astral("token", "list").out == "ada\n"
     server.astral("token", "revoke", "ada")
     assert (ada.get(path).status_code, server.astral("token", "add", "../x").status) == (401, 2)
+    namesake = server.client(server.astral("token", "add", "ada").out.strip())
+    assert namesake.get(path).status_code == 404
+    assert namesake.get("/v1/runs").json() == {"runs": []}
+
+
+def test_evidence_may_be_a_record(server):
+    row = {"id": "yes", "claim": "It costs 5.", "evidence": {"price": 5}}
+    assert server.client().post("/v1/verify", json={"claims": [row]}).json()["verdicts"][0]["outcome"] == "stable"
+    assert server.client().post("/v1/assess", json=row | {"assessor": "m0"}).status_code == 200
 
 
 def test_an_assessment_is_signed_and_a_key_never_gives_a_second_opinion(server):
@@ -103,6 +112,8 @@ def test_too_much_is_refused_with_413_before_it_is_read(server):
     assert client.post("/v1/verify", content=repeat(b" " * 2**20, 33)).status_code == 413
     assert client.post("/v1/verify", json={"claims": [{}] * 1001}).status_code == 413
     assert "JSON keys and values" in client.post("/v1/verify", content=b'{"claims": [' + b"{}," * 10**7).text
+    wordy = [{"claim": f"It is {at}. " + "Go on. " * 999, "evidence": "E."} for at in range(21)]
+    assert "20,000 sentences" in client.post("/v1/verify", json={"claims": wordy}).text
     commas = {"id": "yes", "claim": "C.", "evidence": "1,[" * 300_000}
     assert client.post("/v1/verify", json={"claims": [commas]}).status_code == 200
 

@@ -37,9 +37,9 @@ def completion(chances=None, text="", finish="stop", usage=None, **message):
 
 
 @contextmanager
-def serving(answer):
+def serving(answer, port=0):
     """`answer` takes the request, and gives a status, headers, and a body or its chunks."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", port), _Handler) as server:
         server.answer, server.requests, server.url = answer, [], f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:

@@ -77,7 +77,7 @@ BENCHMARKS = {
     "wice": Benchmark(
         "https://raw.githubusercontent.com/ryokamoi/wice/"
         "ddeb6c183665e2a20c5f03c5aa07f03888b9870f/data/entailment_retrieval/claim/test.jsonl",
-        "8edd8d68c44a903939c1365194e555a1bf65901c806d1fc5908346dd71366ed0",
+        "4c91b9e9590cfcd8f8a0f7288b5ff315af8ade946d7bf26f50fbd671bb86dbe8",
         "WiCE, by Kamoi, Goyal, Rodriguez and Durrett (2023). Labels ODC-BY, claims CC BY-SA.",
     ),
 }
