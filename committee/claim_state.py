@@ -40,6 +40,16 @@ class Pending:
     closing: list["ClaimState"] = field(default_factory=list)
 
 
+def can_be_signed(answer: Answer, case: Case) -> bool:
+    if not isinstance(answer, Opinion):
+        must_check = case.response is not None and case.response.checks_all
+        return not must_check if answer is Finding.NO_CLAIM else answer in FINDINGS[Kind.ABSTAIN]
+    lengths, grounds = case.snapshot.lengths, answer.grounds
+    findings = FINDINGS[Kind.PASS if answer.yes else Kind.FAIL]
+    has_sound_grounds = grounds is None or (grounds.finding in findings and grounds.fit(answer.passage, lengths))
+    return 0 <= answer.passage < len(lengths) and spans_fit(answer.set_aside, lengths) and has_sound_grounds
+
+
 class ClaimState:
     """Made only for a case that passed V_struct. Facts come in by any order; `advance` acts on them."""
 
@@ -72,16 +82,7 @@ class ClaimState:
 
     def answer(self, passage: int | None, answer: Answer) -> None:
         if passage in self._asked:
-            self._opinions.setdefault(passage, answer if self._can_be_signed(answer) else None)
-
-    def _can_be_signed(self, answer: Answer) -> bool:
-        if not isinstance(answer, Opinion):
-            must_check = self._case.response is not None and self._case.response.checks_all
-            return not must_check if answer is Finding.NO_CLAIM else answer in FINDINGS[Kind.ABSTAIN]
-        lengths, grounds = self._case.snapshot.lengths, answer.grounds
-        findings = FINDINGS[Kind.PASS if answer.yes else Kind.FAIL]
-        has_sound_grounds = grounds is None or (grounds.finding in findings and grounds.fit(answer.passage, lengths))
-        return 0 <= answer.passage < len(lengths) and spans_fit(answer.set_aside, lengths) and has_sound_grounds
+            self._opinions.setdefault(passage, answer if can_be_signed(answer, self._case) else None)
 
     def reach(self, moment: Moment) -> None:
         self.moment = max(self.moment, moment)

@@ -64,9 +64,12 @@ def open_parquet(path: Path) -> pq.ParquetFile:
 
 
 def read_parquet(
-    path: Path, schema: pa.Schema, only: Sequence[str] = (), *, others: bool = False
+    path: Path, schema: pa.Schema, only: Sequence[str] = (), *, others: bool = False, converts: bool = False
 ) -> Iterator[pa.Table]:
-    """With `others`, any columns that the schema lacks come last."""
+    """With `others`, any columns that the schema lacks come last.
+
+    A column of another type is refused unless it `converts`: to other readers, the text "False" is true.
+    """
     columns: list[Any] = list(only or schema.names)
     wanted = schema.empty_table().select(columns).schema
     try:
@@ -76,6 +79,9 @@ def read_parquet(
                 raise FormatError(f"{path} has format version {version}; this release reads versions up to {VERSION}")
             absent = [field for field in wanted if field.metadata and version == "1"]
             stored = [field.name for field in wanted if field not in absent]
+            for field in (field for field in file.schema_arrow if field.name in stored and not converts):
+                if field.type != (expected := wanted.field(field.name).type):
+                    raise FormatError(f"{path} has the column {field.name} as {field.type}, and not as {expected}")
             more = [field for field in file.schema_arrow if others and version != "1" and field.name not in columns]
             for batch in file.iter_batches(_ROWS_A_TABLE, columns=None if more else stored, use_threads=False):
                 table = pa.Table.from_batches([batch])

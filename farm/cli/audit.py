@@ -67,9 +67,13 @@ def _audit_run(folder: Path, roster: "Roster") -> _Found:
     audited = audit_run(folder, roster)
     counts = audited.certified
     merge = f"; {_audit_document(folder / MERGE, roster).summary}" if (folder / MERGE).exists() else ""
+    unproved = [
+        f"{line} (In {count:,} of {counts.total():,} rows.)" for line, count in sorted(audited.unproved.items())
+    ]
+    rulers = ["Anyone can add a ruling, or remove one. Only its key shows who ruled."] * bool(audited.rulings)
     return _Found(
         f"{counts[True]:,} certified; {counts[False]:,} consistent, not certified{merge}",
-        [f"{line} (In {count:,} of {counts.total():,} rows.)" for line, count in sorted(audited.unproved.items())],
+        [*unproved, *audited.unchecked, *rulers],
         [f"Claim {ruling.id}: {ruling.description}" for ruling in audited.rulings],
         run=audited.run,
     )

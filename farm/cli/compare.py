@@ -33,6 +33,8 @@ def compare(
         return
     _print_settings(found)
     _print_figures(found)
+    for caveat in found.caveats:
+        say(results, caveat, "yellow")
     say(results, f"{len(found.changed):,} of the {found.input.shared:,} shared claims changed their verdict.", "bold")
     rows = [
         [

@@ -44,7 +44,8 @@ def diversity(
     with reporting() as reporter:
         add_candidates(candidates, added, ray_address, reporter)
         found, winner = analyse(candidates, size or default_size(candidates), reporter)
-    out = out or folder / f"best-{len(winner)}.toml"
+    if out is None:
+        out, winner = folder / f"best-{len(winner)}.toml", [each.seen_from(folder) for each in winner]
     write_atomically(out, committee_toml(winner).encode())
 
     console = log if as_json else results

@@ -3,6 +3,7 @@
 import getpass
 import io
 import sys
+from functools import partial
 from typing import Annotated, Literal
 
 from typer import Argument, Option
@@ -10,6 +11,12 @@ from typer import Argument, Option
 from farm.cli.options import RunFolder
 from farm.cli.terminal import drop_stdout, print_json, results, say
 from farm.errors import InputError
+
+_MOST_BLOCKS_AUDITED = 8
+_PARTLY_CHECKED = (
+    "Only the verdicts listed above were held against their signatures. "
+    "The counts and the unusable rows are unchecked; `astral audit` checks them."
+)
 
 
 def show(
@@ -22,22 +29,33 @@ def show(
 ) -> None:
     """Show a run's summary, why one claim ended as it did, or what a person must look at."""
     from committee.tally import Outcome
-    from farm.cli.views import VerdictListing, print_claim, print_queue, print_summary, print_suspicions
+    from farm.cli.views import RowCheck, VerdictListing, print_claim, print_queue, print_summary, print_suspicions
+    from farm.runs.audit import audit_row, audit_run
     from farm.runs.folder import Run
 
     if outcome is not None and (claim_id is not None or outcome not in list(Outcome)):
         raise InputError(f"--outcome takes one of {', '.join(Outcome)}, and no ID")
     run = Run.intact(folder)
+    row = None if claim_id is None else run.row(claim_id)
+    is_one_proof = row is not None and row.block is not None
+    # Whoever edits a table can also mend the manifest's hashes, so what is printed is held against the signatures.
+    is_whole = not is_one_proof and len(run.block_numbers()) <= _MOST_BLOCKS_AUDITED
+    if is_whole:
+        audit_run(folder, run.roster)
+    check: RowCheck = (lambda _: None) if is_whole else partial(audit_row, run)
     if outcome is not None:
-        print_queue(results, run, outcome)
-    elif claim_id is None:
-        listing = VerdictListing(results)
+        print_queue(results, run, outcome, check)
+    elif row is None:
+        listing = VerdictListing(results, check)
         listing.add(run.verdicts())
         listing.end()
         print_summary(results, run)
         print_suspicions(results, run)
     else:
-        print_claim(results, run, claim_id)
+        check(row)
+        print_claim(results, run, row)
+    if not (is_whole or is_one_proof):
+        say(results, _PARTLY_CHECKED, "yellow")
 
 
 def export(

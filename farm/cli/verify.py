@@ -32,19 +32,17 @@ def verify(
     ray_address: options.RayAddress = None,
 ) -> None:
     """Check claims against their evidence, and write signed verdicts."""
-    from evidence_store.files import write_atomically
     from farm.claims.detection import Hints, parse_columns
     from farm.claims.reading import read_claims
     from farm.cli.inputs import Gate, with_documents
     from farm.cli.views import VerdictListing, print_headline, print_json_lines, print_summary
-    from farm.config.committees import committee_toml
     from farm.config.policies import load_policy
     from farm.config.swapping import Swaps
     from farm.coordinator.judging_ahead import attest_ahead
     from farm.coordinator.verifier import open_verifier
     from farm.home import astral_home
     from farm.pins.store import Pins
-    from farm.runs.folder import COMMITTEE, ROSTER
+    from farm.runs.folder import ROSTER
     from farm.runs.silence import require_working_members
     from farm.runs.verdicts import VerdictRow
     from farm.runs.writing import default_folder
@@ -67,7 +65,7 @@ def verify(
         )
         with open_verifier(committee, policy_file, ray_address, reporter, swaps, ahead) as verifier:
             run = verifier.verify(claims, out or partial(default_folder, claims.stem), deliver)
-            write_atomically(run.folder / COMMITTEE, committee_toml(verifier.assessors.pinned()).encode())
+            verifier.write_committee(run)
     if not as_json:
         listing.end()
     console = log if as_json else results

@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from rich.console import Console
 from rich.text import Text
 
+from committee.audit import audit_misbehaviour
 from committee.counting import CountedClaim
-from committee.statements import Kind, Statement
+from committee.statements import Finding, Kind, Statement
 from committee.tally import Outcome
 from evidence_store.unread import Unread
 from farm.cli.terminal import describe_roster, outcome_text, plain, print_json, say, table
@@ -37,6 +38,8 @@ _MEANINGS: dict[str, str] = {
     Outcome.TENTATIVE: "Needs review. Too few models gave a vote.",
 }
 _SILENCE = CLEAN_ATTESTATION & pc.field("silence").is_valid()
+RowCheck = Callable[[VerdictRow], None]
+"""It raises if a row that is about to be printed is not what was signed."""
 
 
 def print_json_lines(rows: Iterable[VerdictRow], **extra: str) -> None:
@@ -48,8 +51,8 @@ def print_json_lines(rows: Iterable[VerdictRow], **extra: str) -> None:
 class VerdictListing:
     """A table of a run's first verdicts. It is printed as soon as it is full, or else at the end."""
 
-    def __init__(self, console: Console) -> None:
-        self._console = console
+    def __init__(self, console: Console, check: RowCheck = lambda _: None) -> None:
+        self._console, self._check = console, check
         self._lines: list[list[object]] = []
         self._count = 0
 
@@ -57,6 +60,7 @@ class VerdictListing:
         for row in rows:
             self._count += 1
             if self._count <= _LISTED_CLAIMS:
+                self._check(row)
                 self._lines += _lines(row)
             if self._count == _LISTED_CLAIMS:
                 self._print()
@@ -118,7 +122,8 @@ def print_summary(console: Console, run: Run) -> None:
         counts[row.outcome, row.certified] += 1
         screened += row.screened
     policy, total = manifest.policy.get("name"), counts.total()
-    say(console, f"{total:,} claims from {manifest.source}, committee {manifest.committee}, policy {policy}")
+    names = f"from {manifest.source}, committee {manifest.committee}" + " (names unsigned)" * (manifest.version < 3)
+    say(console, f"{total:,} claims {names}, policy {policy}")
     ordered = sorted(counts.items(), key=lambda item: (not item[0][1], -item[1]))
     lines = [[outcome_text(*kind), f"{count:,}", f"{count / total:.0%}", _meaning(*kind)] for kind, count in ordered]
     console.print(table(["outcome", "claims", "share", "meaning"], lines))
@@ -134,10 +139,11 @@ def print_summary(console: Console, run: Run) -> None:
     if screened:
         say(console, f"Members set text aside in {screened:,} of them. `astral show RUN ID` quotes it.", "yellow")
     for path, proof in run.proofs().items():
+        audit_misbehaviour(proof, run.roster)
         say(console, f"{proof.culprit} is proven to have committed {proof.accusation.offence}: {path}", "red")
     silences = Counter((row.assessor, row.silence or "") for row in run.judgments(_SILENCE))
     for (name, why), count in silences.most_common(20):
-        say(console, f"{name} was silent on {count:,} of them: {why}", "yellow")
+        say(console, f"{name} was silent on {count:,} of them: {why} (an unsigned note)", "yellow")
     if manifest.ask_again is not None:
         say(console, "Give the same command again to ask for what is missing. The other judgments are cached.")
 
@@ -159,13 +165,14 @@ def print_suspicions(console: Console, run: Run) -> None:
         say(console, f"Evidence may have been suppressed in {claim_id}: {flag}", "yellow")
 
 
-def print_queue(console: Console, run: Run, outcome: str) -> None:
+def print_queue(console: Console, run: Run, outcome: str, check: RowCheck) -> None:
     """Every claim with this outcome, with who objected and the passage that they cited."""
     names, counts, rulings = [member.name for member in run.roster.members], Counter[str](), rulings_of(run)
     for row in run.verdicts():
         counts[row.outcome] += 1
         if row.outcome != outcome:
             continue
+        check(row)
         console.print(plain(f"{row.id}: {row.claim or ''}", "bold"))
         whole = run.counted(row)
         console.print(plain(row.reason if whole is None else row_in_words(whole, names)))
@@ -185,9 +192,9 @@ def print_queue(console: Console, run: Run, outcome: str) -> None:
         say(console, f"To settle one: astral rule {shlex.quote(str(run.folder))} ID accept|reject --reason TEXT")
 
 
-def print_claim(console: Console, run: Run, claim_id: str) -> None:
+def print_claim(console: Console, run: Run, row: VerdictRow) -> None:
     """Why one claim ended as it did."""
-    row = run.row(claim_id)
+    claim_id = row.id
     if row.claim is not None:
         console.print(plain(f"Claim {claim_id}: {row.claim}"))
     console.print(outcome_text(row.outcome, row.certified) + plain(f": {row.reason}"))
@@ -240,7 +247,11 @@ def print_claim(console: Console, run: Run, claim_id: str) -> None:
 
 def _votes(run: Run, counted: CountedClaim, names: Sequence[str]) -> list[list[str]]:
     rows = run.judgments(CLEAN_ATTESTATION & (pc.field("id") == counted.case.id))
-    silences = {row.assessor: row.silence or row.finding for row in rows if row.sentence == counted.case.sentence}
+    notes = (row for row in rows if row.sentence == counted.case.sentence and row.silence)
+    silences = {row.assessor: f"{row.silence} (an unsigned note)" for row in notes}
+    for seat, said in counted.statements:
+        if said.kind in (Kind.ABSTAIN, Kind.UNCHECKED):
+            silences[names[seat]] = said.grounds.finding if said.grounds else Finding.NO_CLAIM
     votes = counted.attestations
     return [
         [*vote_row(name, vote.kind, vote.confidence or 0, vote.passage or 0), _found(counted, vote)]

@@ -1,6 +1,7 @@
 """Committee files: which assessors sit, and what each one runs."""
 
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -177,11 +178,20 @@ class AssessorConfig(Section):
         return ((committee_folder if name == self.adapter else SHIPPED / "adapters") / name).resolve()
 
     def anchored(self, committee_folder: Path) -> Self:
-        """With its adapter named so that it is found from any folder, and one that ships on any machine."""
-        if (path := self.adapter_path(committee_folder)) is None:
-            return self
-        is_shipped = path.parent == (SHIPPED / "adapters").resolve()
-        return self.model_copy(update={"adapter": _SHIPPED_MARK + path.name if is_shipped else str(path)})
+        """With its files named so that they are found from any folder, and an adapter that ships on any machine."""
+        found = {"path": self.path and str((committee_folder / self.path).resolve())}
+        if self.source is Source.LOCAL and os.path.isdir(folder := committee_folder / (self.model or "")):  # noqa: PTH112
+            found["model"] = str(folder.resolve())
+        if (path := self.adapter_path(committee_folder)) is not None:
+            is_shipped = path.parent == (SHIPPED / "adapters").resolve()
+            found["adapter"] = _SHIPPED_MARK + path.name if is_shipped else str(path)
+        return self.model_copy(update={key: value for key, value in found.items() if value})
+
+    def seen_from(self, folder: Path) -> Self:
+        """For a file in that folder that may be shared, and so should not say where this machine keeps things."""
+        keys = ("path", "adapter", "model") if self.source is Source.LOCAL else ("path",)
+        whole = {key: value for key in keys if Path(value := getattr(self, key) or "").is_absolute()}
+        return self.model_copy(update={key: os.path.relpath(value, folder.resolve()) for key, value in whole.items()})
 
     def is_kin(self, other: Self) -> bool:
         return family_key(self.family) == family_key(other.family)

@@ -14,12 +14,12 @@ from typing import Protocol
 from committee.bundle import Bundle
 from committee.roster import Roster, Seat
 from evidence_store.decision import Case
-from evidence_store.files import without_flushing
+from evidence_store.files import without_flushing, write_atomically
 from evidence_store.hashing import digest
 from farm.calibration.defaults import WhileLoaded, choose_calibrations
 from farm.claims.reading import Claims
 from farm.claims.rows import Row
-from farm.config.committees import CommitteeConfig
+from farm.config.committees import CommitteeConfig, committee_toml
 from farm.config.policies import PolicyFile
 from farm.config.swapping import Swaps
 from farm.coordinator.consensus import start_consensus
@@ -39,7 +39,7 @@ from farm.judging.base import SeatQuestion
 from farm.judging.seating import open_assessors
 from farm.judging.table import JudgmentRow
 from farm.progress import Reporter
-from farm.runs.folder import Manifest, Run
+from farm.runs.folder import COMMITTEE, Manifest, Run
 from farm.runs.verdicts import VerdictRow
 from farm.runs.writing import RunWriter, existing_run, start_run
 
@@ -137,6 +137,11 @@ class Verifier:
         with TemporaryDirectory() as folder, without_flushing(), self.assessors.runner.keeping_nothing():
             run = self.verify_once(claims, Path(folder), rows.extend, None)
             return [(row, run.bundle(row)) for row in rows]
+
+    def write_committee(self, run: Run) -> None:
+        """The file that seats the same members again."""
+        entries = [each.seen_from(run.folder) for each in self.assessors.pinned()]
+        write_atomically(run.folder / COMMITTEE, committee_toml(entries).encode())
 
     def _check_keys(self) -> None:
         from farm.coordinator.remote.member import check_keys

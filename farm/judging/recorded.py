@@ -8,8 +8,10 @@ from typing import Annotated
 import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from committee.claim_state import can_be_signed
 from committee.codec import FormatError, describe
 from committee.events import Question
+from committee.statements import FINDINGS, Finding, Kind
 from evidence_store.decision import Case
 from evidence_store.files import hash_file
 from evidence_store.hashing import hash_bytes
@@ -22,7 +24,7 @@ from farm.engines.jobs import TimedJudgment
 from farm.errors import InputError
 from farm.judging.assessment import Assessment, Variant
 from farm.judging.base import Assessor, PromptSet
-from farm.judging.table import SCHEMA, binding, read_judgments
+from farm.judging.table import SCHEMA, JudgmentRow, binding, read_judgments
 from farm.parquet import read_parquet
 
 _Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
@@ -94,6 +96,12 @@ def _vote_key(claim_id: str, variant: Variant | None) -> bytes:
     return f"{variant or ''}/{claim_id}".encode(errors="surrogatepass")
 
 
+def _assessment_of(row: JudgmentRow) -> Assessment:
+    """A member that abstains has no vote, whatever its model leant to."""
+    abstains = row.opinion is not None and row.finding in (*FINDINGS[Kind.ABSTAIN], Finding.NO_CLAIM)
+    return (row._replace(label=None) if abstains else row).assessment
+
+
 class _Replay(_Recording):
     """One assessor's rows of a run's judgments.parquet, found by the hashes of claim and snapshot."""
 
@@ -102,15 +110,15 @@ class _Replay(_Recording):
         self._assessments: DiskMap[Assessment] = DiskMap()
         self._first_ids: DiskMap[str] = DiskMap()
         try:
-            for row in read_judgments(path, pc.field("assessor") == name):
+            for row in read_judgments(path, pc.field("assessor") == name, converts=True):
                 key, is_found = f"{row.claim_hash}/{row.snapshot}/{row.triaged_passage}", True
                 self._first_ids.add(key, row.id)
                 self._has_sentences |= row.sentence is not None
-                self._assessments.update([(f"{key}/{row.id}", row.assessment)])
+                self._assessments.update([(f"{key}/{row.id}", _assessment_of(row))])
         except FormatError as error:
             raise InputError(str(error)) from error
         if not is_found:
-            tables = read_parquet(path, SCHEMA, ["assessor"])
+            tables = read_parquet(path, SCHEMA, ["assessor"], converts=True)
             known = ", ".join(sorted({str(each) for table in tables for each in table["assessor"].unique()}))
             raise InputError(f"{path} has no judgments of {name}; set `recorded_as` to one of: {known}")
         super().__init__(config, path)
@@ -136,4 +144,7 @@ class _Replay(_Recording):
         """The row with this id, or else the first on the same claim and evidence."""
         key = "/".join((*binding(question), str(question.passage)))
         own = self._assessments.get(f"{key}/{question.case.id}")
-        return own or self._assessments.get(f"{key}/{self._first_ids.get(key)}")
+        found = own or self._assessments.get(f"{key}/{self._first_ids.get(key)}")
+        if found is None or found.answer is None or can_be_signed(found.answer, question.case):
+            return found
+        return Assessment.silent("its recorded label, finding and spans do not fit each other or the evidence")

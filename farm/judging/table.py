@@ -112,7 +112,11 @@ class JudgmentRow(NamedTuple):
             return None
         if self.confidence is None or not 0 <= self.confidence <= 1 or self.cited_passage is None:
             raise FormatError(f"the judgment of {self.assessor} on {self.id} lacks a confidence or a passage")
-        yes = self.label in (ATTESTATION_LABELS[True], TRIAGE_LABELS[True])
+        labels = ATTESTATION_LABELS if self.triaged_passage is None else TRIAGE_LABELS
+        if self.label not in labels:
+            cause = f"has the label {self.label!r}. It takes {' or '.join(labels)}, or none where there is no vote"
+            raise FormatError(f"the judgment of {self.assessor} on {self.id} {cause}")
+        yes = self.label == labels[True]
         grounds = None if (finding := self._finding) is None else Grounds(finding, self.quote, self.read or ())
         return Opinion(yes, round(self.confidence * CERTAIN), self.cited_passage, self.set_aside or (), grounds)
 
@@ -134,8 +138,8 @@ def signed_opinion(vote: Statement) -> Opinion:
     return Opinion(vote.kind is not Kind.FAIL, vote.confidence or 0, vote.passage or 0, vote.set_aside, vote.grounds)
 
 
-def read_judgments(path: Path, where: pc.Expression | None = None) -> Iterator[JudgmentRow]:
-    for table in read_parquet(path, SCHEMA):
+def read_judgments(path: Path, where: pc.Expression | None = None, *, converts: bool = False) -> Iterator[JudgmentRow]:
+    for table in read_parquet(path, SCHEMA, converts=converts):
         for *first, aside, probability, silence, stand_in, windows, finding, quote, read, contradiction, at in rows_of(
             table if where is None else table.filter(where)
         ):

@@ -1,9 +1,8 @@
 """Audits a whole run: every claim's bundle, then the run's tables against those bundles."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 import pyarrow.compute as pc
@@ -11,28 +10,25 @@ import pyarrow.compute as pc
 from committee.audit import AuditFailure, Check, audit, audit_misbehaviour
 from committee.bundle import Bundle
 from committee.codec import FormatError
-from committee.counting import unusable_row_bundle
-from committee.events import Opinion
+from committee.counting import CountedRow, unusable_row_bundle
 from committee.record import BlockRecord
 from committee.roster import Roster
 from committee.sealing import CLOSING_PLACE
 from committee.statements import Kind
-from committee.tally import Outcome
 from committee.unproved import unproved
+from evidence_store.files import listed
 from evidence_store.scratch import DiskMap
 from evidence_store.store import StoreError
 from farm.config.calibration import calibration_hash
-from farm.judging.table import CLEAN_ATTESTATION, signed_opinion
-from farm.runs.folder import JUDGMENTS, VERDICTS, Run
-from farm.runs.rulings import Ruling, rulings_of
+from farm.runs.folder import BLOCKS, EVIDENCE, JUDGMENTS, MANIFEST, MERGE, PROOFS, ROSTER, VERDICTS, Run
+from farm.runs.judged import CleanJudgments
+from farm.runs.rulings import RULINGS, Ruling, rulings_of
 from farm.runs.verdicts import VerdictRow
 from farm.runs.whole import WholeRun
 
 TABLE_CHECK, CLOSING_CHECK, FILES_CHECK = "table", "closing", "files"
-_MOST_NOTES = 1000
-_ROWS_AT_ONCE = 8192
-_Opinions = dict[tuple[str, int | None], Opinion | None]
-"""By assessor and sentence."""
+_MOST_NOTES, _MOST_NAMED = 1000, 30
+_CHECKED = f"{EVIDENCE}/*.arrow", f"{PROOFS}/*.json", f"{RULINGS}/*.json"
 
 
 @dataclass
@@ -43,6 +39,7 @@ class Audited:
     unproved: Counter[str] = field(default_factory=Counter)
     """What the run leaves open, with the number of rows for which it does."""
     rulings: list[Ruling] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
 
 
 def audit_run(folder: Path, roster: Roster) -> Audited:
@@ -61,7 +58,7 @@ def audit_run(folder: Path, roster: Roster) -> Audited:
             _audit_closing(run, whole)
         for proof in run.proofs().values():
             audit_misbehaviour(proof, roster)
-        changed = run.changed_file()
+        changed, found.unchecked = run.changed_file(), list(_unchecked(run))
     except FormatError as error:
         raise AuditFailure(Check.FORMAT, str(error)) from error
     except StoreError as error:
@@ -91,32 +88,28 @@ def _audit_calibrations(run: Run, roster: Roster) -> None:
 
 
 def _audited_bundles(run: Run, roster: Roster, whole: WholeRun) -> Iterator[Bundle]:
-    stated, judged = run.verdicts(~pc.field("block").is_null()), _judged(run)
+    stated, judged = run.verdicts(~pc.field("block").is_null()), CleanJudgments(run)
     ids: DiskMap[None] = DiskMap()
     for number, found in enumerate(run.block_numbers(), 1):
         if number != found:
             raise AuditFailure(TABLE_CHECK, f"block {number} is missing")
+        unsealed = 0
         for counted in run.counted_rows(number):
             claim_id = counted.id
             if counted.claims[0].index == 0:
                 whole.add_block(_whole_block(counted.deciding.record, number))
-            try:
-                audit(bundle := counted.bundle(run.scope, run.policy), roster)
-            except AuditFailure as failure:
-                raise AuditFailure(failure.check, f"claim {claim_id}: {failure.cause}") from failure
+                unsealed = sum(len(ballot.statements) for ballot in counted.deciding.record.ballots)
             if not ids.add(claim_id, None):
                 raise AuditFailure(TABLE_CHECK, f"claim {claim_id} is in the blocks twice")
-            _compare(next(stated, None), VerdictRow.of(counted, number, roster, None))
-            signed = {
-                (roster.members[seat].name, claim.case.sentence): signed_opinion(vote)
-                for claim in counted.claims
-                for seat, vote in claim.attestations.items()
-            }
-            # Members vote on no forged or defective claim, though `score` has their models judge it.
-            is_judged = signed or bundle.outcome not in (Outcome.FRAUD, Outcome.INVALID)
-            if is_judged and signed != (judged.get(claim_id) or {}):
+            bundle = _audited_bundle(run, roster, counted, next(stated, None), number)
+            if not judged.agree_with(counted):
                 raise AuditFailure(TABLE_CHECK, f"claim {claim_id}: {JUDGMENTS} differs from the signed votes")
+            unsealed -= sum(len(claim.statements) for claim in counted.claims)
             yield bundle
+        if unsealed and run.manifest.version > 2:
+            raise AuditFailure(Check.SEAL, f"block {number} holds statements that the quorum did not seal")
+    if judged.unmatched:
+        raise AuditFailure(TABLE_CHECK, f"{JUDGMENTS} has rows on a claim, or by a member, that is not in the run")
     if (extra := next(stated, None)) is not None:
         raise AuditFailure(TABLE_CHECK, f"claim {extra.id} is in {VERDICTS}, but in no block")
     for row in run.verdicts(pc.field("block").is_null()):
@@ -124,6 +117,21 @@ def _audited_bundles(run: Run, roster: Roster, whole: WholeRun) -> Iterator[Bund
         _compare(row, VerdictRow.unusable(claim_id, reason))
         audit(bundle := unusable_row_bundle(run.scope, run.policy, claim_id, reason), roster)
         yield bundle
+
+
+def audit_row(run: Run, row: VerdictRow) -> None:
+    """Of one row that has a block, against the run's own roster. It reads no other block."""
+    if (counted := run.counted(row)) is not None:
+        _audited_bundle(run, run.roster, counted, row, row.block or 0)
+
+
+def _audited_bundle(run: Run, roster: Roster, counted: CountedRow, stated: VerdictRow | None, block: int) -> Bundle:
+    try:
+        audit(bundle := counted.bundle(run.scope, run.policy), roster)
+    except AuditFailure as failure:
+        raise AuditFailure(failure.check, f"claim {counted.id}: {failure.cause}") from failure
+    _compare(stated, VerdictRow.of(counted, block, roster, None))
+    return bundle
 
 
 def _whole_block(record: BlockRecord, number: int) -> BlockRecord:
@@ -141,13 +149,26 @@ def _compare(stated: VerdictRow | None, derived: VerdictRow) -> None:
             raise AuditFailure(TABLE_CHECK, f"claim {derived.id}: {cause}")
 
 
-def _judged(run: Run) -> DiskMap[_Opinions]:
-    """By claim: what should have been signed. The table may be in any order."""
-    judged: DiskMap[_Opinions] = DiskMap()
-    rows = run.judgments(CLEAN_ATTESTATION & pc.field("label").is_valid() & pc.field("id").is_valid())
-    while some := list(islice(rows, _ROWS_AT_ONCE)):
-        by_claim = {claim_id: judged.get(claim_id) or {} for claim_id in {row.id for row in some}}
-        for row in some:
-            by_claim[row.id][row.assessor, row.sentence] = row.opinion
-        judged.update(by_claim.items())
-    return judged
+def _unchecked(run: Run) -> Iterator[str]:
+    """What the folder holds beside that which was signed."""
+    checked = {MANIFEST, ROSTER, VERDICTS, JUDGMENTS, MERGE, ".gitattributes"}
+    read = [*map(run.block_path, run.block_numbers()), *(it for each in _CHECKED for it in run.folder.glob(each))]
+    paths = {path for path in listed(run.folder, "**/*") if path.is_file()}.difference(read)
+    relative = (path.relative_to(run.folder).parts for path in paths)
+    # A folder that the audit never looks into is named once.
+    names = {"/".join(its[: 2 if its[0] in (BLOCKS, EVIDENCE, PROOFS, RULINGS) else 1]) for its in relative} - checked
+    if names:
+        yield f"No signature covers these files, so they are unchecked: {_some(names)}."
+    if columns := next((row.extra for row in run.verdicts()), None):
+        yield f"These columns of {VERDICTS} come from the input, and are unchecked: {_some(columns)}."
+    yield (
+        f"In {JUDGMENTS}, the signed votes were checked. Its probabilities, replies and causes of silence are "
+        "unchecked, as are its rows for attacks and for triage that nobody signed."
+    )
+    if run.manifest.version < 3:
+        yield f"In {MANIFEST}, the names, the time, the software and any sample's size are unchecked."
+
+
+def _some(names: Collection[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(sorted(names)[:_MOST_NAMED]) + more

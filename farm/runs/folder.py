@@ -183,7 +183,7 @@ class Run:
     def block_numbers(self) -> list[int]:
         return sorted(int(path.stem) for path in self.folder.glob(f"{BLOCKS}/{'[0-9]' * 6}.cbor"))
 
-    def _block_path(self, number: int) -> Path:
+    def block_path(self, number: int) -> Path:
         return self.folder / BLOCKS / f"{number:06}.cbor"
 
     def write_block(self, number: int, record: BlockRecord) -> None:
@@ -191,10 +191,10 @@ class Run:
         firsts = enumerate(record.batch.cases)
         responses = tuple((at, case.response) for at, case in firsts if case.response and not case.position)
         stored = _StoredBlock(3, decisions, record.commit, record.ballots, responses, record.seal)
-        write_atomically(self._block_path(number), _BLOCK_CODEC.dumps(stored))
+        write_atomically(self.block_path(number), _BLOCK_CODEC.dumps(stored))
 
     def counted_rows(self, number: int) -> Iterator[CountedRow]:
-        path = self._block_path(number)
+        path = self.block_path(number)
         data = _read(path)
         try:
             stored = _BLOCK_CODEC.loads(data)
@@ -230,7 +230,7 @@ class Run:
             by_id = {counted.id: counted for counted in self.counted_rows(row.block)}
             self._last_block = row.block, by_id
         if row.id not in by_id:
-            raise FormatError(f"claim {row.id} is missing from {self._block_path(row.block)}")
+            raise FormatError(f"claim {row.id} is missing from {self.block_path(row.block)}")
         return by_id[row.id]
 
     def bundle(self, row: VerdictRow) -> Bundle:

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Literal
 
+import pyarrow.compute as pc
 from nacl.signing import SigningKey
 
 from committee.audit import AuditFailure
@@ -12,6 +13,7 @@ from evidence_store.files import listed, write_atomically
 from evidence_store.hashing import digest
 from farm.errors import InputError
 from farm.runs.folder import Run
+from farm.runs.verdicts import VerdictRow
 
 RULINGS, RULING_CHECK = "rulings", "ruling"
 MOST_CHARACTERS = 10_000
@@ -44,7 +46,7 @@ class Ruling(Document):
 
 def rule(run: Run, claim_id: str, decision: Decision, reason: str, ruler: str, key: SigningKey) -> Ruling:
     row = run.row(claim_id)
-    if row.certified or row.outcome == "invalid":
+    if not _is_open(row):
         state = f"certified as {row.outcome}" if row.certified else "invalid"
         raise InputError(f"{claim_id} is {state}. A person can settle only a claim that the committee left open.")
     for option, text in (("--reason", reason), ("--name", ruler)):
@@ -66,6 +68,10 @@ def rule(run: Run, claim_id: str, decision: Decision, reason: str, ruler: str, k
     return signed
 
 
+def _is_open(row: VerdictRow) -> bool:
+    return not row.certified and row.outcome != "invalid"
+
+
 def rulings_of(run: Run) -> dict[str, list[Ruling]]:
     """By claim, the oldest first. Each is checked as it is read."""
     found: dict[str, list[Ruling]] = {}
@@ -76,4 +82,9 @@ def rulings_of(run: Run) -> dict[str, list[Ruling]]:
         if (ruling.roster, ruling.instance) != (run.roster.hash, run.manifest.instance):
             raise AuditFailure(RULING_CHECK, f"{path} is about another run")
         found.setdefault(ruling.id, []).append(ruling)
+    # Arrow refuses to look for half of a surrogate pair, which no id holds.
+    ids = [claim_id.encode(errors="replace").decode() for claim_id in found]
+    rows = run.verdicts(pc.field("id").isin(ids)) if ids else ()
+    if stray := sorted(found.keys() - {row.id for row in rows if _is_open(row)}):
+        raise AuditFailure(RULING_CHECK, f"a ruling names {stray[0]}, which is no claim that this run left open")
     return {claim_id: sorted(its, key=lambda each: each.time) for claim_id, its in found.items()}

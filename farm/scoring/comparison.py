@@ -8,7 +8,7 @@ import numpy as np
 
 from committee.tally import Outcome
 from farm.runs.folder import Run
-from farm.runs.plain import Group, group_of
+from farm.runs.plain import Group, counted, group_of
 from farm.scoring.attacked import attacked_outcomes
 from farm.scoring.attacks import POOLED
 from farm.scoring.paired import clusters, paired
@@ -62,6 +62,7 @@ class Comparison(Figures):
     figures: Mapping[str, Change]
     """On the shared claims."""
     changed: list[ChangedClaim]
+    caveats: list[str]
 
 
 class _Row(NamedTuple):
@@ -104,10 +105,13 @@ def compare(first: Run, second: Run) -> Comparison:
     reports = [read_report(run.folder) if (run.folder / REPORT).exists() else None for run in runs]
     settings = [report.settings.model_dump(mode="json") if report else {} for report in reports]
     pooled = [each for each in POOLED if all(each in its.get("attacks", ()) for its in settings)]
+    faults = [run.roster.f for run in runs]
+    caveats = list(_caveats(*faults, is_attacked=bool(pooled)))
+    pooled = pooled if faults[0] == faults[1] else []
     rows = [list(_rows(run, (it and it.supported_labels) or [], pooled)) for run, it in zip(runs, reports, strict=True)]
     pairs, only_first, only_second = _paired_rows(*rows)
     return Comparison(
-        committee=list(_differences(_seats(first), _seats(second))),
+        committee=[*_differences(_sizes(first), _sizes(second)), *_differences(_seats(first), _seats(second))],
         policy=list(_differences(first.manifest.policy, second.manifest.policy)),
         attacks=list(_differences(settings[0], settings[1])) if all(settings) else [],
         input=Input(
@@ -123,7 +127,20 @@ def compare(first: Run, second: Run) -> Comparison:
             for one, other in pairs
             if (one.outcome, one.certified) != (other.outcome, other.certified)
         ],
+        caveats=caveats,
     )
+
+
+def _caveats(before: int, after: int, *, is_attacked: bool) -> Iterator[str]:
+    if before != after:
+        change = f"f {'fell' if after < before else 'rose'} from {before} to {after}"
+        yield f"{change}: the second committee withstands {counted(after, 'faulty member')}, and the first {before}."
+        if is_attacked:
+            yield "An attack makes f members lie, so the runs met different attacks, and those figures are left out."
+
+
+def _sizes(run: Run) -> dict[str, int]:
+    return {"n": run.roster.n, "f": run.roster.f, "quorum": run.roster.q}
 
 
 def _seats(run: Run) -> dict[str, Any]:

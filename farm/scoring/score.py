@@ -7,9 +7,8 @@ from pathlib import Path
 
 from committee.policy import Policy
 from committee.roster import Roster
-from evidence_store.files import is_litter, write_atomically
+from evidence_store.files import is_litter
 from evidence_store.hashing import digest
-from farm.config.committees import committee_toml
 from farm.coordinator.verifier import Verifier
 from farm.errors import InputError
 from farm.judging.assessment import Assessment
@@ -17,7 +16,7 @@ from farm.judging.assessors import Assessors
 from farm.judging.base import SeatQuestion
 from farm.judging.labelled import Key, LabelledAssessments, gather
 from farm.judging.table import JudgmentRow
-from farm.runs.folder import COMMITTEE, Run
+from farm.runs.folder import Run
 from farm.runs.silence import never_heard, require_quorum
 from farm.runs.writing import default_folder, existing_run
 from farm.scoring.attacks import Settings
@@ -150,7 +149,7 @@ def _finish(split: Split, study: Study, folder: Path, verifier: Verifier, settin
         caveats=list(caveats(split, study, settings, run)),
     )
     write_report(folder, report)
-    write_atomically(folder / COMMITTEE, committee_toml(verifier.assessors.pinned()).encode())
+    verifier.write_committee(run)
     write_scores(folder, [report])
     return Scored(run, report, write_run_page(run, study.attacked_outcomes()))
 

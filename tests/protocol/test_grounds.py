@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 
 from committee.audit import audit
 from committee.messages import Relay
+from committee.rows import row_verdict
 from committee.statements import Ballot, Finding, Grounds, Kind, Span
+from committee.tally import Outcome, Verdict
+from evidence_store.response import Response
 from farm.coordinator.remote.wire import MESSAGES
 from tests.protocol.test_audit import failed_check
 from tests.support.network import Network
@@ -107,6 +110,17 @@ def test_a_bundle_with_grounds_cannot_pass_as_version_1():
     network = Network("unsaid unsaid unsaid unsaid").run()
     bundle = {k: v for k, v in json.loads(network.bundle().to_json()).items() if k not in ("score", "quote", "finding")}
     assert failed_check(bundle | {"version": 1}, network.roster) == "format"
+
+
+@pytest.mark.parametrize(
+    ("version", "other", "outcome"),
+    [(3, "contradicted", "rejected"), (3, "supported", "tentative"), (2, "contradicted", "tentative")],
+)
+def test_a_sentence_that_had_to_be_checked_hides_no_rejection_of_another(version, other, outcome):
+    response = Response("Hello. It opens.", ((0, 6), (7, 16)), checks_all=True)
+    cases = Network("pass").case.in_sentences(response)
+    verdicts = [Verdict(Outcome.UNCHECKED, True, ""), verdict_of(f"{other} " * 4)]
+    assert row_verdict(cases, verdicts, version).outcome == outcome
 
 
 def test_grounds_cross_the_wire_in_ballots_and_in_excerpts():

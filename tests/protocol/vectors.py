@@ -148,13 +148,25 @@ def vectors():
         ],
         "broken": [
             {"of": name, "check": check, "patch": [{"op": op, "path": path} | _operand(op, *rest)]}
-            for name, check, op, path, *rest in BROKEN
+            for name, check, op, path, *rest in (*BROKEN, *_after_the_seal(first))
         ],
     }
 
 
+def _after_the_seal(network):
+    """The first member signs another PASS."""
+    statements = json.loads(network.bundle().to_json())["proof"]["statements"]
+    key = network.roster.members[0].public_key.hex()
+    [at] = (at for at, said in enumerate(statements) if (said["signer"], said["kind"]) == (key, "PASS"))
+    ballot = network.signer(0).sign(1, 1, [Statement(Kind.PASS, network.case.decision.hash, None, 1, 990_000)])
+    other = {"signer": key, "kind": "PASS", "filer": None, "passage": 1, "confidence": 990_000, "set_aside": []}
+    other |= {"inclusion": {"index": 0, "path": []}, "ballot_root": ballot.tree.root.hex(), "ballot_size": 1}
+    other |= {"signature": ballot.signature.hex()}
+    return [("stable", "seal", op, f"/proof/statements/{at}", other) for op in ("replace", "add")]
+
+
 def _operand(op, value=None):
-    return {"replace": {"value": value}, "copy": {"from": value}, "remove": {}}[op]
+    return {"replace": {"value": value}, "add": {"value": value}, "copy": {"from": value}, "remove": {}}[op]
 
 
 if __name__ == "__main__":

@@ -41,6 +41,14 @@ def test_a_sustained_counter_is_never_forgotten_and_whoever_is_not_heard_is_name
     assert all("Not proved: m3 was not heard" in audited(target).out for target in ("again", "bundle.json"))
 
 
+def test_dissent_binds_only_the_roster_that_made_it():
+    assert verify().outcomes[1] == ("disputed", False)
+    committee = recorded_committee({"b": [0.9] * 4})
+    committee.write_text(committee.read_text().replace('"m3"', '"newcomer"'))
+    swapped = astral("verify", claims_file("b"), "--committee", committee, "--json", "--out", "swapped")
+    assert swapped.outcomes == [("stable", True)]
+
+
 def test_no_statement_can_be_removed_from_a_bundle():
     verify()
     bundle = json.loads(astral("export", "run", "c").out)
@@ -64,6 +72,8 @@ def test_dropping_or_moving_a_block_fails_the_audit_even_with_a_fresh_manifest(m
         Path(f"run/blocks/{number:06}.cbor").write_bytes(blocks[old - 1])
     rows = [table.to_pylist()[old - 1] | {"block": number} for number, old in enumerate(kept, 1)]
     pq.write_table(table.from_pylist(rows, table.schema), "run/verdicts.parquet")
+    judged = pq.read_table("run/judgments.parquet", filters=[("id", "in", [row["id"] for row in rows])])
+    pq.write_table(judged, "run/judgments.parquet")
     run = Run(Path("run"))
     Path("run/manifest.json").write_text(run.manifest.model_copy(update={"files": run.file_hashes()}).to_json())
     assert "check 'closing' failed" in audited().out

@@ -57,6 +57,17 @@ def test_compare_gives_the_differences_the_figures_and_the_claims():
     assert "10 of the 39 shared claims changed" in said
 
 
+def test_a_committee_that_withstands_fewer_liars_gains_nothing_under_attack():
+    labelled_file(IDS[15:25])
+    recorded_committee(RIGHT)
+    score("--attacks", "A2", out="before")
+    score("--attacks", "A2", "--drop", "m3", out="after")
+    found = compared("before", "after")
+    assert {"what": "f", "first": 1, "second": 0} in found["committee"]
+    assert [name for name in found["figures"] if "attack" in name] == []
+    assert "f fell from 1 to 0" in astral("compare", "before", "after").out
+
+
 def test_claims_pair_by_their_text_whatever_their_order_and_ids():
     recorded_committee(RIGHT)
     verify("first", source=labelled_file(["T0", "T1", "F0"]))

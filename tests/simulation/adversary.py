@@ -6,7 +6,7 @@ from functools import partial
 from committee.chain import GENESIS, NO_COUNTERS, Block, BlockQC, Signature
 from committee.codec import FormatError, Tagged
 from committee.messages import CatchUp, Message, Proposal, Relay, Status, Timeout, Vote
-from committee.statements import Ballot, Kind, Statement
+from committee.statements import ATTESTATIONS, FINDINGS, Ballot, Grounds, Kind, Span, Statement
 from evidence_store.merkle import EMPTY_ROOT
 
 TACTICS = ("equivocate", "fork", "hide", "withhold", "spam", "straddle", "censor", "garbage", "die")
@@ -58,6 +58,30 @@ class Adversary:
         # Passing ballots on would undo its own work of telling members different things.
         elif not (isinstance(message, Relay) and self.tactics & {"equivocate", "straddle"}):
             self._world.send(seat, message, to)
+
+    def after_the_seal(self, bundle):
+        """The bundle with another version of one of its members' votes, in place of the sealed one or beside it."""
+        world, proof = self._world, bundle.proof
+        seats = {world.scope.roster.members[seat].public_key: seat for seat in world.byzantine}
+        if not (votes := [it for it in proof.statements if it.signer in seats and it.kind in ATTESTATIONS]):
+            return None
+        sealed, block = self._draw.choice(votes), proof.commit.block
+        finding, span = FINDINGS[sealed.kind][0], Span(sealed.passage, 0, 5)
+        changes = [
+            {"passage": 1 - sealed.passage},
+            {"grounds": Grounds(finding, span, (span,))},
+            {"set_aside": (span,)},
+        ]
+        other = replace(
+            sealed, **self._draw.choice([*changes, {"confidence": 0 if sealed.kind is Kind.UNSURE else 10**6}])
+        )
+        if other == sealed:
+            return None
+        ballot = world.signer(seats[sealed.signer]).sign(block.height, block.view, [other.about(proof.decision.hash)])
+        path = {"inclusion": ballot.tree.prove(0), "ballot_root": ballot.tree.root, "ballot_size": 1}
+        kept = [it for it in proof.statements if it is not sealed or self._draw.random() < 0.5]
+        statements = (*kept, replace(other, signature=ballot.signature, **path))
+        return bundle.model_copy(update={"proof": replace(proof, statements=statements)})
 
     def _to_some(self, seat, message, to=None, share=0.5):
         chosen = [other for other in (self._world.honest if to is None else [to]) if self._draw.random() < share]

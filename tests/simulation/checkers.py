@@ -6,7 +6,7 @@ So a certificate counts as formed once enough honest members have signed for it,
 from collections import Counter, defaultdict
 from functools import partial
 
-from committee.audit import audit
+from committee.audit import AuditFailure, audit
 from committee.chain import GENESIS
 from committee.counting import counted_rows
 from committee.events import Deadline, Moment
@@ -212,6 +212,17 @@ class Checkers:
                 if ncc and stands and could_form(limits.q, subject, Kind.CWIT, counter):
                     self.fail("Definition 3.1", f"an NCC can form for {case.id} beside a standing CounterQC")
 
+    def _check_the_seal(self, bundle):
+        if (changed := self._world.adversary.after_the_seal(bundle)) is None:
+            return
+        self.seen["changes after the seal"] += 1
+        try:
+            audit(changed, self._world.scope.roster)
+        except AuditFailure as failure:
+            if failure.check == "seal":
+                return
+        self.fail("seal", f"a member changed what it said on {bundle.id}, and the seal still holds")
+
     def _check_the_record(self):
         world = self._world
         for misbehaviour in (world.recorder.misbehaviour, *(world.members[seat].misbehaviour for seat in world.honest)):
@@ -230,7 +241,9 @@ class Checkers:
             seal(world.recorder, batch, honest)
             for row in counted_rows(world.recorder.take(batch), world.scope, world.policy):
                 counted = row.deciding
-                self.seen[audit(row.bundle(world.scope, world.policy), world.scope.roster).outcome.value] += 1
+                bundle = row.bundle(world.scope, world.policy)
+                self.seen[audit(bundle, world.scope.roster).outcome.value] += 1
+                self._check_the_seal(bundle)
                 unopposed = world.support[counted.case.decision.hash] == 1 and not counted.tally.filed
                 if unopposed and not counted.case.forged and counted.verdict.outcome != "stable":
                     self.fail("Theorem 3.5", f"every honest member passed {counted.case.id}, and it is not stable")

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from committee.events import Batch
-from committee.sealing import Closing, Sealing
+from committee.record import sealing_of
+from committee.sealing import Closing
 from committee.signing import Signer
 from committee.statements import FILINGS, Ballot, Kind, Statement
 from evidence_store.decision import Case
@@ -87,7 +88,7 @@ class Plot:
                 signers = tuple(tally.signers for tally in held.tallies.values())
                 hidden = draw.randrange(self._n) if draw.random() < 0.6 else self._n
                 less = tuple(tuple((*it[:3], bytes([it[3][0] & ~(1 << hidden)])) for it in its) for its in signers)
-                requests.append(Sealing(held.block.height, less))
+                requests.append(replace(sealing_of(held, network.scope.version), signers=less))
                 network.tell_all(draw.choice(requests))
         network.run()
         return requests

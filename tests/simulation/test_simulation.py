@@ -24,7 +24,7 @@ def test_no_seed_breaks_a_property_and_every_situation_comes_up():
         except Violation as violation:
             pytest.fail(f"seed {seed}: {violation}")
     outcomes = {"stable", "rejected", "disputed", "fraud"}
-    checks = {"Theorem 3.6", "equation 3", "the cut-off", "view changes"}
+    checks = {"Theorem 3.6", "equation 3", "the cut-off", "view changes", "changes after the seal"}
     assert outcomes | checks | set(Offence) <= seen.keys()
 
 
@@ -62,6 +62,11 @@ def slow_triage_timeout(patch):
     patch.setattr("committee.block_state.max", lambda *_: 10_000, raising=False)
 
 
+def seal_of_signers_alone(patch):
+    for module in ("record", "audit"):
+        patch.setattr(f"committee.{module}.statements_hash", lambda _: b"")
+
+
 @pytest.mark.parametrize(
     ("weaken", "tactics", "check"),
     [
@@ -72,6 +77,7 @@ def slow_triage_timeout(patch):
         (no_forwarding, ["withhold"], "Theorem 3.6"),
         (no_view_change, ["die"], "Theorem 3.5"),
         (slow_triage_timeout, ["spam"], "equation 3"),
+        (seal_of_signers_alone, ["spam"], "seal"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

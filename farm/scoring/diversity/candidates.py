@@ -6,7 +6,7 @@ from pathlib import Path
 
 from farm.calibration.defaults import choose_calibrations
 from farm.claims.labels import meaning_of
-from farm.config.committees import AssessorConfig, CommitteeConfig, load_committee
+from farm.config.committees import AssessorConfig, CommitteeConfig, anchored_entries, load_committee
 from farm.config.policies import PolicyFile
 from farm.config.swapping import newcomer
 from farm.errors import InputError
@@ -38,7 +38,7 @@ def read_candidates(folder: Path) -> Candidates:
         [make_item(case, bool(meaning_of(labels[case.id], supported)), settings) for case in cases]
     )
     load_assessments(table, run)
-    assessors = list(load_committee(str(folder / COMMITTEE)).assessors)
+    assessors = anchored_entries([str(folder / COMMITTEE)])
     if [assessor.name for assessor in assessors] != [member.name for member in run.roster.members]:
         raise InputError(f"{folder / COMMITTEE} no longer lists the members of the run")
     return Candidates(assessors, len(assessors), table, PolicyFile.model_validate(run.manifest.policy), settings)
