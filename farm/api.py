@@ -7,7 +7,8 @@ import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
+from functools import partial
 from os import PathLike, fsdecode, fsencode
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -29,8 +30,6 @@ from farm.progress import Quiet
 if TYPE_CHECKING:
     from farm.claims.reading import Claims
     from farm.coordinator.verifier import Verifier
-    from farm.documents.embedding import Embedder
-    from farm.runs.folder import Run
     from farm.runs.verdicts import VerdictRow
 
 __all__ = [
@@ -55,7 +54,7 @@ __all__ = [
 Evidence = str | PathLike[str] | Mapping[str, Any]
 _LOG = logging.getLogger("astral")
 _REPORTER = Quiet(lambda note: _LOG.log(logging.WARNING if note.startswith("Warning") else logging.INFO, note))
-_FILE_NAME = re.compile(r"[^\s:]*\.(pdf|docx|md|html?|txt)|\.{0,2}/\S*|[\w.-]+/", re.IGNORECASE)
+_FILE_NAME = re.compile(r"[^\s:]*\.(pdf|docx|pptx|xlsx|[ct]sv|jsonl?|md|html?|txt)|\.{0,2}/\S*|[\w.-]+/", re.IGNORECASE)
 _Item = TypeVar("_Item")
 
 
@@ -86,13 +85,12 @@ class Result:
     unheard: tuple[str, ...]
     extra: Mapping[str, Any] = field(hash=False)
     """The row's other keys."""
-    _run: "Run" = field(repr=False, compare=False)
-    _row: "VerdictRow" = field(repr=False, compare=False)
+    _bundle: Callable[[], Bundle] = field(repr=False, compare=False)
 
     def bundle(self) -> Bundle:
         """It reads the claim's own block, and nothing else of the run."""
         with file_errors():
-            return self._run.bundle(self._row)
+            return self._bundle()
 
 
 class Committee:
@@ -101,8 +99,6 @@ class Committee:
     def __init__(self, verifier: "Verifier") -> None:
         self.roster = verifier.roster
         self._verifier = verifier
-        self._embedder: Embedder | None = None
-        self._searching = threading.Lock()
         self._calls, self._is_open = 0, True
         self._change = threading.Condition()
 
@@ -117,43 +113,56 @@ class Committee:
 
         `documents` are files and folders in which evidence is found for every claim.
         """
-        from farm.claims.reading import given_claims
-        from farm.pins.store import Pins
-
         hosts = [allow_hosts] if isinstance(allow_hosts, str) else _listed("allow_hosts", allow_hosts)
         place = self._default_place("python") if out is None else Path(_name("out", out))
-        given = [documents] if isinstance(documents, str | PathLike) else _listed("documents", documents)
-        paths, rows = [Path(_name("documents", each)) for each in given], list["VerdictRow"]()
+        given, rows = [documents] if isinstance(documents, str | PathLike) else documents, list["VerdictRow"]()
         with self._in_use(), file_errors():
-            pins = Pins(self._verifier.home, [str(host) for host in hosts], _REPORTER)
-            read = given_claims(map(_fields_of, _listed("claims", claims)), pins, has_documents=bool(paths))
-            run = self._verifier.verify(self._with_documents(read, paths) if paths else read, place, rows.extend)
+            run = self._verifier.verify(self._read(claims, hosts, given, keeps=True), place, rows.extend)
             run.store.index_all()
             if out is not None:
                 from farm.runs.folder import Run
                 from farm.scoring.report.page import write_run_page
 
                 write_run_page(Run(run.folder))
-        return [_result(row, run) for row in rows]
+        return [_result(row, partial(run.bundle, row)) for row in rows]
 
-    def check(self, answer: str, evidence: Evidence | Iterable[Evidence], question: str | None = None) -> Result:
-        """One answer, sentence by sentence. Evidence is texts, and paths of documents or of folders of them."""
-        is_one = isinstance(evidence, str | PathLike | Mapping) or hasattr(evidence, "page_content")
+    def check(
+        self, answer: str, evidence: Evidence | Iterable[Evidence], question: str | None = None, *, keep: bool = False
+    ) -> Result:
+        """One answer, sentence by sentence. Evidence is texts, records, and paths of documents or of folders.
+
+        None of its text stays on disk, unless `keep` is true.
+        """
+        is_one = isinstance(evidence, str | PathLike | Mapping | BaseModel) or is_dataclass(evidence)
+        is_one = is_one or any(hasattr(evidence, name) for name in ("page_content", "to_dict", "_asdict"))
         items: list[Any] = [evidence] if is_one else list(_listed("evidence", evidence))  # type: ignore[arg-type]
         paths, texts = [each for each in items if _is_path(each)], [each for each in items if not _is_path(each)]
-        [result] = self.verify([{"claim": answer, "evidence": texts, "question": question}], documents=paths)
+        claims = [{"claim": answer, "evidence": texts, "question": question}]
+        if keep:
+            [result] = self.verify(claims, documents=paths)
+        else:
+            with self._in_use(), file_errors():
+                [(row, bundle)] = self._verifier.verify_unkept(self._read(claims, (), paths, keeps=False))
+            result = _result(row, lambda: bundle)
         if result.outcome is Outcome.INVALID:
             raise InputError(result.reason.removeprefix("item 1: "))
         return result
 
-    def _with_documents(self, claims: "Claims", paths: Sequence[Path]) -> "Claims":
-        from farm.config.policies import PolicyFile
-        from farm.documents.collection import embedder_for, pinned_documents
+    def _read(self, claims: Iterable[Any], hosts: Iterable[str], documents: Iterable[Any], *, keeps: bool) -> "Claims":
+        from farm.claims.reading import given_claims
+        from farm.pins.store import Pins
 
-        with self._searching:
-            self._embedder = self._embedder or embedder_for(PolicyFile.model_validate(self._verifier.policy.document))
-            with pinned_documents(paths, self._verifier.home, self._embedder, _REPORTER) as documents:
-                return documents.supply(claims, _REPORTER)
+        home, paths = self._verifier.home, [Path(_name("documents", each)) for each in _listed("documents", documents)]
+        pins = Pins(home, [str(host) for host in hosts], _REPORTER, keeps=keeps)
+        read = given_claims(map(_fields_of, _listed("claims", claims)), pins, has_documents=bool(paths))
+        if not paths:
+            return read
+        from farm.config.policies import PolicyFile
+        from farm.documents.embedding import embedder_for
+        from farm.documents.recent import recent_documents
+
+        embedder = embedder_for(PolicyFile.model_validate(self._verifier.policy.document))
+        return recent_documents(paths, home, embedder, _REPORTER, keeps=keeps).supply(read, _REPORTER)
 
     def merge(
         self,
@@ -254,10 +263,12 @@ def check(
     question: str | None = None,
     committee: str | PathLike[str] | None = None,
     policy: str | PathLike[str] = "default",
+    *,
+    keep: bool = False,
 ) -> Result:
     """`Committee.check` in one call. It loads the models anew, so for many answers use `open_committee`."""
     with open_committee(committee, policy) as opened:
-        return opened.check(answer, evidence, question)
+        return opened.check(answer, evidence, question, keep=keep)
 
 
 def read_task(source: str | PathLike[str] | Mapping[str, Any]) -> Task:
@@ -305,14 +316,14 @@ def audit(bundle: Bundle | str | bytes, roster: Roster | str | bytes) -> Verdict
     return auditor.audit(parsed, roster if isinstance(roster, Roster) else Roster.from_json(roster))
 
 
-def _result(row: "VerdictRow", run: "Run") -> Result:
+def _result(row: "VerdictRow", bundle: Callable[[], Bundle]) -> Result:
     sentences = tuple(
         Sentence((row.claim or "")[each["start"] : each["end"]], **{**each, "outcome": Outcome(each["outcome"])})
         for each in row.sentences or ()
     )
     basis = row.score, row.quote, row.finding, row.source, sentences, tuple(row.unheard or ())
     return Result(
-        row.id, Outcome(row.outcome), row.certified, row.reason, row.snapshot, *basis, row.extra or {}, run, row
+        row.id, Outcome(row.outcome), row.certified, row.reason, row.snapshot, *basis, row.extra or {}, bundle
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from farm.claims.formats import Format
-from farm.claims.raw import RawRow, column_name
+from farm.claims.raw import RawRow, check_columns, column_name
 from farm.claims.sheets import Wanted
 from farm.errors import InputError
 
@@ -81,6 +81,7 @@ def find_layout(name: str, rows: Iterator[RawRow], hints: Hints) -> Layout:
     columns, filled, count, has_fever_labels, has_fever_brackets = set[str](), set[str](), 0, True, False
     for row in chain([first], rows):
         columns.update(row.fields)
+        check_columns(name, len(columns))
         filled.update(column for column in columns - filled if row.fields.get(column) not in (None, ""))
         count += 1
         has_fever_labels &= row.fields.get("label") in ("SUPPORTS", "REFUTES", None)

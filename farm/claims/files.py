@@ -1,6 +1,7 @@
 """Input files as bytes and text: plain or gzipped, from standard input, or as the shards of a folder."""
 
 import gzip
+import io
 import re
 import sys
 import zlib
@@ -12,8 +13,12 @@ from tempfile import mkstemp
 from typing import BinaryIO, TextIO
 
 from farm.errors import InputError
+from farm.extraction.blocks import NOT_TEXT, encoding_of
 
 MAX_FILE_BYTES = 4 * 2**30
+# What is held in memory at once.
+MAX_LINE_CHARACTERS, MAX_WHOLE_CHARACTERS = 50_000_000, 400_000_000
+TOO_LONG = f"the line is longer than {MAX_LINE_CHARACTERS:,} characters"
 STANDARD_INPUT = "-"
 TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx")
 _COPY_BYTES = 2**20
@@ -46,22 +51,43 @@ class File:
     def text(self) -> Iterator[TextIO]:
         try:
             self.check_size(self.path.stat().st_size)
-            with self.path.open(encoding="utf-8-sig") as file:
+            with self._opened("strict") as file:
                 yield file
-        except UnicodeDecodeError as error:
-            with self.path.open("rb") as raw:
-                line = next((at for at, data in enumerate(raw, 1) if data.decode(errors="ignore").encode() != data), 1)
-            raise InputError(f"{self}, line {line}: this is not UTF-8 text; save the file as UTF-8") from error
+        except UnicodeError as error:
+            with self._opened("replace") as file:
+                line = next((at for at, text in enumerate(_lines(file), 1) if "\ufffd" in (text or "")), 1)
+            raise InputError(f"{self}, line {line}: this is {NOT_TEXT}; save the file as UTF-8") from error
         except OSError as error:
             raise InputError(f"cannot read {self}: {error.strerror}") from error
 
+    def _opened(self, errors: str) -> TextIO:
+        raw = self.path.open("rb")
+        return io.TextIOWrapper(raw, encoding_of(raw.peek(2)), errors)
+
     def read(self) -> str:
         with self.text() as file:
-            return file.read()
+            if len(text := file.read(MAX_WHOLE_CHARACTERS + 1)) > MAX_WHOLE_CHARACTERS:
+                raise InputError(f"{self} has more than {MAX_WHOLE_CHARACTERS:,} characters; save it as JSON Lines")
+            return text
 
     def lines(self) -> Iterator[str]:
+        for number, line in enumerate(self.bounded_lines(), 1):
+            if line is None:
+                raise InputError(f"{self}, line {number}: {TOO_LONG}")
+            yield line
+
+    def bounded_lines(self) -> Iterator[str | None]:
+        """None stands for a line that is too long."""
         with self.text() as file:
-            yield from file
+            yield from _lines(file)
+
+
+def _lines(file: TextIO) -> Iterator[str | None]:
+    while line := file.readline(MAX_LINE_CHARACTERS):
+        is_whole = len(line) < MAX_LINE_CHARACTERS
+        yield line if is_whole else None
+        while not is_whole and line and not line.endswith("\n"):
+            line = file.readline(_COPY_BYTES)
 
 
 def read_text(path: Path) -> str:
@@ -118,7 +144,9 @@ def _copied(source: BinaryIO, name: str, suffix: str, scratch: Path) -> File:
             copy.write(data)
             File(Path(path), name, suffix).check_size(copy.tell())
         copy.seek(0)
-        opening = copy.read(1024).removeprefix(b"\xef\xbb\xbf").lstrip()
+        if (opening := copy.read(1024)).startswith((b"\xef", b"\xfe", b"\xff")):
+            opening = opening.decode(encoding_of(opening), "ignore").encode()
+        opening = opening.lstrip()
     return File(
         Path(path), name, suffix or next((its for start, its in _OPENINGS.items() if opening.startswith(start)), ".csv")
     )

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from farm.claims.rows import Fields, is_blank
+from farm.claims.rows import MAX_COLUMNS, Fields, is_blank
+from farm.errors import InputError
 
 _DEEPEST = 32
 
@@ -21,6 +22,11 @@ class RawRow:
 
 Table = Callable[[], Iterator[RawRow]]
 """Each call goes through the rows anew."""
+
+
+def check_columns(where: str, count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise InputError(f"{where} has more than {MAX_COLUMNS:,} columns; leave out those that you do not need")
 
 
 def column_name(name: str) -> str:

@@ -10,7 +10,7 @@ from evidence_store.snapshot import Snapshot
 from farm.claims.labels import meaning_of
 
 Fields = dict[str, Any]
-MAX_PASSAGES = 1_000
+MAX_PASSAGES = MAX_COLUMNS = 1_000
 MAX_EVIDENCE_CHARACTERS = 1_000_000
 
 

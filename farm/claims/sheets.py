@@ -1,20 +1,21 @@
 """CSV, TSV and Excel files as rows."""
 
 import csv
-import zipfile
+from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
-from datetime import datetime, time
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from farm.claims.files import MAX_FILE_BYTES, File
-from farm.claims.raw import RawRow, column_name
+from farm.claims.raw import RawRow, check_columns, column_name
 from farm.errors import InputError
+from farm.extraction.blocks import Unreadable, naming_damage
+
+if TYPE_CHECKING:
+    from farm.extraction.tables import Cell
 
 # A sheet may have a title and some blank rows above its header.
 _HEADER_SEARCH_LINES = 20
-# A workbook is read whole.
-MAX_WORKBOOK_BYTES = 2**30
 
 
 class Wanted(NamedTuple):
@@ -27,8 +28,9 @@ class Wanted(NamedTuple):
         named = [name for name in map(column_name, cells) if name]
         if len(named) < self.fewest or not any(name in self.claim_names for name in named):
             return False
-        if repeated := [name for name in named if named.count(name) > 1]:
+        if repeated := [name for name, count in Counter(named).items() if count > 1]:
             raise InputError(f"{where}: the column `{repeated[0]}` appears twice")
+        check_columns(where, len(named))
         return True
 
 
@@ -59,42 +61,42 @@ def workbook(file: File, wanted: Wanted) -> list[RawRow]:
     found = {
         name: (rows, at)
         for name, rows in _worksheets(file).items()
-        for at, cells in reversed(list(enumerate(rows[:_HEADER_SEARCH_LINES], 1)))
-        if wanted.is_header(cells, f"{file}, row {at}")
+        for at in sorted((at for at in rows if at <= _HEADER_SEARCH_LINES), reverse=True)
+        if wanted.is_header([cell.text for cell in dict.fromkeys(rows[at].values())], f"{file}, row {at}")
     }
     if not found:
         raise _no_header(file)
     if len(found) > 1:
         raise InputError(f"{file} has claims on several sheets ({', '.join(found)}); save each as a file of its own")
     [(rows, at)] = found.values()
-    names, spellings = list(map(column_name, rows[at - 1])), _spellings(rows[at - 1])
-    filled = ((number, cells) for number, cells in enumerate(rows[at:], at + 1) if any(map(str.strip, cells)))
-    return [RawRow(f"row {number}", dict(zip(names, cells, strict=False)), None, spellings) for number, cells in filled]
+    # A merged name heads the first of its columns.
+    header = {cell.text: column for column, cell in sorted(rows[at].items(), reverse=True)}
+    names = {column: column_name(text) for text, column in reversed(header.items())}
+    spellings = _spellings(list(header))
+    return [
+        RawRow(
+            f"row {number}",
+            {name: cells[at].text if at in cells else "" for at, name in names.items()},
+            None,
+            spellings,
+        )
+        for number, cells in sorted(rows.items())
+        if number > at and not names.keys().isdisjoint(cells)
+    ]
 
 
-def _worksheets(file: File) -> dict[str, list[list[str]]]:
-    from python_calamine import CalamineError, CalamineWorkbook
+def _worksheets(file: File) -> "dict[str, dict[int, dict[int, Cell]]]":
+    """Hidden rows are read too, since every row of the input gets a verdict."""
+    from farm.extraction.office.workbook import Workbook
 
     try:
-        with file.path.open("rb") as data:
-            if sum(part.file_size for part in zipfile.ZipFile(data).infolist()) > MAX_WORKBOOK_BYTES:
-                raise InputError(f"{file} unpacks to more than {MAX_WORKBOOK_BYTES:,} bytes; save it as CSV")
-            data.seek(0)
-            book = CalamineWorkbook.from_filelike(data)
-        sheets = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            for name in book.sheet_names
-        }
-    except (OSError, zipfile.BadZipFile, CalamineError) as error:
-        cause = getattr(error, "strerror", None) or f"it is damaged, protected by a password, or no workbook ({error})"
-        raise InputError(f"cannot read {file}: {cause}") from error
-    return {name: [list(map(_as_shown, cells)) for cells in rows] for name, rows in sheets.items()}
-
-
-def _as_shown(cell: Any) -> str:
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return str(cell.date() if isinstance(cell, datetime) and cell.time() == time() else cell)
+        with file.path.open("rb") as data, naming_damage():
+            sheets = list((book := Workbook(data)).sheets())
+            for sheet in sheets:
+                deque(book.fill(sheet), 0)
+    except (OSError, Unreadable) as error:
+        raise InputError(f"cannot read {file}: {getattr(error, 'strerror', None) or error}") from error
+    return {sheet.name: sheet.rows for sheet in sheets}
 
 
 def _spellings(header: Sequence[str]) -> dict[str, str]:

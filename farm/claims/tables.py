@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from farm.claims.files import TABLE_SUFFIXES, File
+from farm.claims.files import TABLE_SUFFIXES, TOO_LONG, File
 from farm.claims.raw import RawRow, Table, column_name, object_row
 from farm.claims.sheets import Wanted, text_sheet, workbook
 from farm.errors import InputError
@@ -37,8 +37,10 @@ def open_table(file: File, wanted: Wanted) -> Table:
 
 
 def json_lines(file: File) -> Iterator[RawRow]:
-    for number, line in enumerate(file.lines(), 1):
-        if line.strip():
+    for number, line in enumerate(file.bounded_lines(), 1):
+        if line is None:
+            yield RawRow(f"line {number}", {}, TOO_LONG)
+        elif line.strip():
             try:
                 yield object_row(f"line {number}", json.loads(line.removesuffix("\n")))
             except (ValueError, RecursionError) as error:
@@ -47,8 +49,8 @@ def json_lines(file: File) -> Iterator[RawRow]:
 
 def _has_json_lines(file: File) -> bool:
     """Ray and Spark give JSON Lines this name, and write an empty shard as an empty file."""
-    lines = list(islice(filter(str.strip, file.lines()), 2))
-    return not lines or (len(lines) == 2 and all(line.startswith("{") for line in lines))
+    lines = list(islice((line for line in file.bounded_lines() if line is None or line.strip()), 2))
+    return not lines or (len(lines) == 2 and all(line is None or line.startswith("{") for line in lines))
 
 
 def _json_document(file: File, wanted: Wanted) -> list[RawRow]:

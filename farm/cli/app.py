@@ -10,7 +10,21 @@ from contextlib import contextmanager
 
 from typer import Typer
 
-from farm.cli import audit, bench, calibrate, compare, diversity, doctor, inspect, merge, pin, score, serve, verify
+from farm.cli import (
+    audit,
+    bench,
+    calibrate,
+    compare,
+    diversity,
+    doctor,
+    inspect,
+    merge,
+    pin,
+    read,
+    score,
+    serve,
+    verify,
+)
 from farm.cli.interrupts import interrupts_kept
 from farm.cli.terminal import log, say
 from farm.errors import FarmError, file_errors
@@ -33,6 +47,7 @@ for command in (
     compare.compare,
     diversity.diversity,
     calibrate.calibrate,
+    read.read,
     pin.pin,
     serve.serve,
     serve.roster,

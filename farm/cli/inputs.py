@@ -24,10 +24,11 @@ def with_documents(
 ) -> list[Claims]:
     if not paths:
         return sources
-    from farm.documents.collection import embedder_for, pinned_documents
+    from farm.documents.collection import pinned_documents
+    from farm.documents.embedding import embedder_for
 
-    with pinned_documents(paths, astral_home(), embedder_for(policy), reporter) as documents:
-        return [documents.supply(claims, reporter) for claims in sources]
+    documents = pinned_documents(paths, astral_home(), embedder_for(policy), reporter)
+    return [documents.supply(claims, reporter) for claims in sources]
 
 
 class Gate:

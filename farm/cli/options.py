@@ -29,9 +29,7 @@ AllowedHosts = Annotated[
 RayAddress = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Ray cluster, not a private one.")]
 Evidence = Annotated[
     list[Path] | None,
-    Option(
-        "--evidence", metavar="PATH", help="Documents to check against: PDF, Word, Markdown, HTML, text, or a folder."
-    ),
+    Option("--evidence", metavar="PATH", help="A document, a file of records, or a folder of them, to check against."),
 ]
 Columns = Annotated[
     list[str] | None,

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from farm.cli import options
-from farm.cli.terminal import reporting
+from farm.cli.terminal import print_json, reporting
 from farm.errors import InputError
 
 
@@ -34,15 +34,15 @@ def pin(
                 page = (None if refresh else pins.pinned_from(source)) or pins.pin_url(source)
             elif Path(source).is_dir():
                 from farm.config.policies import load_policy
-                from farm.documents.collection import embedder_for, pinned_documents
+                from farm.documents.collection import pinned_documents
+                from farm.documents.embedding import embedder_for
 
-                with pinned_documents(
-                    [Path(source)], astral_home(), embedder_for(load_policy("default")), reporter
-                ) as its:
-                    print(json.dumps({"set": its.hash.hex(), "skipped": its.skipped}))
+                its = pinned_documents([Path(source)], astral_home(), embedder_for(load_policy("default")), reporter)
+                skipped = {each.source: each.reason for each in its.unread}
+                print_json(json.dumps({"set": its.hash.hex(), "skipped": skipped}))
                 continue
             elif Path(source).suffix in (".wasm", ".wat"):
-                print(json.dumps({"module": pins.pin_module(Path(source)).hex()}))
+                print_json(json.dumps({"module": pins.pin_module(Path(source)).hex()}))
                 continue
             else:
                 page = pins.pin_file(Path(source))
@@ -50,4 +50,4 @@ def pin(
                 raise InputError(f"{source} does not say {quote!r}; --text shows what was extracted")
             evidence = {"pin": pin_of(page).hex()} if quote is None else quotation(page, page.text.index(quote), quote)
             about = {"title": page.title, "url": page.url, "fetched": page.fetched}
-            print(json.dumps(evidence | about | ({"extracted": page.text} if show_text else {})))
+            print_json(json.dumps(evidence | about | ({"extracted": page.text} if show_text else {})))

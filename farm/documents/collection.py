@@ -1,93 +1,66 @@
-"""A pinned set of documents, in which passages are found by their words and by their meaning."""
+"""A pinned set of documents, which gives each row the passages that bear on it, with proofs that they belong."""
 
 import re
-import sqlite3
+import threading
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-
+from evidence_store.hashing import digest, hash_bytes
 from evidence_store.merkle import MerkleTree
 from evidence_store.origin import Origin, PinnedDocument, set_hash
-from evidence_store.snapshot import Passage, Snapshot
+from evidence_store.snapshot import Snapshot
+from evidence_store.unread import Gap, Unread
 from farm.claims.reading import Claims, check_limits
-from farm.claims.rows import MAX_PASSAGES, Row, Unusable
+from farm.claims.rows import MAX_PASSAGES, Content, Row, Unusable
+from farm.claims.splitting import spans_of
 from farm.claims.spool import SpooledRows
-from farm.config.policies import PolicyFile, load_policy
-from farm.documents.embedding import Embedder, Vectors
-from farm.documents.index import DocumentIndex
+from farm.cluster.hardware import main_memory
+from farm.documents.embedding import Embedder
+from farm.documents.index import DocumentIndex, key_of
+from farm.documents.indexing import Indexed, Indexer
 from farm.documents.listing import list_files
-from farm.documents.reading import MAX_DOCUMENT_BYTES, READERS, Unreadable
-from farm.errors import InputError, RunError
-from farm.judging.standalone import standalone
+from farm.documents.loading import MOST_READERS, load_files, passages_of, unread_of
+from farm.documents.search import Search
+from farm.errors import InputError
 from farm.progress import Reporter
 
 PASSAGES_A_SENTENCE = 4
-_CANDIDATES, _RANK_OFFSET = 20, 5
-_MOST_QUERY_WORDS = 64
-_DOCUMENTS_AT_HAND = 32
 _READING, _SEARCHING = "documents", "searches"
+_LEANS_BACK = re.compile(
+    r"(?i)\W*(?:[^,]{1,30}, |and |but )?(?:its?|they|their|he|his|she|her|both|th[ie]se?|that|those|yes|no)\b"
+)
+_FRAGMENT_WORDS, _LONGEST_CONTEXT = 5, 300
 
 
 class Collection:
-    def __init__(self, index: DocumentIndex, embedder: Embedder, words: sqlite3.Connection) -> None:
-        """`words` is an empty database for the search by words, whose weights must depend on this set alone."""
-        self._index, self._embedder, self._words = index, embedder, words
-        words.execute("CREATE VIRTUAL TABLE passages USING fts5(text, content='', tokenize='porter unicode61')")
-        self._documents: list[tuple[PinnedDocument, bytes]] = []
-        self._firsts = [0]
-        self._vectors: list[Vectors] = []
-        self._opened = lru_cache(_DOCUMENTS_AT_HAND)(self._open)
-        self.skipped: dict[str, str] = {}
-        """By name: why a file, or some of it, is not in the set."""
+    """Any thread may use it. It holds all that it needs, so the files and the index may change or go."""
 
-    def pin(self, files: dict[str, Path], reporter: Reporter) -> None:
-        reporter.expect(_READING, len(files))
-        for name, path in files.items():
-            try:
-                self._add(name, path)
-            except (Unreadable, OSError) as error:
-                self.skipped[name] = f"it was left out, since {getattr(error, 'strerror', None) or error}"
-            if name in self.skipped:
-                reporter.note(f"Warning: {name}: {self.skipped[name]}.")
-            reporter.advance(_READING, 1)
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder, self._search, self._lock = embedder, Search(), threading.Lock()
+        self._documents: list[tuple[PinnedDocument, MerkleTree]] = []
+        self._firsts: list[int] = []
+        self.unread: list[Unread] = []
+
+    def add(self, name: str, bytes_hash: bytes, indexed: Indexed) -> None:
+        self.unread += unread_of(name, indexed.omissions)
+        if passages := passages_of(name, indexed.parts):
+            tree = MerkleTree(passage.address for passage in passages)
+            text_hash = digest("astral/document-text", list(map(list, indexed.parts)))
+            self._documents.append((PinnedDocument(name, bytes_hash, text_hash, tree.root, tree.size), tree))
+            self._firsts.append(self._search.size)
+            self._search.add(Path(name).stem, passages, indexed.vectors)
+
+    def finish(self) -> None:
         if not self._documents:
-            causes = "".join(f" {name}: {cause}." for name, cause in list(self.skipped.items())[:3])
+            causes = "".join(f" {each.source}: {each.reason}." for each in self.unread[:3])
             raise InputError(f"the evidence holds no readable document.{causes}")
+        self._search.finish()
         self._tree = MerkleTree(document.address for document, _ in self._documents)
-        self._matrix, self._vectors = np.vstack(self._vectors, dtype=np.float32), []
-        size, anew = self._tree.size, self._index.read_anew
-        self.hash = set_hash(self._tree.root, size)
-        counts = f"{size:,} document{'s' * (size > 1)} ({anew:,} indexed now, {size - anew:,} reused)"
-        reporter.note(f"Pinned {counts} as the set {self.hash.hex()}.")
-
-    def _add(self, name: str, path: Path) -> None:
-        if (suffix := path.suffix.lower()) not in READERS or not path.is_file():
-            raise Unreadable("it is no PDF, Word (.docx), Markdown, HTML or text file")
-        if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            raise Unreadable(f"it is larger than {MAX_DOCUMENT_BYTES:,} bytes")
-        indexed = self._index.add(path.read_bytes(), suffix)
-        if indexed.scanned:
-            self.skipped[name] = (
-                f"its scanned pages hold no text, and were left out: {', '.join(map(str, indexed.scanned[:20]))}"
-            )
-        passages = indexed.passages(name)
-        root = MerkleTree(passage.address for passage in passages).root
-        self._documents.append(
-            (PinnedDocument(name, indexed.bytes_hash, indexed.text_hash, root, len(passages)), indexed.key)
-        )
-        rows = enumerate(
-            (f"{path.stem} {passage.titled}".encode(errors="replace").decode() for passage in passages),
-            self._firsts[-1],
-        )
-        self._words.executemany("INSERT INTO passages (rowid, text) VALUES (?, ?)", rows)
-        self._firsts.append(self._firsts[-1] + len(passages))
-        self._vectors.append(indexed.vectors)
+        self._gaps = (Gap.of(self.unread),) if self.unread else ()
+        self.size, self.hash = self._tree.size, set_hash(self._tree.root, self._tree.size)
 
     def supply(self, claims: Claims, reporter: Reporter) -> Claims:
         """Each row gains, after any evidence of its own, the passages that bear most on each of its sentences."""
@@ -98,66 +71,81 @@ class Collection:
                 yield self._supplied(row)
                 reporter.advance(_SEARCHING, 1)
 
-        return replace(claims, rows=SpooledRows(rows()))
+        return replace(claims, rows=SpooledRows(rows()), unread=(*claims.unread, *self.unread))
 
     def _supplied(self, row: Row) -> Row:
-        if (content := row.content) is None or not (worded := standalone(content.claim, content.question)):
+        if (content := row.content) is None or not (queries := _queries(content)):
             return row
-        queries = list(dict.fromkeys(each.joined or each.text for each in worded))
-        found = list(map(self._search, queries, self._embedder.embed(queries)))
-        # Every sentence gets its best passage before any gets its second.
-        by_rank = dict.fromkeys(its[rank] for rank in range(PASSAGES_A_SENTENCE) for its in found if rank < len(its))
-        numbers = sorted(list(by_rank)[: MAX_PASSAGES - len(content.snapshot.passages)])
-        content = replace(content, snapshot=self._with_passages(content.snapshot, numbers))
+        vectors = self._embedder.embed(queries)
+        with self._lock:
+            found = list(map(self._search.find, queries, vectors))
+            # Every sentence gets its best passage before any gets its second.
+            by_rank = dict.fromkeys(
+                its[rank] for rank in range(PASSAGES_A_SENTENCE) for its in found if rank < len(its)
+            )
+            numbers = sorted(list(by_rank)[: MAX_PASSAGES - len(content.snapshot.passages)])
+            content = replace(content, snapshot=self._with_passages(content.snapshot, numbers))
         try:
             check_limits(content)
         except Unusable as problem:
             return replace(row, content=None, problem=str(problem))
         return replace(row, content=content)
 
-    def _search(self, query: str, vector: Vectors) -> list[int]:
-        """The two rankings are fused by their reciprocal ranks, and the first of each is always kept."""
-        terms = list(dict.fromkeys(re.findall(r"\w+", query.casefold())))[:_MOST_QUERY_WORDS]
-        select = "SELECT rowid FROM passages WHERE passages MATCH ? ORDER BY rank, rowid LIMIT ?"
-        by_words = (
-            self._words.execute(select, (" OR ".join(f'"{term}"' for term in terms), _CANDIDATES)) if terms else ()
-        )
-        by_meaning = np.argsort(-(self._matrix @ vector.astype(np.float32)), kind="stable")[:_CANDIDATES].tolist()
-        merit: defaultdict[int, float] = defaultdict(float)
-        for ranking in ([number for (number,) in by_words], by_meaning):
-            for rank, number in enumerate(ranking):
-                merit[number] += 1 / (_RANK_OFFSET + rank) + (rank == 0)
-        return sorted(merit, key=lambda number: -merit[number])[:PASSAGES_A_SENTENCE]
-
     def _with_passages(self, snapshot: Snapshot, numbers: Sequence[int]) -> Snapshot:
         passages, origins = list(snapshot.passages), []
         for number in numbers:
             at = bisect_right(self._firsts, number) - 1
-            (its, tree), place = self._opened(at), number - self._firsts[at]
-            in_set = self._tree.root, self._tree.size, self._tree.prove(at)
-            origins.append(Origin(len(passages), self._documents[at][0], tree.prove(place), *in_set))
-            passages.append(its[place])
-        return replace(snapshot, passages=tuple(passages), origins=tuple(origins))
-
-    def _open(self, at: int) -> tuple[list[Passage], MerkleTree]:
-        document, key = self._documents[at]
-        if (indexed := self._index.get(key)) is None:
-            raise RunError(f"{document.name} went missing from the index; give the same command again")
-        passages = indexed.passages(document.name)
-        return passages, MerkleTree(passage.address for passage in passages)
+            (document, tree), in_set = self._documents[at], (self._tree.root, self._tree.size, self._tree.prove(at))
+            origins.append(Origin(len(passages), document, tree.prove(number - self._firsts[at]), *in_set))
+            passages.append(self._search.passage(number))
+        return replace(snapshot, passages=tuple(passages), origins=tuple(origins), gaps=snapshot.gaps + self._gaps)
 
 
-def embedder_for(policy: PolicyFile) -> Embedder:
-    """A policy that has no retriever borrows the default's."""
-    settings = policy.inference.grounding or load_policy("default").inference.grounding
-    assert settings is not None
-    return Embedder(settings)
+def _queries(content: Content) -> list[str]:
+    """One for each sentence. A fragment, or a sentence such as "It is free", goes with what it follows."""
+    queries, context = [], content.question
+    for start, end in spans_of(content.claim):
+        sentence = content.claim[start:end]
+        if context and (len(sentence.split()) <= _FRAGMENT_WORDS or _LEANS_BACK.match(sentence)):
+            queries.append(f"{context[-_LONGEST_CONTEXT:]} {sentence}")
+            context = context if len(queries) > 1 else queries[0]
+        else:
+            queries.append(context := sentence)
+    return list(dict.fromkeys(queries))
 
 
-@contextmanager
-def pinned_documents(paths: Sequence[Path], home: Path, embedder: Embedder, reporter: Reporter) -> Iterator[Collection]:
+def pin_documents(
+    files: Mapping[str, Path], index: DocumentIndex, embedder: Embedder, reporter: Reporter
+) -> Collection:
+    """Only the files that the index lacks are read."""
+    collection, anew = Collection(embedder), 0
+
+    def load(data: bytes, suffix: str) -> tuple[bytes, Indexed, bool]:
+        key = key_of(bytes_hash := hash_bytes(data), suffix, embedder.name)
+        if (known := index.get(key)) is not None:
+            return bytes_hash, known, False
+        index.put(key, indexed := indexer.index(data, suffix))
+        return bytes_hash, indexed, bool(indexed.parts)
+
+    reporter.expect(_READING, len(files))
+    with closing(Indexer(embedder)) as indexer:
+        for name, loaded in load_files(files, load, min(main_memory().cores, MOST_READERS)):
+            if isinstance(loaded, Unread):
+                collection.unread.append(loaded)
+            elif loaded is not None:
+                collection.add(name, *loaded[:2])
+                anew += loaded[2]
+            reporter.advance(_READING, 1)
+    collection.finish()
+    for each in collection.unread:
+        reporter.note(f"Warning: {each.source} was not read: {each.reason}.")
+    size = collection.size
+    counts = f"{size:,} document{'s' * (size > 1)} ({anew:,} indexed now, {max(size - anew, 0):,} reused)"
+    reporter.note(f"Pinned {counts} as the set {collection.hash.hex()}.")
+    return collection
+
+
+def pinned_documents(paths: Sequence[Path], home: Path, embedder: Embedder, reporter: Reporter) -> Collection:
     files = list_files(paths)
-    with closing(DocumentIndex(home, embedder)) as index, closing(sqlite3.connect("")) as words:
-        collection = Collection(index, embedder, words)
-        collection.pin(files, reporter)
-        yield collection
+    with closing(DocumentIndex(home)) as index:
+        return pin_documents(files, index, embedder, reporter)

@@ -1,6 +1,7 @@
 """The vectors by which passages are found by meaning. The model is small, and runs in this process, on the CPU."""
 
 import os
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from farm.config.policies import Grounding
+from farm.config.policies import Grounding, PolicyFile, load_policy
 from farm.engines.base import DeviceBudget, Embedding, Engine, Text
 
 if TYPE_CHECKING:
@@ -21,14 +22,17 @@ _KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128", "LRU_CACHE_CAPACITY"
 
 
 class Embedder:
+    """Any thread may call it. It takes one call at a time, on all the cores."""
+
     def __init__(self, settings: Grounding) -> None:
-        self._settings = settings
+        self._settings, self._lock = settings, threading.Lock()
         self.name = f"{settings.retriever}@{settings.revision}"
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        model, engine = self._loaded
-        prompts = model.tokenizer.encode([Text("whole", (text,)) for text in texts], _MOST_TOKENS)
-        return np.array([each.logprobs for each in engine.run(prompts, Embedding())], np.float16)
+        with self._lock:
+            model, engine = self._loaded
+            prompts = model.tokenizer.encode([Text("whole", (text,)) for text in texts], _MOST_TOKENS)
+            return np.array([each.logprobs for each in engine.run(prompts, Embedding())], np.float16)
 
     @cached_property
     def _loaded(self) -> "tuple[LocalModel, Engine]":
@@ -40,3 +44,14 @@ class Embedder:
             os.environ.setdefault(name, capacity)
         model = retrieving_model(self._settings, [device := main_memory()])
         return model, load_engine(model.spec, DeviceBudget(threads=device.cores))
+
+
+_EMBEDDERS: dict[str, Embedder] = {}
+
+
+def embedder_for(policy: PolicyFile) -> Embedder:
+    """A process loads each model once. A policy that has no retriever borrows the default's."""
+    settings = policy.inference.grounding or load_policy("default").inference.grounding
+    assert settings is not None
+    embedder = Embedder(settings)
+    return _EMBEDDERS.setdefault(embedder.name, embedder)

@@ -15,6 +15,7 @@ from evidence_store.store import EvidenceStore
 from farm.claims.rows import Unusable
 from farm.claims.sources import Sources
 from farm.errors import InputError
+from farm.extraction.blocks import Unreadable
 from farm.pins.extracting import extract
 from farm.progress import Reporter
 
@@ -33,8 +34,9 @@ def quotation(page: Page, start: int, excerpt: str) -> dict[str, Any]:
 
 
 class Pins(Sources):
-    def __init__(self, home: Path, allowed_hosts: Collection[str], reporter: Reporter) -> None:
-        self._folder = home / "pins"
+    def __init__(self, home: Path, allowed_hosts: Collection[str], reporter: Reporter, *, keeps: bool = True) -> None:
+        """Unless it `keeps`, a page that it fetches is not written to the home."""
+        self._folder, self._keeps = home / "pins", keeps
         self._allowed_hosts = {host.strip("[]").lower() for host in allowed_hosts}
         self._reporter = reporter
         self._recent_page = lru_cache(_PAGES_AT_HAND)(self._stored_page)
@@ -79,15 +81,17 @@ class Pins(Sources):
         title, text = _extracted(url, fetched.body, media_type, fetched.charset)
         now = datetime.now(UTC).isoformat(timespec="seconds")
         version = headers.get("etag", ""), headers.get("last-modified", "")
-        page = self._keep(Page(text, title, fetched.url, now, media_type, *version, fetched.body))
-        write_atomically(self._latest_path(url), pin_of(page))
+        page = Page(text, title, fetched.url, now, media_type, *version, fetched.body)
+        if self._keeps:
+            write_atomically(self._latest_path(url), pin_of(self._keep(page)))
         return page
 
     def pin_file(self, path: Path) -> Page:
         """Neither its folder nor the time is recorded, so a file gets the same pin on any machine."""
         from farm.pins.fetching import MAX_BYTES
 
-        body, media_type = _read(path, MAX_BYTES), mimetypes.MimeTypes().guess_type(path.name)[0] or "text/plain"
+        (types := mimetypes.MimeTypes()).add_type("text/markdown", ".md")
+        body, media_type = _read(path, MAX_BYTES), types.guess_type(path.name)[0] or "text/plain"
         title, text = _extracted(str(path), body, media_type, None)
         return self._keep(Page(text, title, media_type=media_type, raw=body))
 
@@ -110,7 +114,7 @@ class Pins(Sources):
 def _extracted(name: str, body: bytes, media_type: str, charset: str | None) -> tuple[str, str]:
     try:
         return extract(body, media_type, charset)
-    except (ValueError, LookupError) as error:
+    except Unreadable as error:
         raise InputError(f"cannot take text from {name}: {error}") from error
 
 

@@ -2,11 +2,13 @@ import csv
 import json
 from pathlib import Path
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from evidence_store.snapshot import Passage
+from farm.claims import files
 from farm.claims.formats import Format
 from farm.claims.reading import read_claims, sample
 from farm.errors import InputError
@@ -105,7 +107,7 @@ def test_bad_cells_are_named():
         ("c.jsonl", b'{"statement": "C.", "evidence": "E."}', "no `claim` field.*evidence, statement"),
         ("c.json", b'{"claim": ["C.", "D."], "evidence": ["E."]}', "not all of one length"),
         ("c.jsonl.gz", b"plain", "cannot unpack"),
-        ("c.xlsx", b"plain", "damaged, protected by a password, or no workbook"),
+        ("c.xlsx", b"plain", "cannot read c.xlsx: it is broken"),
         ("c.csv", b"claim,evidence\nC.,E.\nZ\xfcrich,E.", "line 3: this is not UTF-8"),
         ("c.csv", b'claim,evidence\nC.,E.\n"C.,E.\nD.,F.', "line 3: a quoted cell"),
         ("c.csv", b"claim,evidence,Evidence\nC.,E.,F.", "`evidence` appears twice"),
@@ -165,3 +167,31 @@ def test_extra_columns_change_nothing():
     extra = {"verifiable": ["yes"], "questions": ["Why?"], "seen": pa.array([1], pa.timestamp("ns"))}
     pq.write_table(pa.table({"claim": ["C."], "evidence": ["E."]} | extra), "c.parquet")
     assert read("c.parquet") == [("0", "C.", ["E."], None)]
+
+
+def test_utf_16_is_read_by_its_byte_order_mark():
+    Path("c.jsonl").write_text("\n".join(map(json.dumps, ROWS)), encoding="utf-16")
+    assert read("c.jsonl") == EXPECTED
+    assert read(write_sheet("c.csv", encoding="utf-16", delimiter="\t")) == EXPECTED
+
+
+def test_a_line_that_is_too_long_is_an_invalid_row(monkeypatch):
+    monkeypatch.setattr(files, "MAX_LINE_CHARACTERS", 500)
+    write_lines("c.jsonl", [ROWS[0], {"claim": "x" * 5000}, ROWS[1]])
+    assert problems("c.jsonl") == [None, files.TOO_LONG, None]
+
+
+def test_too_many_columns_are_refused():
+    Path("c.csv").write_text("claim,evidence," + ",".join(map(str, range(10_000))) + "\nC.,E.")
+    with pytest.raises(InputError, match=r"c.csv, line 1 has more than 1,000 columns"):
+        read("c.csv")
+
+
+def test_a_workbook_gives_its_cells_as_they_are_shown():
+    sheet = (book := openpyxl.Workbook()).active
+    for row in (["id", "claim", "evidence"], [7, 0.075, "E."], [8, "C."]):
+        sheet.append(row)
+    sheet["A2"].number_format, sheet["B2"].number_format, sheet["XFD5000"] = "000", "0.0%", "stray"
+    sheet.merge_cells("C2:C3")
+    book.save("c.xlsx")
+    assert read("c.xlsx") == [("007", "7.5%", ["E."], None), ("8", "C.", ["E."], None)]

@@ -2,16 +2,22 @@
 
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import docx
+import numpy as np
 import pytest
 from fpdf import FPDF
 from PIL import Image
 
 from committee.audit import AuditFailure, audit, parse_bundle
+from evidence_store.snapshot import Passage
+from evidence_store.unread import Gap
+from farm.api import check, open_committee
+from farm.documents import index, search
+from farm.documents.indexing import Indexed
 from farm.documents.listing import list_files
-from farm.documents.reading import extract
 from farm.runs.folder import Run
 from tests.support.cli import REPOSITORY, astral, recorded_committee, write_lines
 
@@ -69,7 +75,7 @@ def test_passages_are_found_by_words_and_meaning_and_proved_to_be_in_the_set(fol
         audit(parse_bundle(json.dumps(bundle)), run.roster)
 
 
-def test_a_file_that_gives_no_text_is_named_and_only_changed_files_are_read_again(folder):
+def test_whatever_is_not_read_is_named_and_only_changed_files_are_read_again(folder, monkeypatch):
     locked, scan = FPDF(), FPDF()
     locked.set_encryption("owner", "user")
     locked.add_page()
@@ -77,36 +83,78 @@ def test_a_file_that_gives_no_text_is_named_and_only_changed_files_are_read_agai
     scan.add_page()
     scan.image(Image.new("L", (9, 9)))
     scan.output(folder / "scan.pdf")
-    for name, data in (
-        ("broken.pdf", b"%PDF-1.4 no"),
-        ("broken.docx", b"no"),
-        ("latin.txt", b"Z\xfcrich"),
-        ("a.exe", b""),
-    ):
+    files = {"broken.pdf": b"%PDF-1.4 no", "broken.docx": b"no", "latin.txt": b"Z\xfcrich", "a.pages": b"x"}
+    for name, data in (files | {"logo.png": b"x", "blank.txt": b"", "rows.jsonl": b'{"a": 1}\n{\n'}).items():
         (folder / name).write_bytes(data)
-    first = verify()
-    causes = {
-        "locked.pdf": "encrypted",
-        "scan.pdf": "scanned",
-        "broken.pdf": "broken",
-        "broken.docx": "broken",
+    first, run = verify(), Run.intact(Path("run"))
+    assert {each.source: " ".join(each.reason.split()[2:4]).strip(",") for each in run.manifest.unread} == {
+        "a.pages": "no PDF",
+        "broken.docx": "broken (File",
+        "broken.pdf": "broken (Failed",
         "latin.txt": "not UTF-8",
-        "a.exe": "no PDF",
+        "locked.pdf": "encrypted, and",
+        "rows.jsonl, row 2": "not JSON",
+        "scan.pdf, page 1": "scanned, or",
     }
-    for name, cause in causes.items():
-        assert f"{name}: it was left out, since it is {cause}" in first.err
+    assert "Not read: locked.pdf: it is encrypted" in first.err
+    assert run.counted(run.row("pdf")).deciding.case.snapshot.gaps == (Gap.of(run.manifest.unread),)
+    assert "35 indexed now, 0 reused" in first.err
     (folder / "log-0.txt").write_text("Something else.")
-    assert ("34 indexed now, 0 reused" in first.err, "1 indexed now, 33 reused" in verify("again").err) == (True, True)
+    assert "1 indexed now, 34 reused" in verify("again").err
+    monkeypatch.setattr(index, "READERS_VERSION", 0)
+    assert "35 indexed now, 0 reused" in astral("pin", folder).err
 
 
-def test_tables_keep_their_headers_and_wrapped_lines_are_joined(folder):
-    assert extract((folder / "plans.html").read_bytes(), ".html").pages == [
-        "Plan | Seats | Price\nPlan: Q7 | Seats: 12 | Price: 9"
-    ]
-    assert extract("<p>Z<b>ü</b>rich\n is<p>big".encode(), ".html").pages == ["Zürich is\nbig"]
-    assert (
-        "must not have been ridden for more than 50" in extract((folder / "handbook.pdf").read_bytes(), ".pdf").pages[1]
-    )
+def test_a_program_pins_its_documents_again_only_when_one_changes(caplog):
+    caplog.set_level("INFO", "astral")
+    (fees := Path("fees.csv")).write_text("Item,Fee\nLamp,40\n")
+
+    def quoted():
+        return committee.check("The lamp costs 40.", fees).bundle().proof.evidence.passages
+
+    with open_committee(recorded_committee({"0": [0.9] * 4})) as committee:
+        assert quoted() == quoted() == (Passage("Item: Lamp | Fee: 40", "", "fees.csv, row 2"),)
+        assert caplog.text.count("Pinned 1 document") == 1
+        fees.write_text("Item,Fee\nLamp,50\n")
+        assert quoted()[0].text == "Item: Lamp | Fee: 50"
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_check_leaves_no_text_in_the_home_unless_it_is_asked_to(home, keep):
+    (fees := Path("fees.txt")).write_text("A zither costs 40.")
+    check("A zither is cheap.", [fees, {"zither": 40}], committee=recorded_committee({"0": [0.9] * 4}), keep=keep)
+    assert any(b"zither" in path.read_bytes() for path in home.rglob("*") if path.is_file()) == keep
+
+
+def test_a_search_that_reads_part_of_a_set_still_finds_by_words_and_by_meaning(monkeypatch):
+    monkeypatch.setattr(search, "MOST_COMPARED", 100)
+    monkeypatch.setattr(search, "MOST_OCCURRENCES", 100)
+    vectors = np.random.default_rng(1).normal(size=(2000, 32))
+    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float16)
+    texts = [f"The barge b{at} passed lock l{at % 7} on day d{at % 11} at h{at % 13}." for at in range(2000)]
+    (found := search.Search()).add("log", list(map(Passage, texts)), vectors)
+    found.finish()
+    assert all(found.find("?", vectors[at])[0] == at for at in range(0, 2000, 50))
+    assert 1234 in found.find("Did the barge b1234 pass the lock?", vectors[0])[:2]
+    assert 15 in found.find("lock l1 d4 h2", vectors[0])[:2]
+
+
+def test_the_index_drops_its_oldest_entries_at_its_bound(home, monkeypatch):
+    monkeypatch.setattr(index, "MAX_INDEX_BYTES", 250_000)
+    with closing(index.DocumentIndex(home)) as kept:
+        for key in (b"a", b"b", b"c"):
+            kept.put(key, Indexed([], [], np.zeros((1, 50_000), np.float16)))
+        assert [kept.get(key) is None for key in (b"a", b"b", b"c")] == [True, False, False]
+
+
+def test_read_prints_the_passages_and_names_what_it_could_not_read():
+    Path("fees.md").write_text("# Fees\n\nA lamp costs \x1b[2J40.")
+    Path("old.doc").write_text("x")
+    result = astral("read", "fees.md", "old.doc", "--json")
+    assert result.rows == [{"text": "Fees: A lamp costs [2J40.", "source": "fees.md"}]
+    assert "Not read: old.doc: it is no PDF" in result.err
+    assert astral("read", "fees.md").out == "[fees.md]\nFees: A lamp costs [2J40.\n\n"
+    assert astral("read", "old.doc").status == 2
 
 
 def test_files_of_one_name_are_told_apart_and_none_is_listed_twice():

@@ -5,6 +5,7 @@ from contextlib import suppress
 from hypothesis import given
 
 from farm.engines.replies import parse_reply
+from farm.extraction.blocks import Unreadable
 from farm.pins.extracting import extract
 from tests.support.fuzzing import damaged, fuzzing
 
@@ -14,5 +15,5 @@ from tests.support.fuzzing import damaged, fuzzing
 def test_replies_and_pages(data):
     assert 0 <= (parse_reply(data.decode(errors="replace"), "Yes", "No").confidence or 0) <= 1
     for media_type in ("application/json", "text/plain"):
-        with suppress(ValueError):
+        with suppress(Unreadable):
             assert extract(data, media_type, "utf-8")[1].encode()

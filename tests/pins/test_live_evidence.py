@@ -154,7 +154,7 @@ def test_a_bare_url_pins_bytes_address_time_version_and_text(site):
     assert (page.raw, page.url, page.etag, page.last_modified) == (HTML, f"{site.url}/page", '"v1"', "Tue, 29 Dec 2026")
     assert (passage.title, passage.text, page.fetched[-6:]) == ("Hours", ARTICLE.strip(), "+00:00")
     texts = [snapshot_of(row).passages[0].text for row in rows[1:]]
-    assert texts == ["shop:\n opens: 9.50\n days: Mon\n days: Tue", "Café"]
+    assert texts == ["shop > opens: 9.50\nshop > days: Mon; Tue", "Café"]
     assert astral("audit", "run", "--roster", "run/roster.json").status == 0
 
 
@@ -167,7 +167,7 @@ def test_a_charset_in_the_header_is_honoured_and_json_records_stay_apart_even_in
         return [Pins(home, ["127.0.0.1"], Notes()).pin_url(site.url + path).text for path in ("/egg", "/list")]
 
     egg, listed = asyncio.run(texts())
-    assert (egg[:16], listed) == ("5 € pour un œuf.", "1:\n a: 1\n2:\n b:\n  1\n  2\n b:\n  3")
+    assert (egg[:16], listed) == ("5 € pour un œuf.", "a: 1\nitem 2 > b 1: 1; 2\nitem 2 > b 2: 3")
 
 
 def test_a_page_is_fetched_once_and_a_later_change_changes_no_verdict(site):

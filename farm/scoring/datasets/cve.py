@@ -31,8 +31,8 @@ _PASSING_FAULTS, _ATTEMPTS = (403, 429, 502, 503, 504), 4
 _DESCRIPTION_CHARACTERS = 300
 # From a record's id to the severity of its CVSS 3 rating, in the outline of the response.
 _RECORD = re.compile(
-    r"^ *id: (?P<id>CVE-\d{4}-\d+)$(?:(?!^ *id: CVE).)*?^ *value: (?P<description>[^\n]+)"
-    r"(?:(?!^ *id: CVE).)*?baseSeverity: CRITICAL",
+    r"\bid: (?P<id>CVE-\d{4}-\d+)\b(?:(?!\bid: CVE).)*?\bvalue: (?P<description>[^\n]+)"
+    r"(?:(?!\bid: CVE).)*?baseSeverity: CRITICAL",
     re.MULTILINE | re.DOTALL,
 )
 

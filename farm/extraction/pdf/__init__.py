@@ -1,0 +1,1 @@
+"""PDF, which stores only where each letter is drawn."""

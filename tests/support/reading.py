@@ -1,0 +1,8 @@
+"""What the readers make of a file."""
+
+from farm.extraction.reading import read_document
+
+
+def lines(data, suffix):
+    document = read_document(data.encode() if isinstance(data, str) else bytes(data), suffix)
+    return [line for part in document.parts for line in part.text.split("\n")]
