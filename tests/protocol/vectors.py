@@ -66,7 +66,7 @@ class _Answering(Network):
         return (Finding.NO_CLAIM, opinion_of("supported"), opinion_of("contradicted@1"))[question.case.position]
 
 
-def _retrieved():
+def retrieved():
     own = MerkleTree(EVIDENCE.addresses)
     document = PinnedDocument("hours.txt", hash_bytes(b"bytes"), hash_bytes(b"text"), own.root, own.size)
     whole = MerkleTree([document.address])
@@ -86,13 +86,13 @@ def _networks():
         "one family": Network("pass pass pass unsaid", rules=RULES, families=["Straße", "STRASSE", " strasse ", "B"]),
         "incomplete": Network("unsaid unsaid unsaid unsaid", **on(replace(EVIDENCE, gaps=(GAP,)))),
         "fraud": Network("pass pass pass pass", **on(quoted("The shop never opens."))),
-        "answer": _Answering("pass pass pass pass", **on(_retrieved(), ANSWER)),
+        "answer": _Answering("pass pass pass pass", **on(retrieved(), ANSWER)),
     }
 
 
 def _hashes(network):
     """The CBOR is spelt out here, and the hash is the product's."""
-    page, origin, decision = quoted(EVIDENCE.passages[0].text), _retrieved().origins[0], network.case.decision
+    page, origin, decision = quoted(EVIDENCE.passages[0].text), retrieved().origins[0], network.case.decision
     block = network.record.commit.block
     closing = Closing(hash_bytes(b"input"), 1, (block.hash,))
     records = {"passage": EVIDENCE.passages[0], "tool-call": page.tool_calls[0], "page": page.pages[0]}

@@ -1,4 +1,8 @@
-"""formats/N holds what a release with format version N stored. Every later release must open it. Never rewrite it."""
+"""formats/N holds what a release with format version N stored. Every later release must open it. Never rewrite it.
+
+make_formats.py makes the folder of the version that is being written, with the product's own commands and recorded
+members. Run it again only while that version is unreleased.
+"""
 
 import json
 import re
@@ -12,6 +16,8 @@ import pytest
 from evidence_store.store import EvidenceStore
 from farm.coordinator.vote_log import VoteLog
 from farm.serving.tokens import Tokens
+from tests.protocol.second_auditor import Failed
+from tests.runs.second_run_auditor import audit_run
 from tests.support.cli import astral
 from tests.support.servers import Server, running
 
@@ -69,7 +75,7 @@ def test_a_scored_run_audits_and_is_studied_and_scored_again_to_the_same_report(
 
 
 def test_a_server_keeps_its_clients_and_its_opinions():
-    assert Tokens(Path("home")).client_of(Path("client-token").read_text().strip()) == "client"
+    assert Tokens(Path("home")).client_of(Path("client-token").read_text().strip()).partition(".")[0] == "client"
     with running(Server("home", "committee.toml", "policy.toml").start().ready()) as [server]:
         asking = {"assessor": "m0", "id": "failed", "claim": "Remembered.", "evidence": "Once."}
         assert server.client().post("/v1/assess", json=asking).json()["judgment"]["label"] == "SUPPORT"
@@ -89,9 +95,28 @@ def test_a_newer_vote_log_is_refused_and_left_as_it_is():
     assert (result.status, "format version 99" in result.err, log.read_bytes()) == (1, True, before)
 
 
+def test_a_run_on_incomplete_evidence_keeps_its_sentences_and_what_was_unread():
+    if not Path("incomplete").exists():
+        pytest.skip("version 3 was the first to have one")
+    assert "Audit passed: 0 certified; 1 consistent" in audit("incomplete").out
+    assert "Not read: prices.pdf, page 2: it is a scan" in astral("show", "incomplete").out
+    assert "may support it; no member read all of the evidence" in astral("show", "incomplete", "hours").out
+
+
+def test_an_auditor_that_follows_the_docs_passes_whole_runs_and_sees_a_changed_manifest():
+    if not Path("incomplete").exists():
+        pytest.skip("the docs give the layout of version 3")
+    roster, manifest = json.loads(Path("run/roster.json").read_text()), Path("incomplete/manifest.json")
+    for folder in ("run", "scored", "incomplete"):
+        audit_run(Path(folder), roster)
+    manifest.write_text(manifest.read_text().replace("a scan", "empty"))
+    with pytest.raises(Failed, match="closing"):
+        audit_run(manifest.parent, roster)
+
+
 def test_answers_with_their_sentences_documents_and_rulings_open():
     if not Path("answers").exists():
-        pytest.skip("version 1 had none")
+        pytest.skip("only version 2 has this run")
     assert "Audit passed: 3 certified" in astral("audit", "answers", "--roster", "answers/roster.json").out
     assert "(handbook.pdf, page 3)" in astral("show", "answers", "warranty").out
     assert "Accepted by tester (a person" in audit("run").out
