@@ -282,7 +282,14 @@ def test_one_failing_endpoint_of_four_is_absent_and_the_same_command_asks_it_aga
 
     with serving(endpoint) as server:
         seats = [{"name": m, "family": m, "engine": "openai", "url": server.url, "model": m} for m in MEMBERS]
-        options = labelled_file(["T1", "F1"]), "--committee", write_committee(seats), *bare_policy(), "--json", "--out"
+        options = (
+            labelled_file(["T1", "F1"]),
+            "--committee",
+            write_committee(seats),
+            *bare_policy(COPIED_POLICY),
+            "--json",
+            "--out",
+        )
         first = astral(command, *options, "run")
         assert ([row["passed"] for row in first.rows], "m3 is absent" in first.err) == ([MEMBERS[:3]] * 2, True)
         failing.clear()
