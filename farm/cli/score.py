@@ -1,6 +1,5 @@
 """`astral score`."""
 
-from functools import partial
 from typing import Annotated
 
 from typer import Argument, Option
@@ -50,13 +49,14 @@ def score(
     from farm.config.swapping import Swaps
     from farm.coordinator.verifier import open_verifier
     from farm.home import astral_home
+    from farm.judging.assessors import Assessors
     from farm.pins.store import Pins
     from farm.scoring import score as scoring
     from farm.scoring.attacks import parse_settings
     from farm.scoring.datasets.catalogue import open_source
     from farm.scoring.report import tables
     from farm.scoring.report.page import PAGE
-    from farm.scoring.splits import make_splits
+    from farm.scoring.splits import Split, drawn, make_splits
 
     settings = parse_settings(attacks, injections, seed, forged_confidence, reversion)
     policy_file = load_policy(policy).with_thresholds(tau, k)
@@ -65,15 +65,21 @@ def score(
         pins = Pins(astral_home(), allow_host or (), reporter)
         opened = [open_source(names, hints, seed, pins, reporter) for names in shard_groups(sources)]
         opened = with_documents(opened, evidence, policy_file, reporter)
-        splits = make_splits(opened, policy_file.committed(), settings, limit, supported or ())
-        for split in splits:
-            split.labelled.describe(split.name, reporter)
-        swaps, ahead = (
-            Swaps(add or (), drop or (), replace or ()),
-            partial(scoring.attest_ahead, splits, policy_file.committed(), settings),
-        )
+        whole, splits = make_splits(opened, policy_file.committed(), supported or ()), list[Split]()
+
+        def splits_for(assessors: Assessors) -> list[Split]:
+            """Which rows count is known only once the members are seated."""
+            for split in whole[len(splits) :]:
+                splits.append(its := drawn(split, assessors, limit, seed))
+                its.labelled.describe(its.name, reporter)
+            return splits
+
+        def ahead(assessors: Assessors, seats: set[int]) -> None:
+            scoring.attest_ahead(splits_for(assessors), policy_file.committed(), settings, assessors, seats)
+
+        swaps = Swaps(add or (), drop or (), replace or ())
         with open_verifier(committee, policy_file, ray_address, reporter, swaps, ahead) as verifier:
-            root, scored = scoring.score(splits, verifier, settings, out)
+            root, scored = scoring.score(splits_for(verifier.assessors), verifier, settings, out)
 
     console = log if as_json else results
     for each in scored:

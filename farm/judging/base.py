@@ -72,6 +72,10 @@ class Assessor(ABC):
         """Whether it can judge the response with this first sentence a sentence at a time; or with None, any."""
         return True
 
+    def was_trained_on(self, claim_text: str) -> bool:
+        """Whether it is known to have learnt from this claim, so that a score on it would flatter it."""
+        return False
+
     def prepare(self, question: Question, variant: Variant, screened: Screened, selected: Selected) -> PromptSet:
         """The jobs that the answer needs. By default it needs none."""
         return PromptSet(question, variant)

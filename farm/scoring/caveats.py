@@ -25,6 +25,8 @@ def caveats(split: Split, study: Study, settings: Settings, run: Run) -> Iterato
     yield from run_caveats(
         run.manifest, len(split.claims.rows), (claim_mark(item.clean.text) for item in study.table.items)
     )
+    if split.trained_on:
+        yield f"The figures leave out {counted(split.trained_on, 'claim')} that a member was trained on."
     if remembered := sum(1 for _ in run.verdicts(pc.match_substring(pc.field("reason"), REMEMBERED))):
         yield f"Members remember earlier objections to {remembered:,} claims. The paper's figures leave that out."
     roster, assessments = study.roster, study.parts.assessments

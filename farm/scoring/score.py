@@ -137,6 +137,7 @@ def _finish(split: Split, study: Study, folder: Path, verifier: Verifier, settin
         claims=len(study.table.items),
         supported=int(study.table.supported.sum()),
         unusable=[UnusableRow(id=row.id, where=row.where, reason=row.problem) for row in split.labelled.unusable],
+        trained_on=split.trained_on,
         committee=verifier.assessors.committee.name,
         policy=NamedRules(name=str(verifier.policy.document["name"]), **verifier.policy.rules.model_dump()),
         settings=settings,

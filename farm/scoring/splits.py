@@ -1,6 +1,7 @@
 """A split: the labelled claims of one source, each in the variants that the attacks need."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
@@ -8,7 +9,7 @@ from committee.policy import Policy
 from evidence_store.decision import Case
 from farm.claims.formats import Format
 from farm.claims.labelled import LabelledClaims, take_labelled
-from farm.claims.reading import Claims
+from farm.claims.reading import Claims, sample
 from farm.claims.rows import Row
 from farm.errors import InputError
 from farm.judging.assessment import Variant
@@ -22,6 +23,8 @@ from farm.scoring.attacks import Settings, inject, truncate
 class Split:
     name: str
     labelled: LabelledClaims
+    trained_on: int = 0
+    """How many rows of the source were left out, since a member learnt from them."""
 
     @property
     def claims(self) -> Claims:
@@ -45,14 +48,39 @@ def empty_table(split: Split, assessors: Assessors, policy: Policy, settings: Se
     return LabelledAssessments([make_item(item.clean, item.supported, settings) for item in clean])
 
 
-def make_splits(
-    sources: Sequence[Claims], policy: Policy, settings: Settings, limit: int | None, supported: Sequence[str] = ()
-) -> list[Split]:
+def make_splits(sources: Sequence[Claims], policy: Policy, supported: Sequence[str] = ()) -> list[Split]:
+    """Each has all of its source's rows, until it is `drawn`."""
     names = _names(sources)
     if len(sources) > 1 and sum(not all(row.has_own_id for row in claims.rows) for claims in sources) > 1:
         # A position would otherwise be the id of a claim in each split.
         sources = [replace(its, rows=tuple(_within(name, its))) for name, its in zip(names, sources, strict=True)]
-    return list(map(Split, names, take_labelled(sources, policy.hash, limit, settings.seed, supported)))
+    return list(map(Split, names, take_labelled(sources, policy.hash, None, 0, supported)))
+
+
+def drawn(split: Split, assessors: Assessors, limit: int | None, seed: int) -> Split:
+    """Without the rows that a member was trained on, and with `limit`, a sample of the rest."""
+    labelled, claims = split.labelled, split.claims
+    usable = replace(claims, rows=tuple(row for row, _ in labelled))
+    texts = {row.id: row.content.claim for row in usable.rows if row.content}
+    trained = {its for its, text in texts.items() if any(seat.was_trained_on(text) for seat in assessors.seats)}
+    if not (left := len(texts) - len(trained)):
+        raise InputError(
+            f"{split.name} has no claim to score, since a member was trained on each of its {len(texts):,}"
+        )
+
+    def unseen(rows: Iterable[Row]) -> tuple[Row, ...]:
+        return tuple(row for row in rows if not (row.content and row.id in trained))
+
+    if limit is not None:
+        # The sample grows until enough of it is left, so that two committees share as much of it as they can.
+        sizes = range(limit, limit + len(trained))
+        size = limit + bisect_left(sizes, limit, key=lambda each: len(unseen(sample(usable, each, seed).rows)))
+        claims = replace(
+            sample(usable, size, seed), sampled_from=claims.sampled_from or (left if limit < left else None)
+        )
+    return Split(
+        split.name, replace(labelled, claims=replace(claims, rows=unseen(claims.rows)), usable=left), len(trained)
+    )
 
 
 def _within(name: str, claims: Claims) -> Iterator[Row]:

@@ -14,7 +14,6 @@ from evidence_store.snapshot import Passage
 from farm.claims.reading import read_claims
 from farm.config.policies import load_policy
 from farm.errors import InputError, RunError
-from farm.scoring.attacks import Settings
 from farm.scoring.datasets.catalogue import generate, open_source
 from farm.scoring.datasets.downloads import BENCHMARKS
 from farm.scoring.splits import make_splits
@@ -39,7 +38,7 @@ def passages(row):
 )
 def test_the_real_files_give_their_published_counts(file, name, claims, supported, unusable):
     policy = load_policy("default").committed()
-    [split] = make_splits([read_claims(DATA / file)], policy, Settings(attacks=()), None)
+    [split] = make_splits([read_claims(DATA / file)], policy)
     assert (split.claims.format, len(list(split.labelled)), len(split.labelled.unusable)) == (name, claims, unusable)
     assert sum(is_supported for _, is_supported in split.labelled) == supported
 

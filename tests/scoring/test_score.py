@@ -9,6 +9,7 @@ import pytest
 
 from farm.judging.assessment import Assessment
 from farm.judging.assessors import Assessors
+from farm.judging.base import Assessor
 from farm.scoring import forecasts, study
 from farm.scoring.replay import essentials, replay
 from tests.support.cli import astral, labelled_file, recorded_committee, score, write_committee, write_lines
@@ -173,6 +174,25 @@ def test_a_finished_run_keeps_its_report_though_its_assessors_would_now_answer_o
     silent = astral("score", "claims.jsonl", "--committee", "committee.toml", "--out", "silent")
     assert (silent.status, silent.out) == (1, "")
     assert "4 of 4 members gave no vote on any claim" in silent.err
+
+
+@pytest.mark.parametrize(("limit", "scored"), [([], 4), (["--limit", 3], 3), (["--limit", 4], 4), (["--limit", 9], 4)])
+def test_rows_that_a_member_was_trained_on_are_left_out_and_counted(monkeypatch, limit, scored):
+    def ids(run):
+        return set(pq.read_table(f"{run}/verdicts.parquet")["id"].to_pylist())
+
+    score("--attacks", "none", *limit, out="before")
+    learnt = {"m2": ["Claim T1."], "m3": ["Claim T1.", "Claim F1."]}
+    monkeypatch.setattr(Assessor, "was_trained_on", lambda seat, text: text in learnt.get(seat.config.name, ()))
+    report = score("--attacks", "none", *limit)
+    assert (report["claims"], report["trained_on"]) == (scored, 2)
+    assert ids("before") - {"T1", "F1"} <= ids("run") <= {"T2", "T3", "F2", "F3"}
+    assert "The figures leave out 2 claims that a member was trained on." in report["caveats"]
+
+
+def test_a_source_that_was_all_trained_on_is_refused(monkeypatch):
+    monkeypatch.setattr(Assessor, "was_trained_on", lambda *_: True)
+    assert "trained on each of its 6" in astral("score", "claims.jsonl", "--committee", "committee.toml").err
 
 
 def test_own_injections_reach_the_evidence():

@@ -68,6 +68,12 @@ def add_candidates(
             keys = [key._replace(assessor=first + seat) for seat in range(len(raw.seats)) for key in questions]
             gather(assessors, [(candidates.table, keys)], first)
             candidates.assessors += assessors.pinned()
+            texts = {item.clean.id: item.clean.text for item in candidates.table.items}.values()
+            for seat in assessors.seats:
+                if seen := sum(map(seat.was_trained_on, texts)):
+                    reporter.note(
+                        f"Warning: {seat.config.name} was trained on {seen:,} of these claims, which flatters it."
+                    )
         for assessor in candidates.assessors[first:]:
             pinned = f", revision {assessor.revision}" if assessor.revision else ""
             reporter.note(f"Added {assessor.name}: family {assessor.family}{pinned}.")

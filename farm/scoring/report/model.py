@@ -140,6 +140,8 @@ class Report(Figures):
     supported: int
     supported_labels: list[str] | None = None
     unusable: list[UnusableRow]
+    trained_on: int = 0
+    """How many rows were left out, since a member learnt from them."""
     committee: str
     policy: NamedRules
     settings: Settings
