@@ -3,11 +3,13 @@
 import json
 from collections import Counter
 from dataclasses import fields
+from functools import cached_property
 from types import GenericAlias
-from typing import Any, Generic, Self, TypeVar, get_args
+from typing import Any, Generic, Self, TypeVar, cast, get_args
 
 import cbor2
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+from pydantic_core import SchemaValidator
 
 from committee.statements import Ballot
 from evidence_store.errors import FarmError
@@ -61,16 +63,33 @@ class _NoTags(dict[int, Any]):
         raise cbor2.CBORDecodeError(f"it has the tag {tag}")
 
 
+def _failing_fast(schema: Any) -> Any:
+    """The same schema, in which a collection stops at its first fault and does not gather one for each item."""
+    if type(schema) is list:
+        return list(map(_failing_fast, schema))
+    if type(schema) is not dict:
+        return schema
+    is_a_collection = schema.get("type") in ("list", "tuple", "dict")
+    return {key: _failing_fast(value) for key, value in schema.items()} | (
+        {"fail_fast": True} if is_a_collection else {}
+    )
+
+
 class Cbor(Generic[T]):
     def __init__(self, adapter: TypeAdapter[T]) -> None:
         self._adapter = adapter
+
+    @cached_property
+    def _validator(self) -> SchemaValidator:
+        return SchemaValidator(_failing_fast(self._adapter.core_schema))
 
     def dumps(self, value: T) -> bytes:
         return cbor2.dumps(value, default=_write_fields)
 
     def loads(self, data: bytes) -> T:
         try:
-            return self._adapter.validate_python(cbor2.loads(data, semantic_decoders=_NoTags(), max_depth=_MAX_DEPTH))
+            raw = cbor2.loads(data, semantic_decoders=_NoTags(), max_depth=_MAX_DEPTH)
+            return cast(T, self._validator.validate_python(raw))
         except cbor2.CBORDecodeError as error:
             raise FormatError(f"not CBOR: {error}") from error
         except ValidationError as error:

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from starlette.responses import Response
 
 MAX_CLAIMS, MAX_SENTENCES, MAX_JSON_VALUES = 1000, 20_000, 200_000
-MAX_MESSAGES, MAX_CBOR_VALUES = 1024, 1_000_000
+MAX_MESSAGES, MAX_CBOR_VALUES, MAX_CBOR_LENGTH = 1024, 1_000_000, 2**16
 # For one client. A client with nothing waiting is always let in.
 MAX_QUEUED_REQUESTS, MAX_QUEUED_CLAIMS, MAX_QUEUED_BYTES = 128, 8000, 256 * 2**20
 MAX_REQUESTS_OF_ALL = 512

@@ -6,12 +6,13 @@ from http import HTTPStatus
 from committee.codec import FormatError
 from committee.events import Event
 from farm.coordinator.remote.wire import FROM_PEERS, ORDERS, PARCEL, SentBatch, SentBlock
-from farm.serving.limits import MAX_CBOR_VALUES, MAX_MESSAGES, HttpError
+from farm.serving.limits import MAX_CBOR_LENGTH, MAX_CBOR_VALUES, MAX_MESSAGES, HttpError
 
 _BYTES_A_VALUE = 32
 # A hearing charges any message for this much, so a shorter one is not worth counting.
 _SHORT_BYTES = 2**16
-_STRINGS, _LONGEST_SHORT_ARGUMENT, _EIGHT_BYTE_ARGUMENT = (2, 3), 23, 27
+_STRINGS, _COLLECTIONS = (2, 3), (4, 5)
+_LONGEST_SHORT_ARGUMENT, _EIGHT_BYTE_ARGUMENT = 23, 27
 
 
 def events_of(parcel: bytes, *, is_from_a_peer: bool) -> Iterator[tuple[Event, int]]:
@@ -39,10 +40,12 @@ def _count_values(data: bytes, most: int, refusal: str) -> int:
         kind, argument = divmod(data[at], 32)
         at += 1
         if argument > _EIGHT_BYTE_ARGUMENT:
-            argument = 0
-        elif argument > _LONGEST_SHORT_ARGUMENT:
+            raise FormatError("it has a value of no stated length")
+        if argument > _LONGEST_SHORT_ARGUMENT:
             size = 1 << argument - _LONGEST_SHORT_ARGUMENT - 1
             argument, at = int.from_bytes(data[at : at + size]), at + size
         if kind in _STRINGS:
             at += argument
+        elif argument > MAX_CBOR_LENGTH and kind in _COLLECTIONS:
+            raise HttpError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a list may have at most {MAX_CBOR_LENGTH:,} items")
     raise HttpError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, refusal)

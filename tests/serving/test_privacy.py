@@ -119,8 +119,17 @@ def test_plain_http_beyond_loopback_needs_the_operators_word():
         assert bind.called
 
 
+def relay_of(items):
+    return [cbor2.dumps(["Relay", {"items": items}])]
+
+
+def test_a_message_stops_at_its_first_fault():
+    with pytest.raises(HttpError, match=r"^1\.items\.0\."):
+        list(parcels.events_of(PARCEL.dumps(relay_of([{}] * 2**16)), is_from_a_peer=True))
+
+
 @pytest.mark.parametrize(
-    "messages", [[b""] * 2000, [b"\x82\x65Relay\xa1\x65items\x9f" + b"\x80" * 2**20 + b"\xff"]], ids=["many", "large"]
+    "messages", [[b""] * 2000, relay_of([0] * 10**5), relay_of([[0] * 1000] * 1001)], ids=["many", "long", "large"]
 )
 def test_a_hearings_messages_are_bounded_before_they_are_parsed(messages):
     with pytest.raises(HttpError) as refusal:
@@ -129,6 +138,6 @@ def test_a_hearings_messages_are_bounded_before_they_are_parsed(messages):
 
 
 def test_a_hearing_is_charged_for_a_messages_values_and_not_for_what_its_strings_hold():
-    dense, sparse = Sealing(1, ((),) * 10**5), Sealing(1, (), (b"\x80" * 2**21,))
+    dense, sparse = Sealing(1, ((),) * 50_000, (b"",) * 50_000), Sealing(1, (), (b"\x80" * 2**21,))
     sent = PARCEL.dumps([ORDERS.dumps(dense), ORDERS.dumps(sparse)])
     assert [size // 2**20 for _, size in parcels.events_of(sent, is_from_a_peer=False)] == [3, 2]
