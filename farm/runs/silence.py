@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from committee.roster import Roster
 from farm.errors import RunError
-from farm.judging.table import CLEAN_ATTESTATION
+from farm.judging.assessment import ENGINE_FAILED, NO_VOTE_ARRIVED
+from farm.judging.table import CLEAN_ATTESTATION, JudgmentRow
 from farm.runs.folder import Run
 
 
@@ -25,9 +26,15 @@ def require_quorum(roster: Roster, silent: Mapping[str, str]) -> None:
 
 
 def require_working_members(run: Run) -> None:
-    """An abstention is an answer, and a recording holds what its maker chose to put there."""
+    """Our own model has answered even if its reply is unreadable. From an endpoint, that may be a refusal."""
     if any(row.certified and row.outcome != "fraud" for row in run.verdicts()):
         return
-    live = {seat.name for seat in run.roster.members if seat.engine != "recorded"}
-    rows = (row for row in run.judgments(CLEAN_ATTESTATION) if row.assessor in live)
-    require_quorum(run.roster, never_heard((row.assessor, None if row.finding else row.silence) for row in rows))
+    engines = {seat.name: seat.engine for seat in run.roster.members}
+
+    def failure(row: JudgmentRow) -> str | None:
+        has_failed = (row.silence or "").startswith((ENGINE_FAILED, NO_VOTE_ARRIVED)) or engines[
+            row.assessor
+        ] == "openai"
+        return row.silence if has_failed and not row.finding and engines[row.assessor] != "recorded" else None
+
+    require_quorum(run.roster, never_heard((row.assessor, failure(row)) for row in run.judgments(CLEAN_ATTESTATION)))
