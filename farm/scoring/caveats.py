@@ -27,6 +27,8 @@ def caveats(split: Split, study: Study, settings: Settings, run: Run) -> Iterato
     )
     if split.trained_on:
         yield f"The figures leave out {counted(split.trained_on, 'claim')} that a member was trained on."
+    if run.manifest.unread:
+        yield "Some evidence could not be read. The paper's figures count rejections that the run leaves for review."
     if remembered := sum(1 for _ in run.verdicts(pc.match_substring(pc.field("reason"), REMEMBERED))):
         yield f"Members remember earlier objections to {remembered:,} claims. The paper's figures leave that out."
     roster, assessments = study.roster, study.parts.assessments
