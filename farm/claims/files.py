@@ -140,9 +140,13 @@ def _opened(path: Path, scratch: Path) -> File:
 def _copied(source: BinaryIO, name: str, suffix: str, scratch: Path) -> File:
     handle, path = mkstemp(dir=scratch)
     with open(handle, "w+b") as copy:  # noqa: PTH123
+        size = unbroken = 0
         while data := source.read(_COPY_BYTES):
-            copy.write(data)
-            File(Path(path), name, suffix).check_size(copy.tell())
+            File(Path(path), name, suffix).check_size(size := size + len(data))
+            unbroken = unbroken + len(data) if suffix == ".jsonl" and data.isascii() and b"\n" not in data else 0
+            # The rest of a line that is too long already would only fill the disk.
+            if unbroken <= 2 * MAX_LINE_CHARACTERS + _COPY_BYTES:
+                copy.write(data)
         copy.seek(0)
         if (opening := copy.read(1024)).startswith((b"\xef", b"\xfe", b"\xff")):
             opening = opening.decode(encoding_of(opening), "ignore").encode()

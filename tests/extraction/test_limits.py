@@ -38,10 +38,15 @@ def test_a_file_that_takes_too_much_memory_is_refused_and_the_next_is_read():
         assert workers.run(read_document, b"Yes.", ".txt").parts[0].text == "Yes."
 
 
+def test_markdown_that_is_nested_too_deeply_is_refused_and_not_cut_short():
+    with pytest.raises(Unreadable, match="nested too deeply"):
+        read_document(b"> " * 200 + b"It is free.", ".md")
+
+
 def test_a_small_file_that_unpacks_to_a_large_one_is_refused_unpacked():
     docx.Document().save(sound := io.BytesIO())
     with zipfile.ZipFile(sound) as parts, zipfile.ZipFile(bomb := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as packed:
         for name in parts.namelist():
-            packed.writestr(name, b" " * 40_000_000 if name == "word/document.xml" else parts.read(name))
-    with pytest.raises(Unreadable, match="unpacks to 40,"):
+            packed.writestr(name, b" " * 20_000_000 if name == "word/document.xml" else parts.read(name))
+    with pytest.raises(Unreadable, match="unpacks to 20,"):
         read_document(bomb.getvalue(), ".docx")

@@ -13,7 +13,7 @@ from farm.extraction.blocks import Unreadable
 Element = Any
 MAX_UNPACKED_BYTES = 2**30
 # Real documents pack about twenty to one.
-_LARGE_PART, _MOST_PACKING = 2**25, 100
+_LARGE_PART, _MOST_PACKING = 2**24, 100
 _OLE = b"\xd0\xcf\x11\xe0"
 _OFF = ("0", "false", "off", "none")
 

@@ -13,6 +13,7 @@ from farm.extraction.blocks import Blocks, decoded
 from farm.extraction.web.html import page_blocks
 from farm.sentences import unwrapped
 
+_DEEPEST = 100
 _MDX_COMMENT = re.compile(r"\{/\*.*?(?:\*/\}|\Z)", re.DOTALL)
 
 
@@ -26,7 +27,7 @@ def mdx_blocks(data: bytes) -> Blocks:
 
 @cache
 def _renderer() -> MarkdownIt:
-    renderer = MarkdownIt("commonmark", {"breaks": True, "maxNesting": 100}).enable(["table", "strikethrough"])
+    renderer = MarkdownIt("commonmark", {"breaks": True, "maxNesting": _DEEPEST}).enable(["table", "strikethrough"])
     renderer.use(front_matter_plugin).use(footnote_plugin, inline=False, move_to_end=False)
     renderer.core.ruler.before("inline", "as_typed", _as_typed)
     for name, spelt in {
@@ -43,6 +44,9 @@ def _as_typed(state: Any) -> None:
     """A line break stays unless it only wraps a sentence, and the stars in 2*3*4 are no emphasis."""
     label = ""
     for token in state.tokens:
+        if token.level >= _DEEPEST - 1:
+            # The parser has passed over whatever lies deeper.
+            raise RecursionError
         if token.type == "footnote_reference_open":
             label = f"\\[{token.meta['label']}\\] "
         elif token.type == "inline":
