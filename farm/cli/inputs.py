@@ -20,14 +20,17 @@ GATE_FAILED = 3
 
 
 def with_documents(
-    sources: list[Claims], paths: Sequence[Path] | None, policy: PolicyFile, reporter: Reporter
+    sources: list[Claims],
+    paths: Sequence[Path] | None,
+    policy: PolicyFile,
+    reporter: Reporter,
+    ray_address: str | None = None,
 ) -> list[Claims]:
     if not paths:
         return sources
     from farm.documents.collection import pinned_documents
-    from farm.documents.embedding import embedder_for
 
-    documents = pinned_documents(paths, astral_home(), embedder_for(policy), reporter)
+    documents = pinned_documents(paths, astral_home(), policy, reporter, ray_address)
     return [documents.supply(claims, reporter) for claims in sources]
 
 

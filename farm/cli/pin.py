@@ -35,9 +35,8 @@ def pin(
             elif Path(source).is_dir():
                 from farm.config.policies import load_policy
                 from farm.documents.collection import pinned_documents
-                from farm.documents.embedding import embedder_for
 
-                its = pinned_documents([Path(source)], astral_home(), embedder_for(load_policy("default")), reporter)
+                its = pinned_documents([Path(source)], astral_home(), load_policy("default"), reporter)
                 skipped = {each.source: each.reason for each in its.unread}
                 print_json(json.dumps({"set": its.hash.hex(), "skipped": skipped}))
                 continue

@@ -64,7 +64,7 @@ def score(
     with reporting() as reporter:
         pins = Pins(astral_home(), allow_host or (), reporter)
         opened = [open_source(names, hints, seed, pins, reporter) for names in shard_groups(sources)]
-        opened = with_documents(opened, evidence, policy_file, reporter)
+        opened = with_documents(opened, evidence, policy_file, reporter, ray_address)
         whole, splits = make_splits(opened, policy_file.committed(), supported or ()), list[Split]()
 
         def splits_for(assessors: Assessors) -> list[Split]:

@@ -58,7 +58,7 @@ def verify(
                 (print_json_lines if as_json else listing.add)(verdicts)
 
         claims = read_claims(file, hints, Pins(astral_home(), allow_host or (), reporter), limit, seed)
-        [claims] = with_documents([claims], evidence, policy_file, reporter)
+        [claims] = with_documents([claims], evidence, policy_file, reporter, ray_address)
         swaps, ahead = (
             Swaps(add or (), drop or (), replace or ()),
             partial(attest_ahead, claims.rows, policy_file.committed()),

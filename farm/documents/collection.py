@@ -17,13 +17,14 @@ from farm.claims.reading import Claims, check_limits
 from farm.claims.rows import MAX_PASSAGES, Content, Row, Unusable
 from farm.claims.splitting import spans_of
 from farm.claims.spool import SpooledRows
-from farm.cluster.hardware import main_memory
-from farm.documents.embedding import Embedder
+from farm.config.policies import PolicyFile
+from farm.documents.embedding import Embedder, embedder_for
 from farm.documents.index import DocumentIndex, key_of
 from farm.documents.indexing import Indexed, Indexer
 from farm.documents.listing import list_files
-from farm.documents.loading import MOST_READERS, load_files, passages_of, unread_of
+from farm.documents.loading import load_files, passages_of, unread_of
 from farm.documents.search import Search
+from farm.documents.spreading import SpreadIndexer
 from farm.errors import InputError
 from farm.progress import Reporter
 
@@ -39,7 +40,7 @@ class Collection:
     """Any thread may use it. It holds all that it needs, so the files and the index may change or go."""
 
     def __init__(self, embedder: Embedder) -> None:
-        self._embedder, self._search, self._lock = embedder, Search(), threading.Lock()
+        self._embedder, self.search, self._lock = embedder, Search(), threading.Lock()
         self._documents: list[tuple[PinnedDocument, MerkleTree]] = []
         self._firsts: list[int] = []
         self.unread: list[Unread] = []
@@ -50,14 +51,14 @@ class Collection:
             tree = MerkleTree(passage.address for passage in passages)
             text_hash = digest("astral/document-text", list(map(list, indexed.parts)))
             self._documents.append((PinnedDocument(name, bytes_hash, text_hash, tree.root, tree.size), tree))
-            self._firsts.append(self._search.size)
-            self._search.add(Path(name).stem, passages, indexed.vectors)
+            self._firsts.append(self.search.size)
+            self.search.add(Path(name).stem, passages, indexed.vectors)
 
     def finish(self) -> None:
         if not self._documents:
             causes = "".join(f" {each.source}: {each.reason}." for each in self.unread[:3])
             raise InputError(f"the evidence holds no readable document.{causes}")
-        self._search.finish()
+        self.search.finish()
         self._tree = MerkleTree(document.address for document, _ in self._documents)
         self._gaps = (Gap.of(self.unread),) if self.unread else ()
         self.size, self.hash = self._tree.size, set_hash(self._tree.root, self._tree.size)
@@ -78,7 +79,7 @@ class Collection:
             return row
         vectors = self._embedder.embed(queries)
         with self._lock:
-            found = list(map(self._search.find, queries, vectors))
+            found = list(map(self.search.find, queries, vectors))
             # Every sentence gets its best passage before any gets its second.
             by_rank = dict.fromkeys(
                 its[rank] for rank in range(PASSAGES_A_SENTENCE) for its in found if rank < len(its)
@@ -97,7 +98,7 @@ class Collection:
             at = bisect_right(self._firsts, number) - 1
             (document, tree), in_set = self._documents[at], (self._tree.root, self._tree.size, self._tree.prove(at))
             origins.append(Origin(len(passages), document, tree.prove(number - self._firsts[at]), *in_set))
-            passages.append(self._search.passage(number))
+            passages.append(self.search.passage(number))
         return replace(snapshot, passages=tuple(passages), origins=tuple(origins), gaps=snapshot.gaps + self._gaps)
 
 
@@ -115,7 +116,11 @@ def _queries(content: Content) -> list[str]:
 
 
 def pin_documents(
-    files: Mapping[str, Path], index: DocumentIndex, embedder: Embedder, reporter: Reporter
+    files: Mapping[str, Path],
+    index: DocumentIndex,
+    embedder: Embedder,
+    reporter: Reporter,
+    spread: SpreadIndexer | None = None,
 ) -> Collection:
     """Only the files that the index lacks are read."""
     collection, anew = Collection(embedder), 0
@@ -128,8 +133,8 @@ def pin_documents(
         return bytes_hash, indexed, bool(indexed.parts)
 
     reporter.expect(_READING, len(files))
-    with closing(Indexer(embedder)) as indexer:
-        for name, loaded in load_files(files, load, min(main_memory().cores, MOST_READERS)):
+    with closing(spread or Indexer(embedder)) as indexer:
+        for name, loaded in load_files(files, load, indexer.threads):
             if isinstance(loaded, Unread):
                 collection.unread.append(loaded)
             elif loaded is not None:
@@ -145,7 +150,10 @@ def pin_documents(
     return collection
 
 
-def pinned_documents(paths: Sequence[Path], home: Path, embedder: Embedder, reporter: Reporter) -> Collection:
+def pinned_documents(
+    paths: Sequence[Path], home: Path, policy: PolicyFile, reporter: Reporter, ray_address: str | None = None
+) -> Collection:
     files = list_files(paths)
     with closing(DocumentIndex(home)) as index:
-        return pin_documents(files, index, embedder, reporter)
+        spread = None if ray_address is None else SpreadIndexer(policy, home, ray_address)
+        return pin_documents(files, index, embedder_for(policy), reporter, spread)

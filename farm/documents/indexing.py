@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from farm.cluster.hardware import main_memory
 from farm.documents.embedding import Embedder, Vectors
+from farm.documents.loading import MOST_READERS
 from farm.extraction.blocks import Omission
 from farm.extraction.passages import Part
 from farm.extraction.reading import read_document
@@ -26,6 +28,8 @@ class Indexer:
 
     def __init__(self, embedder: Embedder) -> None:
         self._embedder, self._workers = embedder, Workers()
+        self.threads = min(main_memory().cores, MOST_READERS)
+        """How many callers keep it busy."""
 
     def index(self, data: bytes, suffix: str) -> Indexed:
         """It may raise `Unreadable`."""

@@ -78,6 +78,12 @@ class Search:
         return int(self._database.execute(select, (term, MOST_OCCURRENCES + 1)).fetchone()[0])
 
 
+def _dot(vectors: NDArray[np.float32], vector: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Not through BLAS, whose threads would then spin beside the retriever's."""
+    products: NDArray[np.float32] = np.einsum("ij,j->i", vectors, vector)
+    return products
+
+
 class _Clusters:
     """An inverted file: the vectors lie in clusters, and a query is compared with the nearest clusters' only."""
 
@@ -101,10 +107,10 @@ class _Clusters:
         return np.concatenate([(part.astype(np.float32) @ self._centres.T).argmax(axis=1) for part in parts])
 
     def nearest(self, vector: NDArray[np.float32]) -> list[int]:
-        order = np.argsort(-(self._centres @ vector), kind="stable")
+        order = np.argsort(-_dot(self._centres, vector), kind="stable")
         order = order[: 1 + np.searchsorted(np.cumsum(np.diff(self._starts)[order]), MOST_COMPARED)]
         spans = [slice(self._starts[each], self._starts[each + 1]) for each in order]
-        nearness = np.concatenate([self._vectors[span] @ vector for span in spans])
+        nearness = np.concatenate([_dot(self._vectors[span], vector) for span in spans])
         numbers = np.concatenate([self._numbers[span] for span in spans])
         best = np.flatnonzero(nearness >= np.sort(nearness)[-_CANDIDATES:][0])
         return list(map(int, numbers[best[np.lexsort((numbers[best], -nearness[best]))][:_CANDIDATES]]))

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -15,11 +17,12 @@ from committee.audit import AuditFailure, audit, parse_bundle
 from evidence_store.snapshot import Passage
 from evidence_store.unread import Gap
 from farm.api import check, open_committee
+from farm.cluster.embedded import private_ray_environment
 from farm.documents import index, search
 from farm.documents.indexing import Indexed
 from farm.documents.listing import list_files
 from farm.runs.folder import Run
-from tests.support.cli import REPOSITORY, astral, recorded_committee, write_lines
+from tests.support.cli import REPOSITORY, astral, astral_process, recorded_committee, write_lines
 
 ANSWERS = {
     "pdf": ("The battery has a warranty of two years.", "handbook.pdf, page 3"),
@@ -103,6 +106,30 @@ def test_whatever_is_not_read_is_named_and_only_changed_files_are_read_again(fol
     assert "1 indexed now, 34 reused" in verify("again").err
     monkeypatch.setattr(index, "READERS_VERSION", 0)
     assert "35 indexed now, 0 reused" in astral("pin", folder).err
+
+
+_TWO_NODES = """if True:
+    import sys
+    from ray.cluster_utils import Cluster
+    node = {"num_cpus": 1, "object_store_memory": 2**27, "include_dashboard": False}
+    (cluster := Cluster(initialize_head=True, head_node_args=node)).add_node(**node)
+    print(cluster.address, flush=True)
+    sys.stdin.read()
+    cluster.shutdown()
+"""
+
+
+@pytest.mark.slow
+def test_a_clusters_nodes_give_the_same_set(folder, home):
+    (folder / "broken.pdf").write_text("No.")
+    write_lines("answers.jsonl", [{"id": "a", "answer": "Parking costs 4 euros."}])
+    command = "verify", "answers.jsonl", "--evidence", folder, "--committee", recorded_committee({"a": [0.9] * 4})
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with private_ray_environment(home), subprocess.Popen([sys.executable, "-c", _TWO_NODES], **pipes) as nodes:
+        result = astral_process(*command, "--ray-address", nodes.stdout.readline().strip())
+    assert "broken.pdf was not read: it is broken" in result.err
+    (home / "documents.sqlite").unlink()
+    assert f"(34 indexed now, 0 reused) as the set {json.loads(astral('pin', folder).out)['set']}" in result.err
 
 
 def test_a_program_pins_its_documents_again_only_when_one_changes(caplog):
