@@ -76,7 +76,7 @@ class Tables:
         if depth or not is_continued:
             self._names = _names(rows[:depth], columns) if depth else {}
         # A first row that may be a header is shown again after each cut.
-        again = _unnamed(rows[0], columns) if depth is None else ""
+        again = _unnamed(rows[0], columns) if depth is None and len(rows[0].cells) >= len(columns) - 1 else ""
         again = again or CELL_BREAK.join(_first(row).text for row in titles[-1:])
         group = ""
         for at, row in enumerate(rows[depth or 0 :]):

@@ -30,7 +30,9 @@ def draw(pdf, rows, step=110, top=100):
 
 
 def test_raised_digits_and_struck_words(pdf):
-    pdf.write_html("<p>It is $25<sup>1</sup> for 10<sup>6</sup> g of CO<sub>2</sub>, in <s>3</s>6 <u>weeks</u>.</p>")
+    pdf.write_html(
+        "<p>It is $25<sup>1</sup> for 10<sup>6</sup> g of CO<sub>2</sub>, in <s>three or</s> <s>3</s>6 <u>weeks</u>.</p>"
+    )
     assert read(pdf) == ["It is $25¹ for 10⁶ g of CO₂, in 6 weeks."]
 
 
@@ -99,6 +101,24 @@ def test_a_ruled_table_keeps_merged_and_wrapped_cells(pdf):
         "Room: The room that looks out on the garden | Fees Day: $9 | Fees Week: $50",
         "Room: Attic | Fees Day: $9 | Fees Week: $40",
     ]
+
+
+def test_a_table_with_no_rules_keeps_cells_that_are_wrapped_and_centred(pdf):
+    rows = [("Term", "Meaning", "Days"), ("Notice", "The time that the tenant must give before leaving the flat", "30")]
+    rows.append(
+        ("Grace", "The time after the rent is due in which no fee is charged by the landlord or the agent", "5")
+    )
+    with pdf.table(rows, width=420, borders_layout="NONE", line_height=12, padding=2, text_align="LEFT"):
+        pass
+    assert read(pdf) == [f"Term: {term} | Meaning: {meaning} | Days: {days}" for term, meaning, days in rows[1:]]
+
+
+def test_a_short_name_heads_the_columns_that_it_is_centred_over(pdf):
+    rows = [("Site", "Day", "Night", "Day", "Night"), ("Oslo", "4", "2", "3", "1"), ("Bern", "5", "", "6", "7")]
+    draw(pdf, rows, step=32)
+    pdf.text(112, 87, "May")
+    pdf.text(175, 87, "June")
+    assert read(pdf)[0] == "Site: Oslo | May Day: 4 | May Night: 2 | June Day: 3 | June Night: 1"
 
 
 def test_filled_fields_stand_beside_their_labels():

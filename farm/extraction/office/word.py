@@ -153,7 +153,7 @@ class _Document:
             else:
                 paragraph.texts.append(_SIGNS.get(name, ""))
             if text:
-                is_shifted = abs(rise) == 9 or (abs(rise) >= 4 and len(text) < 6)
+                is_shifted = abs(rise) == 9 or (abs(rise) >= (2 if "sz" in own else 4) and len(text) < 6)
                 paragraph.texts.append((raised if rise > 0 else lowered)(text) if is_shifted else text)
                 paragraph.page = paragraph.page or self._page
                 paragraph.is_bold &= bool(style.get("b")) or text.isspace()

@@ -28,7 +28,26 @@ def find_columns(lines: list[Line]) -> Columns | None:
     margin = min((line[0].left for line in lines), default=0)
     gutters = [x - 0.75 for x, count in (edges + ends).most_common(_MOST_GUTTERS) if count > 1 and x > margin + 1]
     runs = sorted((run for x in gutters for run in _runs(lines, x)), key=lambda run: (run.start - run.end, run.gutter))
-    return next((run for run in runs if _divides_prose(lines[run.start : run.end], run.gutter)), None)
+    found = (_trimmed(lines, run) for run in runs)
+    return next((run for run in found if _divides_prose(lines[run.start : run.end], run.gutter)), None)
+
+
+def _trimmed(lines: list[Line], run: Columns) -> Columns:
+    """Less what stands on both sides of the gutter above or below the prose, such as a table."""
+    blanks = (at for at in range(run.start + 1, run.end) if drop(lines[at - 1], lines[at]) > _WIDEST_LEADING)
+    parts = list(pairwise([run.start, *blanks, run.end]))
+    if len(parts) == 1 or not (prose := [its for its in parts if _divides_prose(lines[slice(*its)], run.gutter)]):
+        return run
+
+    def is_two_sided(start: int, end: int) -> bool:
+        return len({piece.left < run.gutter for line in lines[start:end] for piece in line}) > 1
+
+    start, end = prose[0][0], prose[-1][1]
+    return Columns(
+        start if is_two_sided(run.start, start) else run.start,
+        end if is_two_sided(end, run.end) else run.end,
+        run.gutter,
+    )
 
 
 def _runs(lines: list[Line], gutter: float) -> Iterator[Columns]:

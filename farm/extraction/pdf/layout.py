@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -31,7 +31,7 @@ class Layout:
         self._tables, self._last_columns, self._lines_since_table = Tables(), list[Span](), 0
         self._rules: Sequence[Box] = ()
 
-    def blocks(self, words: Iterable[Word], rules: Sequence[Box]) -> list[Block]:
+    def blocks(self, words: Sequence[Word], rules: Sequence[Box]) -> list[Block]:
         lines, self._rules = lines_of(words, rules), rules
         for piece in (piece for line in lines for piece in line):
             self._sizes[round(piece.size)] += len(piece.text)
@@ -118,7 +118,12 @@ class Layout:
         [(usual, _)] = self._sizes.most_common(1)
         for each in paragraphs:
             is_large = each.size > 1.15 * usual or (each.is_bold and each.size > usual - 0.5)
-            is_heading = is_large and not ENDING.search(each.text) and re.search(r"[^\W\d]{3}", each.text)
+            is_heading = (
+                is_large
+                and " | " not in each.text
+                and not ENDING.search(each.text)
+                and re.search(r"[^\W\d]{3}", each.text)
+            )
             if text := finished(each.text):
                 yield Block(text, _LOWEST_LEVEL - min(round(each.size), _LOWEST_LEVEL) if is_heading else None)
 
@@ -142,14 +147,14 @@ def _table_end(lines: list[Line], start: int) -> int:
     for at in range(start + 1, len(lines) if len(fullest) > 1 else 0):
         line, step = lines[at], drop(lines[at - 1], lines[at])
         columns = [(piece.left, piece.right) for piece in fullest]
-        if step > (max(2.2, 1.5 * widest) if at > start + 2 else _WIDEST_BLANK) and (
+        if step > (max(1.8, 1.4 * widest) if at > start + 1 else _WIDEST_BLANK) and (
             step > _WIDEST_BLANK or not _lines_up(line, fullest)
         ):
             break
         if at > start + 2 and _is_header(line) and not any(_is_header(each) for each in lines[at - 2 : at]):
             break
         if len(line) > 1:
-            end = at + 1
+            widest, end = max(widest, min(drop(lines[end - 1], line), 2 * step)), at + 1
         elif len(columns_under(line[0], columns)) > 1 or line[0].size > 1.15 * lines[start][0].size:
             break
         elif at == end and step < 1.5 and (line[0].left > columns[0][1] or line[0].text[0].islower()):

@@ -1,6 +1,6 @@
 """Joins the words of a page into pieces, which are the unbroken stretches of a line. Heights count from the top."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from farm.extraction.notation import lowered, raised
 
 # As shares of the font's size: a gap that is a space, and the widest within a piece, by how it is drawn.
 _SPACE, _WIDEST_GAP_OUT_OF_ORDER, _WIDEST_GAP, _WIDEST_TYPED_SPACE, _LOOSEST_SPACE = 0.16, 0.5, 0.8, 1.3, 1.6
+_NARROWEST_GUTTER = 0.22
 _LEAST_SHIFT, _SAME_LINE = 0.1, 0.55
 
 
@@ -35,27 +36,34 @@ Line = list[Word]
 """The pieces at one height, from the left."""
 
 
-def lines_of(words: Iterable[Word], rules: Sequence[Box]) -> list[Line]:
-    """`words` come in the order of drawing, which within a piece is nearly always that of reading."""
+def lines_of(words: Sequence[Word], rules: Sequence[Box]) -> list[Line]:
+    """`words` come in the order of drawing, which within a piece is nearly always that of reading.
+
+    A word with no text was struck out. It keeps its place, so that it leaves no gap like that between two cells.
+    """
+    # Where a page's spaces are typed, even a narrow gap with none may divide two cells.
+    is_typed = 2 * sum(word.follows_space for word in words) > len(words)
+    widest, widest_out_of_order = (_NARROWEST_GUTTER,) * 2 if is_typed else (_WIDEST_GAP, _WIDEST_GAP_OUT_OF_ORDER)
     upright = [rule for rule in rules if rule.bottom - rule.top > rule.right - rule.left]
     pieces: list[list[Word]] = []
     for word in words:
-        if pieces and _goes_on(
-            pieces[-1][-1], word, upright, _WIDEST_TYPED_SPACE if word.follows_space else _WIDEST_GAP
-        ):
+        if pieces and _goes_on(pieces[-1][-1], word, upright, _WIDEST_TYPED_SPACE if word.follows_space else widest):
             pieces[-1].append(word)
         else:
             pieces.append([word])
     rows: list[list[list[Word]]] = []
     height = size = 0.0
-    for main, piece in sorted(((_main(piece), piece) for piece in pieces), key=lambda each: each[0].baseline):
+    for main, piece in sorted(
+        ((_main(piece), piece) for piece in pieces if any(word.text for word in piece)),
+        key=lambda each: each[0].baseline,
+    ):
         if not rows or not _share_a_line(main.baseline - height, main.size, size):
             rows.append([])
             size = 0
         if main.size > size:
             height, size = main.baseline, main.size
         rows[-1].append(piece)
-    lines = [_joined(row, upright) for row in rows]
+    lines = [_joined(row, upright, widest_out_of_order) for row in rows]
     return [
         list(map(_piece, _without_loose_gaps(line, lines[max(at - 3, 0) : at + 4], upright)))
         for at, line in enumerate(lines)
@@ -71,10 +79,10 @@ def _share_a_line(drop: float, size: float, other: float) -> bool:
     return drop <= (0.3 if min(size, other) > 0.85 * max(size, other) else _SAME_LINE) * max(size, other)
 
 
-def _joined(row: list[list[Word]], upright: Sequence[Box]) -> list[list[Word]]:
+def _joined(row: list[list[Word]], upright: Sequence[Box], widest: float) -> list[list[Word]]:
     joined: list[list[Word]] = []
     for piece in sorted(row, key=lambda its: min(its[0].left, its[-1].left)):
-        if joined and _goes_on(joined[-1][-1], piece[0], upright, _WIDEST_GAP_OUT_OF_ORDER):
+        if joined and _goes_on(joined[-1][-1], piece[0], upright, widest):
             joined[-1] += piece
         else:
             joined.append(piece)
@@ -90,7 +98,9 @@ def _without_loose_gaps(
         end, start = joined[-1][-1], piece[0]
         others = (other for each in around if each is not line for other in each)
         if _goes_on(end, start, upright, _LOOSEST_SPACE) and not any(
-            end.right < other[0].left < min(start.left + 3 * start.size, piece[-1].right) for other in others
+            end.right < other[0].left < piece[-1].right
+            and (other[0].left < start.left + 3 * start.size or abs(other[-1].right - piece[-1].right) < start.size)
+            for other in others
         ):
             joined[-1] += piece
         else:
@@ -110,7 +120,7 @@ def _goes_on(word: Word, following: Word, upright: Sequence[Box], widest: float)
         return False
     if gap > size * widest:
         return False
-    return gap < 0.3 * size or not any(
+    return gap < _SPACE * size or not any(
         word.right <= rule.right and rule.left <= following.left and rule.top < word.baseline < rule.bottom
         for rule in upright
     )
@@ -131,9 +141,13 @@ def _piece(words: list[Word]) -> Word:
             # One is drawn over the other.
             texts.append(" " * (len(word.text) > 1 and len(before.text) > 1))
         rise, is_small = (main.baseline - word.baseline) / main.size, word.size < 0.9 * main.size
-        if abs(rise) < (_LEAST_SHIFT if is_small else 2.5 * _LEAST_SHIFT) or not (is_small or len(word.text) < 4):
+        if (
+            not word.text
+            or abs(rise) < (_LEAST_SHIFT if is_small else 2.5 * _LEAST_SHIFT)
+            or not (is_small or len(word.text) < 4)
+        ):
             texts.append(word.text)
         else:
             texts.append((raised if rise > 0 else lowered)(word.text))
     left, right = min(word.left for word in words), max(word.right for word in words)
-    return Word("".join(texts), left, right, main.baseline, main.size, all(word.is_bold for word in words))
+    return Word("".join(texts).strip(), left, right, main.baseline, main.size, all(word.is_bold for word in words))

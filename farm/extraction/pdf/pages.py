@@ -75,6 +75,8 @@ def _page_blocks(page: Any, layout: Layout) -> Blocks:
         if (is_layer := drawing.is_text_layer(run.handle, box)) or drawing.shows(run.handle, box, word.size):
             has_text_layer |= is_layer
             word.text = in_font(word.text, run.font) if _GARBLED.search(word.text) else word.text
+            # Lists take their marks from fonts of symbols.
+            word.text = "•" if len(word.text) == 1 and "\ue000" <= word.text <= "\uf8ff" else word.text
             word.text, count = _GARBLED.subn("\ufffd", word.text)
             letters, garbled = letters + len(word.text), garbled + count
             by_direction[run.degrees].append(word)
@@ -113,7 +115,7 @@ def _words(text: Any, drawing: Drawing) -> Iterator[tuple[Word, _Run, Box]]:
             raw.FPDFText_GetLooseCharBox(handle, at, rectangle)
             x0, y0, x1, y1 = rectangle.left, -rectangle.top, rectangle.right, -rectangle.bottom
             if drawing.has_strikes and not its.degrees and drawing.is_struck(x0, x1, its.baseline, its.size):
-                its = None
+                letter = ""
         if run and letters and (its is not run or max(x0 - right, left - x1) > 0.25 * run.size):
             ends = [x * run.cosine - y * run.sine for x in (left, right) for y in (top, bottom)]
             spelt = "".join(letters).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -130,7 +132,7 @@ def _words(text: Any, drawing: Drawing) -> Iterator[tuple[Word, _Run, Box]]:
         elif x1 > right:
             right = x1
         # PDFium marks a hyphen at the end of a line with one of these.
-        letters.append("-" if letter in "\x02\ufffe" else letter)
+        letters.append("-" if letter in ("\x02", "\ufffe") else letter)
 
 
 def _run(text: Any, at: int, handle: int) -> _Run:
