@@ -121,7 +121,10 @@ def json_blocks(data: bytes, charset: str | None = None) -> Blocks:
 
 
 def json_lines_blocks(data: bytes, charset: str | None = None) -> Blocks:
-    for number, line in enumerate(decoded(data, charset).split("\n"), 1):
+    if (text := decoded(data, charset)).lstrip().startswith("[\n"):
+        yield from json_blocks(data, charset)
+        return
+    for number, line in enumerate(text.split("\n"), 1):
         try:
             yield from _item(parse_json(line), number) if line.strip() else ()
         except ValueError:

@@ -68,8 +68,10 @@ class Tables:
         rows = [filled for row in rows if (filled := _filled(row)).cells]
         columns = sorted({column for row in rows for column in row.cells})
         is_continued = bool(columns) and self._names.keys() >= set(columns) and 2 * len(columns) > len(self._names)
-        titles = [] if is_continued or len(columns) < 2 else list(takewhile(lambda _: _is_title(_, columns), rows))
-        yield from (_block(_first(row).text, row) for row in titles)
+        titles = (
+            [] if is_continued or len(columns) < 2 else list(takewhile(lambda row: _is_preamble(row, columns), rows))
+        )
+        yield from (_block(_unnamed(row, ()), row) for row in titles)
         if not (rows := rows[len(titles) :]):
             return
         depth = _header_depth(rows, None if is_continued else self.presumes_header)
@@ -77,7 +79,7 @@ class Tables:
             self._names = _names(rows[:depth], columns) if depth else {}
         # A first row that may be a header is shown again after each cut.
         again = _unnamed(rows[0], columns) if depth is None and len(rows[0].cells) >= len(columns) - 1 else ""
-        again = again or CELL_BREAK.join(_first(row).text for row in titles[-1:])
+        again = again or (_unnamed(titles[-1], ()) if titles else "")
         group = ""
         for at, row in enumerate(rows[depth or 0 :]):
             if _is_title(row, columns) and len(row.cells) == len(columns) > 1:
@@ -108,6 +110,13 @@ def _is_title(row: Row, columns: Sequence[int]) -> bool:
     return columns[0] in row.cells and len(set(row.cells.values())) == 1
 
 
+def _is_preamble(row: Row, columns: Sequence[int]) -> bool:
+    """A title, or a line such as "Account: | 17", above a wider table."""
+    texts = _texts(row)
+    is_pair = list(row.cells) == columns[:2] and len(columns) > 2 and len(texts) == 2
+    return _is_title(row, columns) or (is_pair and (texts[0].endswith(":") or "9" in _shape(texts[1])[:2]))
+
+
 def _header_depth(rows: Sequence[Row], presumed: bool | None) -> int | None:
     """How many rows name the columns, or None if nothing tells. With `presumed` None, a table may be going on."""
     if len(rows) < 2:
@@ -136,7 +145,8 @@ def _header_depth(rows: Sequence[Row], presumed: bool | None) -> int | None:
 def _goes_on_heading(rows: Sequence[Row], at: int) -> bool:
     """Whether a row that no format marks is a header's second or later row."""
     above, row = rows[at - 1].cells, rows[at].cells
-    if (verdict := _heads(rows[at], rows[at + 1 : _SAMPLED_ROWS])) is False or _is_title(rows[at], list(row)):
+    is_group = len(_texts(rows[at])) == 1 and min(row) <= min(rows[at + 1].cells)
+    if (verdict := _heads(rows[at], rows[at + 1 : _SAMPLED_ROWS])) is False or is_group:
         return False
     if any(rows[0].cells.get(column) is cell for column, cell in row.items()):
         return True
@@ -208,7 +218,8 @@ def _names(header: Sequence[Row], columns: Sequence[int]) -> Names:
     """An upper row's name also covers the blank cells on its right, as a merged cell does once it is saved as CSV."""
     parts: dict[int, list[str]] = {column: [] for column in columns}
     for row in header:
-        is_spread, text = row is not header[-1] and len(set(row.cells.values())) == len(row.cells), ""
+        is_spread, text = row is not header[-1] and len(_texts(row)) == len(row.cells), ""
+        is_spread &= row.number is not None or (row is header[0] and columns[0] not in row.cells)
         for column in columns:
             text = row.cells[column].text if column in row.cells else text * is_spread
             parts[column].append(text)

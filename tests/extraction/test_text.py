@@ -80,6 +80,7 @@ def test_a_cell_keeps_its_row_and_column(table, seen):
         (".csv", "Lamp,40\nDesk,90\n", "Lamp | 40\nDesk | 90"),
         (".csv", "Site,Staff,,Vans\n,Day,Night,\nOslo,4,2,1\n", "Site: Oslo | Staff Day: 4 | Staff Night: 2 | Vans: 1"),
         (".csv", "Site,2023,2024\nOslo,4,2\n\nPlan,Fee\nPlus,$3\nMax,$4", "Site: Oslo | 2023: 4 | 2024: 2\nPlan: Plus | Fee: $3\nPlan: Max | Fee: $4"),
+        (".csv", "Account:,17,\nItem,City,Mass\n,,kg\nLamp,Oslo,4\nRug,Bern,2", "Account: 17\nItem: Lamp | City: Oslo | Mass kg: 4\nItem: Rug | City: Bern | Mass kg: 2"),
         (".tsv", 'Film\tYear\n"Jaws" again\t1978\n', 'Film: "Jaws" again | Year: 1978'),
         (".json", '{"shop": {"fee": 9.50, "open": true}}', "shop > fee: 9.50\nshop > open: true"),
         (".json", '{"a": 1}\n{"a": 2}\n', "a: 1\na: 2"),
