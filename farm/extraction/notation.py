@@ -11,7 +11,7 @@ _RAISED = str.maketrans(_FIGURES, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽
 _LOWERED = str.maketrans(_FIGURES, "₀₁₂₃₄₅₆₇₈₉₊₋₋₋₌₍₎")
 _SHIFTED = re.compile(f"([{_UP}{_DOWN}])([^{_UP}-{_END_DOWN}]*)[{_END_UP}{_END_DOWN}]")
 _STACKED = re.compile(f"(?<![^\\W\\d]){_UP}(\\d+){_END_UP}(?:[/\u2044]?{_DOWN}|\u2044)(\\d+){_END_DOWN}?")
-_ORDINAL = re.compile(r"st|nd|rd|th|e|er|re|ème|o|a")
+_ORDINAL = re.compile(r"st|nd|rd|th|er|re|ème")
 _SIGN = re.compile(r"[^\w∞]+|\[.*\]|[ºª]")
 _MEETS_AT_AN_EDGE = re.compile(f"(?<=[\\d%]){EDGE}+(?=[\\d$€£A-Z])|(?<=[a-z]){EDGE}+(?=[A-Z\\d$€£])")
 _FRACTIONS = {normalize("NFKC", each).replace("\u2044", "/"): each for each in "¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"}

@@ -47,7 +47,7 @@ class Tables:
     """Renders tables in turn. One that has no header takes the last one's, as after a page break."""
 
     presumes_header: bool = False
-    """A first row that could be either is the header, as in CSV."""
+    """A slight sign is enough to make the first row the header, as in CSV."""
     _names: Names = field(default_factory=dict)
 
     def sheet_blocks(self, rows: Sequence[Row]) -> Iterator[Block]:
@@ -124,9 +124,10 @@ def _header_depth(rows: Sequence[Row], presumed: bool | None) -> int | None:
     marks = [all(cell.is_marked for cell in row.cells.values()) for row in rows[: _MOST_HEADER_ROWS + 1]]
     depth = len(list(takewhile(bool, marks)))
     if depth in (0, len(marks)):
-        if (is_header := _heads(rows[0], rows[1:_SAMPLED_ROWS])) is None and not presumed:
+        is_header = _has_two_header_rows(rows) or _heads(rows[0], rows[1:_SAMPLED_ROWS])
+        if is_header is None and not (presumed and _looks_like_names(rows[0], rows[1])):
             is_list_of_pairs = len(rows[0].cells) <= 2 or all(_first(row).is_marked for row in rows)
-            return 0 if presumed is None or is_list_of_pairs else None
+            return 0 if presumed is None or (is_list_of_pairs and not presumed) else None
         if is_header is False:
             return 0
         depth = 1
@@ -140,6 +141,19 @@ def _header_depth(rows: Sequence[Row], presumed: bool | None) -> int | None:
     while depth < min(_MOST_HEADER_ROWS, len(rows) - 1) and _goes_on_heading(rows, depth):
         depth += 1
     return depth
+
+
+def _has_two_header_rows(rows: Sequence[Row]) -> bool:
+    """Whether the second row names columns of figures, and the first has fewer names, such as years, above those."""
+    is_wording = not any(map(is_figure, _texts(rows[1])))
+    is_fewer = 1 < len(_texts(rows[0])) < len(_texts(rows[1]))
+    return is_fewer and is_wording and len(rows) > 2 and bool(_heads(rows[1], rows[2:_SAMPLED_ROWS]))
+
+
+def _looks_like_names(row: Row, following: Row) -> bool:
+    is_lower = all(text.islower() for text in _texts(row)) and not all(text.islower() for text in _texts(following))
+    is_over_figures = not any(map(is_figure, _texts(row))) and any(map(is_figure, _texts(following)))
+    return is_lower or is_over_figures or any(_COLUMN_NAME.fullmatch(text) for text in _texts(row))
 
 
 def _goes_on_heading(rows: Sequence[Row], at: int) -> bool:
@@ -207,7 +221,10 @@ def _heads(row: Row, below: Sequence[Row]) -> bool | None:
         # It may be a list of names and values, such as "Owner | Ann" above "Age | 41".
         shapes = {_shape(each.cells[at].text) for each in below for at in list(each.cells)[1:]}
         return True if named == 2 or (unlike and len(below) > 1 and len(shapes) == 1) else None
-    return True if unlike or other_units > 1 or named > 1 else None
+    # So may a form's row, such as "Name | Ann | City | Porto".
+    is_form = len(row.cells) in (4, 6) and not any(map(_COLUMN_NAME.fullmatch, _texts(row)[1::2]))
+    is_form &= all(_COLUMN_NAME.fullmatch(text.rstrip(":")) or text.endswith(":") for text in _texts(row)[::2])
+    return True if not is_form and (unlike or other_units > 1 or named) else None
 
 
 def _shape(figure: str) -> str:

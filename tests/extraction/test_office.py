@@ -55,6 +55,7 @@ PARAGRAPHS = {
     mark("begin", "<w:ffData><w:checkBox><w:checked/></w:checkBox></w:ffData>") + mark("end") + run("Paid"): "[checked] Paid",
     run("Fee 10") + f"<w:r><mc:AlternateContent><mc:Choice>{BOX}</mc:Choice><mc:Fallback>{BOX}</mc:Fallback>"
     "</mc:AlternateContent></w:r>": "Fee 10\n20 seats",
+    "<w:r><w:t>Fee 10</w:t><w:tab/><w:t>20 seats</w:t></w:r>": "Fee 10 | 20 seats",
     run("It is $25") + '<w:r><w:footnoteReference w:id="1"/></w:r>': "It is $25 [1]\n[1] Before tax.",
 }  # fmt: skip
 

@@ -61,6 +61,14 @@ def test_columns_are_read_downwards_and_a_table_below_them_across(pdf):
     assert read(pdf) == [" ".join(left), " ".join(right), *NAMED]
 
 
+def test_columns_of_short_sentences_are_told_by_the_order_of_drawing(pdf):
+    columns = ["Basic costs $10.", "It has 5 seats."], ["Plus costs $30.", "It has 20 seats."]
+    for left, column in zip((60, 300), columns, strict=True):
+        for at, line in enumerate(column):
+            pdf.text(left, 100 + 13 * at, line)
+    assert " ".join(read(pdf)) == " ".join(columns[0] + columns[1])
+
+
 def test_only_a_real_hyphen_survives_a_line_break(pdf):
     draw(
         pdf,

@@ -81,6 +81,8 @@ def test_a_cell_keeps_its_row_and_column(table, seen):
         (".csv", "Site,Staff,,Vans\n,Day,Night,\nOslo,4,2,1\n", "Site: Oslo | Staff Day: 4 | Staff Night: 2 | Vans: 1"),
         (".csv", "Site,2023,2024\nOslo,4,2\n\nPlan,Fee\nPlus,$3\nMax,$4", "Site: Oslo | 2023: 4 | 2024: 2\nPlan: Plus | Fee: $3\nPlan: Max | Fee: $4"),
         (".csv", "Account:,17,\nItem,City,Mass\n,,kg\nLamp,Oslo,4\nRug,Bern,2", "Account: 17\nItem: Lamp | City: Oslo | Mass kg: 4\nItem: Rug | City: Bern | Mass kg: 2"),
+        (".csv", "Ann,Cook,Porto\nBo,Clerk,Ghent", "Ann | Cook | Porto\nBo | Clerk | Ghent"),
+        (".csv", "Site,2023,,2024,\n,Q1,Q2,Q1,Q2\nOslo,1,2,3,4", "Site: Oslo | 2023 Q1: 1 | 2023 Q2: 2 | 2024 Q1: 3 | 2024 Q2: 4"),
         (".tsv", 'Film\tYear\n"Jaws" again\t1978\n', 'Film: "Jaws" again | Year: 1978'),
         (".json", '{"shop": {"fee": 9.50, "open": true}}', "shop > fee: 9.50\nshop > open: true"),
         (".json", '{"a": 1}\n{"a": 2}\n', "a: 1\na: 2"),

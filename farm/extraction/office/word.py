@@ -1,9 +1,11 @@
 """A Word document with its changes accepted: the body, with each note and text box after the paragraph that has it."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from farm.extraction.blocks import Block, Blocks, Omission
 from farm.extraction.notation import checkbox, finished, in_font, lowered, numeral, on_one_line, raised
@@ -14,7 +16,10 @@ from farm.extraction.office.word_styles import Properties, Styles, properties
 from farm.extraction.tables import Cell, Row, Tables
 from farm.sentences import unwrapped
 
-_SIGNS = {"tab": " ", "ptab": " ", "noBreakHyphen": "-", "cr": "\n", "br": "\n"}
+_SIGNS = {"tab": "\t", "ptab": "\t", "noBreakHyphen": "-", "cr": "\n", "br": "\n"}
+_IDLE_TAB = re.compile(r"(:|^\W|^\(?\w{1,3}[.)]|^\d+(?:\.\d+)+\.?) *\t+")
+# 40% of a sheet of A4, in Office's units.
+_SCANNED_AREA, _LONGEST_STAMP = 0.4 * 7_560_000 * 10_692_000, 400
 _UNSEEN = ("vanish", "strike", "dstrike")
 _NO_SHADE = ("", "auto", "FFFFFF")
 _Found = list[Block | Omission]
@@ -57,12 +62,14 @@ class _Document:
         """Within a table: the notes, which follow it."""
 
     def blocks(self) -> Blocks:
-        has_text = False
+        letters = 0
         for each in self._flow(find(self._root, "body"), is_shaded=find(self._root, "background") is not None):
-            has_text |= isinstance(each, Block) and bool(each.text)
+            letters += len(each.text) if isinstance(each, Block) else 0
             yield each
-        if not has_text and any(link.kind == "image" for link in self._links.values()):
-            yield Omission("", "it shows only pictures; run OCR on it")
+        areas = (int(each.get("cx", 0)) * int(each.get("cy", 0)) for each in self._root.iter("{*}extent"))
+        is_stamped = letters < _LONGEST_STAMP and any(area > _SCANNED_AREA for area in areas)
+        if (is_stamped or not letters) and any(link.kind == "image" for link in self._links.values()):
+            yield Omission("", "it is scanned, or shows only pictures; run OCR on it")
         # No heading of the body stands over a page's header.
         yield Block("", 0)
         self._is_paged, links = False, self._links
@@ -84,6 +91,17 @@ class _Document:
         return f"page {page or self._page}" if self._is_paged else ""
 
     def _flow(self, parent: Element, *, is_shaded: bool) -> Blocks:
+        """Lines that have the same number of tabs are a table."""
+        found = self._paragraphs_and_tables(parent, is_shaded=is_shaded)
+        for tabs, run in groupby(found, lambda each: each.text.count("\t") if isinstance(each, Block) else 0):
+            if not tabs:
+                yield from run
+                continue
+            lines = [each for each in run if isinstance(each, Block)]
+            rows = [Row(dict(enumerate(map(Cell, each.text.split("\t")))), None, each.place) for each in lines]
+            yield from Tables().blocks(rows)
+
+    def _paragraphs_and_tables(self, parent: Element, *, is_shaded: bool) -> Blocks:
         for element in _children(parent):
             match name_of(element):
                 case "p":
@@ -104,10 +122,15 @@ class _Document:
         text, place = "".join(paragraph.texts), self._place(paragraph.page)
         if text.strip():
             self._is_all_bold &= paragraph.is_bold
-            lines = list(map(finished, unwrapped(self._styles.next_number(style) + text).split("\n")))
+            lines = list(map(_with_tabs, unwrapped(self._styles.next_number(style) + text).split("\n")))
             level = int(style.get("outlineLvl") or 9) + 1
             # Many people make a heading by setting a short line in bold.
-            is_bold_line = paragraph.is_bold and len(lines) == 1 and not lines[0].endswith((".", ":", "!"))
+            is_bold_line = (
+                paragraph.is_bold
+                and len(lines) == 1
+                and "\t" not in lines[0]
+                and not lines[0].endswith((".", ":", "!"))
+            )
             if level < 10 or is_bold_line:
                 yield Block(on_one_line(lines), level, place)
             else:
@@ -263,6 +286,11 @@ def _children(parent: Element) -> Iterator[Element]:
                 yield from _children(child)
             case _:
                 yield child
+
+
+def _with_tabs(line: str) -> str:
+    """A tab that only indents, or that follows a label or a list's mark, divides no cells."""
+    return "\t".join(map(finished, _IDLE_TAB.sub(r"\1 ", line.strip()).split("\t")))
 
 
 def _number(text: str | None) -> float:

@@ -192,6 +192,7 @@ def _sheet_blocks(package: Package, sheet: Sheet) -> Blocks:
     for cell in {cell for row in rows for cell in row.cells.values()}:
         cell.text = on_one_line(cell.text.split("\n"))
     yield Block("" if not rows or re.fullmatch(r"Sheet ?\d*", sheet.name) else sheet.name, 1)
+    # A sheet of two columns is often a list of names and values.
     is_wide = any(len(row.cells) > 2 for row in rows)
     yield from Tables(presumes_header=is_wide).sheet_blocks([row for row in rows if row.cells])
     yield from map(Block, sheet.margins)

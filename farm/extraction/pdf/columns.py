@@ -77,6 +77,11 @@ def _divides_prose(lines: list[Line], gutter: float) -> bool:
     nearest = max(before, key=lambda piece: piece.right - (0 if _is_long(piece) else 10 * piece.size))
     left = [piece for piece in before if piece.right > nearest.left]
     right = [piece for piece in after if piece.left < gutter + 8 * piece.size]
+    # A table is nearly always drawn row by row, though a form's labels may all come before its values.
+    is_drawn_down = max(piece.order for piece in left) < min((piece.order for piece in right), default=0)
+    is_wordy = all(2 * sum(piece.text.count(" ") > 1 for piece in side) > len(side) > 1 for side in (left, right))
+    if is_drawn_down and is_wordy and not any(piece.text.endswith((":", "?")) for piece in left):
+        return True
     flows = _flow(left), _flow(right)
     if min(flows) >= _LEAST_FLOW:
         return not _begin_together(left, right)
@@ -97,7 +102,11 @@ def _is_centred(left: list[Word], right: list[Word]) -> bool:
 
 
 def _is_long(piece: Word) -> bool:
-    return piece.text.count(" ") > 2 or len(piece.text) > 24 or (len(piece.text) > 11 and piece.text[5] > "\u2e80")
+    return (
+        piece.text.count(" ") > 2 - piece.text.endswith(".")
+        or len(piece.text) > 24
+        or (len(piece.text) > 11 and piece.text[5] > "\u2e80")
+    )
 
 
 def _flow(pieces: list[Word]) -> float:

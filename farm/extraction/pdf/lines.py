@@ -23,6 +23,8 @@ class Word:
     size: float
     is_bold: bool = False
     follows_space: bool = False
+    order: int = 0
+    """In which it was drawn."""
 
 
 class Box(NamedTuple):
@@ -150,4 +152,13 @@ def _piece(words: list[Word]) -> Word:
         else:
             texts.append((raised if rise > 0 else lowered)(word.text))
     left, right = min(word.left for word in words), max(word.right for word in words)
-    return Word("".join(texts).strip(), left, right, main.baseline, main.size, all(word.is_bold for word in words))
+    return Word(
+        "".join(texts).strip(),
+        left,
+        right,
+        main.baseline,
+        main.size,
+        all(word.is_bold for word in words),
+        False,
+        main.order,
+    )

@@ -119,7 +119,7 @@ def _words(text: Any, drawing: Drawing) -> Iterator[tuple[Word, _Run, Box]]:
         if run and letters and (its is not run or max(x0 - right, left - x1) > 0.25 * run.size):
             ends = [x * run.cosine - y * run.sine for x in (left, right) for y in (top, bottom)]
             spelt = "".join(letters).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-            word = Word(spelt, min(ends), max(ends), run.baseline, run.size, run.is_bold, follows_space)
+            word = Word(spelt, min(ends), max(ends), run.baseline, run.size, run.is_bold, follows_space, at)
             yield word, run, Box(left, top, right, bottom)
             letters, follows_space = [], False
         if (run := its) is None:

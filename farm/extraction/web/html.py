@@ -154,7 +154,8 @@ class _Flow:
             self._label *= tag != "li"
         else:
             # Where the style is not known, a class may well set an element apart.
-            edge = " " if stands_apart(style) else EDGE if self._styles.is_partial and "class" in node.attrs else ""
+            may_stand_apart = tag == "a" or (self._styles.is_partial and "class" in node.attrs)
+            edge = " " if stands_apart(style) else EDGE * may_stand_apart
             self._line.append(edge)
             self.children(node, inherited, are_apart=display.endswith(("flex", "grid")))
             self._line.append(edge)
