@@ -48,12 +48,10 @@ class Question:
 
     case: Case
     passage: int | None = None
-    wording: str | None = None
-    """What a model weighs in place of the case's claim. Members leave that to their assessors."""
 
     @property
     def claim(self) -> str:
-        return self.case.decision.claim if self.wording is None else self.wording
+        return self.case.decision.claim
 
 
 @dataclass(frozen=True, slots=True)

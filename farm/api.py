@@ -161,7 +161,7 @@ class Committee:
         from farm.documents.embedding import embedder_for
         from farm.documents.recent import recent_documents
 
-        embedder = embedder_for(PolicyFile.model_validate(self._verifier.policy.document))
+        embedder = embedder_for(PolicyFile.stored(self._verifier.policy.document))
         return recent_documents(paths, home, embedder, _REPORTER, keeps=keeps).supply(read, _REPORTER)
 
     def merge(

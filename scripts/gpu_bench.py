@@ -1,6 +1,7 @@
-"""Times random-weight twins of the paper's seven models on the torch engine, and checks a GPU against the CPU.
+"""Times random-weight twins of the shipped causal models on the torch engine, and checks a GPU against the CPU.
 
-It needs only torch and transformers, and downloads nothing. With Ray and vLLM installed, it times those too.
+It needs only torch and transformers, and downloads nothing. The twins of `small` read answers through a head, and
+those of the paper's seven read claims for their label tokens.
 """
 
 import argparse
@@ -9,41 +10,61 @@ import random
 import sys
 import time
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import replace
-from importlib.util import find_spec
+from itertools import accumulate
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 from typing import Any
 
+import safetensors.torch
 import torch
 import transformers as hf
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from farm.engines.base import DeviceBudget, DeviceKind, Labels, ModelSpec, Precision, Prompt
+from farm.engines.base import (
+    CLASSES,
+    Adapter,
+    DeviceBudget,
+    DeviceKind,
+    Judgment,
+    Labels,
+    ModelSpec,
+    Precision,
+    Prompt,
+    Sentences,
+)
 from farm.engines.torch_engine import TorchEngine, dtype_of
-from farm.engines.twins import SEVEN, twin_config
+from farm.engines.twins import SEVEN, SMALL, twin_config
 
-LABELS, CONTEXT, NEW_TOKENS = Labels((1, 2)), 2048, 128
-TOLERANCE: dict[Precision, float] = {"float32": 1e-3, "bfloat16": 0.05}
+LABELS, CONTEXT = Labels((1, 2)), 4096
+TOLERANCE: dict[Precision, float] = {"float32": 1e-3, "bfloat16": 0.1}
+TOY = {"num_hidden_layers": 1, "hidden_size": 128, "intermediate_size": 64, "num_attention_heads": 2}
 
 
-def twin(name: str, spec: ModelSpec, device: str, toy: bool, layers: int | None = None) -> Any:
-    small = {"num_hidden_layers": 1, "hidden_size": 128, "intermediate_size": 64, "vocab_size": 1000}
-    small |= {"num_attention_heads": 2, "num_key_value_heads": 1 + (SEVEN[name][1][2] == SEVEN[name][1][3])}
-    config = twin_config(name, CONTEXT, **(small if toy else {}) | ({"num_hidden_layers": layers} if layers else {}))
+def twin(name: str, spec: ModelSpec, device: str, **changed: int) -> tuple[ModelSpec, Any]:
+    config = twin_config(name, CONTEXT, **changed)
+    config.num_key_value_heads = min(config.num_key_value_heads, config.num_attention_heads)
     torch.manual_seed(0)
+    if name in SMALL:
+        head = safetensors.torch.save(torch.nn.Linear(2 * config.hidden_size, len(CLASSES)).state_dict())
+        spec = replace(spec, adapter=Adapter(f"{name} {config.hidden_size}".encode(), config.num_hidden_layers, head))
     with torch.device(device):
-        return hf.AutoModelForCausalLM.from_config(config, dtype=dtype_of(spec)).eval()
+        return spec, (hf.AutoModel if spec.adapter else hf.AutoModelForCausalLM).from_config(
+            config, dtype=dtype_of(spec)
+        )
 
 
-def random_prompts(count: int, seed: int) -> list[Prompt]:
-    """Around 250 tokens. They share no prefix, so every token is work."""
-    draw = random.Random(seed)
-    lengths = (min(int(draw.lognormvariate(5.4, 0.5)) + 1, CONTEXT - NEW_TOKENS) for _ in range(count))
-    return [Prompt(tuple(draw.randrange(3, 1000) for _ in range(length))) for length in lengths]
+def random_prompts(name: str, count: int, seed: int, *, shares: bool = False) -> list[Prompt]:
+    """An answer has seven sentences on 800 tokens of evidence or so, and a claim about 250 tokens in all."""
+    draw, prompts = random.Random(seed), list[Prompt]()
+    for _ in range(count):
+        segments = min(100, int(draw.lognormvariate(3.4 if name in SMALL else 2.1, 0.4)) + 1)
+        lengths = [25] * segments + [draw.randint(10, 40) for _ in range(7 if name in SMALL else 1)]
+        edges = (0, *accumulate(lengths))
+        tokens = tuple(draw.randrange(3, 1000) for _ in range(edges[-1]))
+        tokens = prompts[0].token_ids[:25] + tokens[25:] if shares and prompts else tokens
+        prompts.append(Prompt(tokens, (), (25, edges[segments]), edges[: segments + 1], edges[segments:]))
+    return prompts
 
 
 def seconds_of(work: Callable[[], object], device: str) -> float:
@@ -61,97 +82,69 @@ def matrix_rate(spec: ModelSpec, device: str, size: int) -> float:
     return 2 * size**3 * repeats / seconds_of(lambda: [(matrix @ matrix).shape for _ in range(repeats)], device)
 
 
-def gap_to_cpu(name: str, spec: ModelSpec, budget: DeviceBudget, toy: bool) -> float:
-    """In the probability of a label, on two layers. Some prompts share a prefix, to take that path too."""
-    exact, [stem, *prompts] = replace(spec, precision="float32"), random_prompts(5, seed=2)
-    prompts += [Prompt(stem.token_ids + (tail,) * tail) for tail in range(3, 5 if toy else 40)]
-    model = twin(name, exact, "cpu", toy, layers=2)
-    found = TorchEngine(spec, copy.deepcopy(model).to(dtype_of(spec)), budget).run(prompts, LABELS)
-    with torch.inference_mode():
-        expected = [
-            model(torch.tensor([p.token_ids]), logits_to_keep=1).logits[0, -1, list(LABELS.ids)] for p in prompts
-        ]
-    shares = torch.stack(expected).softmax(-1), torch.tensor([each.logprobs for each in found]).softmax(-1)
-    return float((shares[0] - shares[1]).abs().max())
+def asker(spec: ModelSpec, model: Any, budget: DeviceBudget) -> Callable[[list[Prompt]], list[Judgment]]:
+    engine = TorchEngine(spec, model, budget)
+    return lambda prompts: engine.run(prompts, Sentences() if spec.adapter else LABELS)
 
 
-def seconds_in_actors(folder: Path, spec: ModelSpec, prompts: list[Prompt]) -> dict[str, float]:
-    from farm.cluster.connection import Cluster
-    from farm.cluster.footprint import footprint
-    from farm.cluster.pool import ActorPool
-    from farm.engines.jobs import Job
-    from farm.engines.profile import read_profile
-
-    profile, found = read_profile(folder), {}
-    with closing(Cluster(folder / "home")) as cluster:
-        for engine in ("torch", "vllm"):
-            hosted = replace(spec, model=str(folder), engine=engine)
-            size = footprint(hosted, profile)
-            pool = ActorPool(cluster, [size], SimpleNamespace(note=lambda _: None))
-            warm_up, jobs = ([Job(hosted, each, LABELS) for each in some] for some in (random_prompts(8, 1), prompts))
-            list(pool.run(warm_up))
-            found[f"{engine} in a Ray actor"] = seconds_of(lambda: list(pool.run(jobs)), "cpu")  # noqa: B023
-            pool.unload()
-    return found
+def gap(found: list[Judgment], expected: list[Judgment]) -> float:
+    """The largest in the probability of a class or a label."""
+    one, other = (torch.tensor([it.logprobs for it in each]) for each in (found, expected))
+    width = 2 if one.shape[1] == 2 else 4
+    return float((one.view(-1, width).softmax(-1) - other.view(-1, width).softmax(-1)).abs().max())
 
 
-def time_twin(
-    name: str, spec: ModelSpec, budget: DeviceBudget, prompts: list[Prompt], toy: bool
-) -> tuple[int, dict[str, float]]:
-    """Its parameters outside the embeddings, and the seconds that each way takes for the prompts."""
-    device = budget.device
-    model = twin(name, spec, device, toy)
-    weights = sum(each.numel() for each in model.base_model.layers.parameters())
-
-    def generate(some: list[Prompt]) -> None:
-        for prompt in some:
-            model.generate(torch.tensor([prompt.token_ids], device=device), do_sample=False, max_new_tokens=NEW_TOKENS)
-
-    generate(prompts[:1])
-    few = prompts[:3]
-    seconds = {"generate": seconds_of(lambda: generate(few), device) * len(prompts) / len(few)}
-    with TemporaryDirectory() as folder:
-        if has_peers := bool(find_spec("ray") and find_spec("vllm")):
-            model.save_pretrained(folder)
-        engine = TorchEngine(spec, model, budget)
-        engine.run(random_prompts(len(prompts) // 4 + 1, seed=1), LABELS)
-        seconds["torch engine"] = seconds_of(lambda: engine.run(prompts, LABELS), device)
-        return weights, seconds | (seconds_in_actors(Path(folder), spec, prompts) if has_peers else {})
+def gaps_to_cpu(name: str, spec: ModelSpec, budget: DeviceBudget, sizes: dict[str, int]) -> dict[Precision, float]:
+    """On two layers. The prompts share their start, to take that path too."""
+    sizes = {"num_hidden_layers": 2, "vocab_size": 1000} | sizes
+    exact, model = twin(name, replace(spec, precision="float32"), "cpu", **sizes)
+    prompts = random_prompts(name, 3, seed=2, shares=True)
+    expected = asker(exact, copy.deepcopy(model), DeviceBudget(threads=budget.threads))(prompts)
+    specs = {precision: replace(exact, precision=precision) for precision in TOLERANCE}
+    return {
+        precision: gap(asker(it, copy.deepcopy(model).to(dtype_of(it)), budget)(prompts), expected)
+        for precision, it in specs.items()
+    }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--claims", type=int, default=1024)
+    parser.add_argument("--rows", type=int, default=512)
     parser.add_argument("--toy", action="store_true", help="tiny twins on any device, to test this script")
-    parser.add_argument("--models", nargs="+", choices=SEVEN, default=list(SEVEN))
+    parser.add_argument("--models", nargs="+", choices=SMALL | SEVEN, default=list(SMALL))
     options = parser.parse_args()
     device: DeviceKind = "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cpu" and not options.toy:
         parser.error("there is no CUDA device; --toy tests the script without one")
-    spec = ModelSpec("twin", "random", "chat", "torch", "bfloat16" if device == "cuda" else "float32", CONTEXT)
-    budget = DeviceBudget(device, torch.get_num_threads(), kv_cache_tokens=65536)
-    prompts, rate = random_prompts(options.claims, seed=0), matrix_rate(spec, device, 256 if options.toy else 8192)
-    tokens, card = sum(len(p.token_ids) for p in prompts), torch.cuda.get_device_name() if device == "cuda" else "CPU"
-    print(f"{card}: {rate / 1e12:.3g} TFLOP/s in a {spec.precision} matrix product; {tokens:,} tokens")
-
-    work, agrees = 0, True
-    totals: dict[str, float] = {}
+    plain = ModelSpec("twin", "random", "chat", "torch", "bfloat16" if device == "cuda" else "float32", CONTEXT)
+    budget, sizes = DeviceBudget(device, torch.get_num_threads(), compiles=True), TOY if options.toy else {}
+    rate = matrix_rate(plain, device, 256 if options.toy else 8192)
+    card = torch.cuda.get_device_name() if device == "cuda" else "CPU"
+    print(f"{card}: {rate / 1e12:.3g} TFLOP/s in a {plain.precision} matrix product", flush=True)
+    work, spent, agrees = 0, 0.0, True
     for name in options.models:
-        gaps = {p: gap_to_cpu(name, replace(spec, precision=p), budget, options.toy) for p in TOLERANCE}
-        agrees &= all(gap <= TOLERANCE[precision] for precision, gap in gaps.items())
-        weights, seconds = time_twin(name, spec, budget, prompts, options.toy)
-        torch.cuda.empty_cache()
-        work += 2 * weights * tokens
-        totals = {way: totals.get(way, 0) + spent for way, spent in seconds.items()}
-        share = 2 * weights * tokens / seconds["torch engine"] / rate
+        gaps = gaps_to_cpu(name, plain, budget, sizes)
+        torch.compiler.reset()
+        spec, model = twin(name, plain, device, **sizes)
+        ask, prompts = asker(spec, model, budget), random_prompts(name, options.rows, seed=0)
+        first = seconds_of(lambda: ask(random_prompts(name, options.rows // 4 + 1, seed=1)), device)  # noqa: B023
+        seconds = seconds_of(lambda: ask(prompts), device)  # noqa: B023
+        # A few prompts alone run in layers that are not compiled.
+        compiled = gap(ask(prompts)[:3], ask(prompts[:3]))
+        agrees &= compiled <= TOLERANCE["bfloat16"] and all(
+            it <= TOLERANCE[precision] for precision, it in gaps.items()
+        )
+        weights = sum(each.numel() for each in model.base_model.layers.parameters())
+        its = 2 * weights * sum(len(prompt.token_ids) for prompt in prompts)
+        work, spent = work + its, spent + seconds
         print(
-            f"{name}: {share:.0%} of that rate; gap to the CPU",
-            *(f"{g:.1e} in {p}" for p, g in gaps.items()),
+            f"{name}: {len(prompts) / seconds:.0f} rows a second, {its / seconds / rate:.0%} of that rate,",
+            f"{first:.0f} s to warm up; gap to the CPU",
+            *(f"{it:.1e} in {precision}," for precision, it in gaps.items()),
+            f"and {compiled:.1e} from compiling",
             flush=True,
         )
-    for way, spent in totals.items():
-        speed_up = f"{totals['generate'] / spent:.1f} times generate at {NEW_TOKENS} new tokens"
-        print(f"{way}: {len(prompts) / spent:.3g} claims a second, {work / spent / rate:.0%} of that rate, {speed_up}")
+    print(f"Together: {options.rows / spent:.3g} rows a second, {work / spent / rate:.0%} of that rate.")
     print("Every twin agrees with the CPU." if agrees else "Some twin DIFFERS from the CPU.")
     return not agrees
 

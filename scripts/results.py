@@ -11,24 +11,24 @@ from tempfile import TemporaryDirectory
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+
 from farm.cli.app import app
 from farm.config.committees import AssessorConfig, committee_toml
 from farm.judging import table as judgments
 from farm.parquet import tables_of, write_parquet
 from farm.runs.folder import JUDGMENTS, Run
-from scripts.studies.answers.tables import ANSWER_TABLES
 from scripts.studies.result_tables import TABLES, markdown
 from scripts.studies.samples import INJECTIONS, write_samples
 
 RESULTS = INJECTIONS.parent
-# With their attacks.
-EXPERIMENTS = dict.fromkeys(("averitec", "scifact", "vitaminc"), "all")
-EXPERIMENTS |= {"wice": "none", "ragtruth": "none", "planted": "none"}
+# With their attacks. A2 changes only votes, and so asks the models nothing more than triage.
+EXPERIMENTS = dict.fromkeys(("infotabs", "summedits"), "A2")
+EXPERIMENTS |= {"vitaminc": "A1,A2,A3,A4", "ragtruth": "none", "wice": "none"}
 
 
 def score(name: str, committee: str | Path, scratch: Path) -> Run:
     options = {"committee": committee, "attacks": EXPERIMENTS[name], "injections": INJECTIONS, "out": scratch / name}
-    arguments = [f"{scratch}/report/{name}.jsonl", *(f"--{option}={value}" for option, value in options.items())]
+    arguments = [f"{scratch}/{name}.jsonl", *(f"--{option}={value}" for option, value in options.items())]
     with redirect_stdout(sys.stderr):
         app(["score", *arguments], standalone_mode=False)
     return Run.intact(scratch / name)
@@ -49,7 +49,7 @@ def main(data: Path, names: list[str], scratch: Path) -> None:
         keep(RESULTS / name, score(name, "small", scratch))
     if not names:
         runs = {name: score(name, RESULTS / name / "committee.toml", scratch) for name in EXPERIMENTS}
-        print("\n\n".join(markdown(table(runs)) for table in (*TABLES, *ANSWER_TABLES)))
+        print("\n\n".join(markdown(table(runs)) for table in TABLES))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from operator import sub
 from farm.cluster.hardware import main_memory
 from farm.cluster.pool import ActorPool
 from farm.config.policies import load_policy
-from farm.engines.base import DeviceBudget, Embedding, Judgment, ModelSpec, Tagging, Text
+from farm.engines.base import DeviceBudget, Embedding, Judgment, ModelSpec, Reading, Sentences, Tagging, Text
 from farm.engines.jobs import Job, Judgments
 from farm.engines.reading import load_text_engine
 from farm.engines.registry import REFERENCE
@@ -81,6 +81,8 @@ def _jobs(model: LocalModel) -> list[Job]:
     if model.is_helper:
         heads = (TokenTagger(each, [main_memory()]) for each in (inference.screen, inference.sentences) if each)
         return [Job(model.spec, job.prompt, job.readout) for head in heads for job in map(head.job, _TAGGED)]
+    if model.head is not None:
+        return [Job(model.spec, Reading(_FERRY, "", (claim, f" {_CLAIMS[0]}")), Sentences()) for claim in _CLAIMS]
     asking, _ = askings(model, inference)
     texts = (asking.text("\n".join(_FERRY), claim) for claim in _CLAIMS)
     return [Job(model.spec, text, asking.readout) for text in texts if asking.fits(text)]
@@ -93,7 +95,7 @@ def _largest_gap(spec: ModelSpec, jobs: Sequence[Job], placed: Judgments, cores:
     gaps = []
     for job in jobs:
         answer = placed[job.key]
-        assert isinstance(job.prompt, Text) and not isinstance(answer, str)
+        assert not isinstance(answer, str)
         gaps.append(_gap(job, answer.judgment, *reference.run([job.prompt], job.readout)))
     return math.inf if any(map(math.isnan, gaps)) else max(gaps)
 
@@ -104,6 +106,8 @@ def _gap(job: Job, found: Judgment, expected: Judgment) -> float:
     if isinstance(job.readout, Tagging):
         chances = ((1 + math.tanh(each.logprobs[0] / 2)) / 2 for each in (found, expected))
         return abs(sub(*chances)) if found.stretches == expected.stretches else 1
+    if isinstance(job.readout, Sentences):
+        return max(abs(math.exp(a) - math.exp(b)) for a, b in zip(found.logprobs, expected.logprobs, strict=True))
     if not (found.logprobs and expected.logprobs):
         return float(found.logprobs != expected.logprobs)
     return max(abs(a - b) for a, b in zip(_shares(found), _shares(expected), strict=True))

@@ -2,33 +2,38 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
 from statistics import fmean
 
 from committee.events import Question
+from committee.policy import millionths
+from committee.statements import attestation_of
+from evidence_store.response import Response
 from evidence_store.snapshot import Passage, Snapshot
 from farm.bench.peers import on_engine, on_transformers
 from farm.bench.ratios import Ratio, alone, cold_home, timed
 from farm.claims.reading import Claims
 from farm.claims.rows import Content, Row, case_of
+from farm.claims.splitting import spans_of
 from farm.cluster.connection import Cluster
 from farm.cluster.placement import plan
 from farm.config.committees import AssessorConfig, CommitteeConfig
 from farm.config.policies import load_policy
 from farm.coordinator.verifier import open_verifier
-from farm.engines.base import DeviceBudget, Judgment, Prompt, Readout, Text
+from farm.engines.base import DeviceBudget, Judgment, Prompt, Readout
 from farm.engines.jobs import Job, TimedJudgment
 from farm.engines.registry import REFERENCE
-from farm.judging.asking import askings
+from farm.errors import InputError
+from farm.judging.assessment import Assessment
+from farm.judging.base import PromptSet
 from farm.judging.grounding import GroundedReader
 from farm.judging.languages import ANY
 from farm.judging.models import LocalModel, resolve_model
 from farm.judging.prompting import Prompter
 from farm.judging.segments import segments_of
+from farm.judging.task import Task
 from farm.progress import Reporter
 
 _RATE, _VLLM = "claims a second", "vllm"
-_WINDOW_CHARACTERS = 2600
 _WARM_UP = Row("warm-up", "", Content("The kettle is hot.", Snapshot((Passage("The kettle has just boiled."),))))
 
 
@@ -47,11 +52,11 @@ class ModelBench:
 
     @property
     def generates(self) -> bool:
-        return self._model.spec.kind != "nli" and self._model.card is None and self._model.own_prompt is None
+        return self._model.spec.kind != "nli" and self._model.head is None and self._model.own_prompt is None
 
     @property
     def suits_vllm(self) -> bool:
-        return self._model.spec.kind == "chat" and self._model.card is None and _VLLM in self._devices[0].engines
+        return self._model.spec.kind == "chat" and _VLLM in self._devices[0].engines
 
     def against_generation(self) -> Iterator[Ratio]:
         prompter = Prompter(self._model, load_policy("paper").inference)
@@ -65,16 +70,20 @@ class ModelBench:
 
     def against_transformers(self) -> Iterator[Ratio]:
         model = self._resolved(REFERENCE)
-        asked, budget = _encoded(model, self._attestations(model)), self._budget(model)
-        expected, theirs = alone(on_transformers, model.spec, budget, *asked)
-        found, ours = alone(on_engine, model.spec, budget, *asked)
-        labels = zip(*(self._labels(model, judgments) for judgments in (expected, found)), strict=True)
-        note = f"{sum(one == other for one, other in labels)} of {len(found)} labels kept"
+        (reader, asked), budget = self._attestations(model), self._budget(model)
+        expected, theirs = alone(on_transformers, model.spec, budget, *_encoded(model, _jobs(asked)))
+        found, ours = alone(on_engine, model.spec, budget, *_encoded(model, _jobs(asked)))
+        pairs = list(zip(asked, *(self._assessments(reader, asked, it) for it in (expected, found)), strict=True))
+        kept = sum(self._vote(it.question, one) == self._vote(it.question, other) for it, one, other in pairs)
+        gap = max(
+            abs((one.support or 0) - (other.support or 0)) for _, one, other in pairs if one.opinion and other.opinion
+        )
+        note = f"{kept} of {len(pairs)} votes kept, and a probability moved by {gap:.3f} at most"
         yield self._rates(f"torch engine, {model.spec.precision}", "plain transformers", ours, theirs, note)
 
     def against_vllm(self) -> Iterator[Ratio]:
         on_torch, on_vllm = self._resolved(REFERENCE), self._resolved(_VLLM)
-        asked = _encoded(on_vllm, self._attestations(on_vllm))
+        asked = _encoded(on_vllm, _jobs(self._attestations(on_vllm)[1]))
         _, bare = alone(on_engine, on_vllm.spec, self._budget(on_vllm), *asked)
         _, ours = alone(on_engine, on_torch.spec, self._budget(on_torch), *asked)
         yield self._rates(f"torch engine, {on_torch.spec.precision}", f"vLLM, {on_vllm.spec.precision}", ours, bare)
@@ -96,23 +105,29 @@ class ModelBench:
     def _budget(self, model: LocalModel) -> DeviceBudget:
         return plan([model.footprint], self._devices)[0].slots[0].budget
 
-    def _attestations(self, model: LocalModel) -> list[Job]:
-        """The prompts that the `default` policy puts first. Of long evidence, they have only the start."""
-        reader = GroundedReader(model, self._default.inference, [ANY])
-        jobs: list[Job] = []
-        for case in self._cases:
-            segments = segments_of(case.snapshot, ())
-            ends = accumulate(len(segment.text) for segment in segments)
-            window = tuple(segment for segment, end in zip(segments, ends, strict=True) if end <= _WINDOW_CHARACTERS)
-            jobs += reader.ask(Question(case), [window] if window else []).jobs
-        return jobs
+    def _attestations(self, model: LocalModel) -> tuple[GroundedReader, list[PromptSet]]:
+        """What the `default` policy asks first, for the rows that fit the model's context."""
+        reader, asked = GroundedReader(model, self._default.inference, [ANY]), list[PromptSet]()
+        for row in self._claims.rows:
+            if (whole := case_of(row, b"")) and row.content and not whole.defect(b""):
+                cases = whole.in_sentences(Response(whole.text, spans_of(whole.text), row.content.question))
+                if not reader.is_outgrown_by(task := Task.of(cases[0], segments_of(whole.snapshot, ()))):
+                    asked += (reader.ask(Question(case), task) for case in cases[task.first :])
+        if not any(each.jobs for each in asked):
+            raise InputError(f"no row fits the context of {self._assessor.name}")
+        return reader, asked
 
-    def _labels(self, model: LocalModel, judgments: Sequence[Judgment]) -> list[bool]:
-        """Whether each prompt's answer is for the claim: by the member's calibration, if it has one."""
-        asking, _ = askings(model, self._default.inference)
-        scores = (asking.read(TimedJudgment(each, 0))[0] for each in judgments)
-        place = float if self._assessor.calibration is None else self._assessor.calibration.support
-        return [place(score.probability or 0) > 0.5 for score in scores]
+    def _assessments(
+        self, reader: GroundedReader, asked: Sequence[PromptSet], judgments: Sequence[Judgment]
+    ) -> list[Assessment]:
+        by_key = {job.key: TimedJudgment(it, 0) for job, it in zip(_jobs(asked), judgments, strict=True)}
+        return [reader.conclude(each, [by_key[job.key] for job in each.jobs]) for each in asked]
+
+    def _vote(self, question: Question, raw: Assessment) -> object:
+        """By the member's calibration, if it has one."""
+        placed = raw if self._assessor.calibration is None else raw.calibrated(question, self._assessor.calibration)
+        tau = millionths(self._default.rules.tau)
+        return placed.unreadable if (it := placed.opinion) is None else attestation_of(it.yes, it.confidence, tau)
 
     def _farm_seconds(self, assessor: AssessorConfig, *, screens: bool) -> tuple[float, float]:
         """All of `astral verify` after its start, and the part of that which the assessor's engine took."""
@@ -125,5 +140,9 @@ class ModelBench:
             return seconds, sum(window.seconds for row in run.judgments() for window in row.windows)
 
 
+def _jobs(asked: Sequence[PromptSet]) -> list[Job]:
+    return list({job.key: job for each in asked for job in each.jobs}.values())
+
+
 def _encoded(model: LocalModel, jobs: Sequence[Job]) -> tuple[list[Prompt], Readout]:
-    return model.tokenizer.encode([job.prompt for job in jobs if isinstance(job.prompt, Text)]), jobs[0].readout
+    return model.tokenizer.prompts([job.prompt for job in jobs], with_cuts=True), jobs[0].readout

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from farm.bench.ratios import timed
-from farm.engines.base import DeviceBudget, Generation, Judgment, Labels, ModelSpec, Prompt, Readout
+from farm.engines.base import DeviceBudget, Generation, Judgment, Labels, ModelSpec, Prompt, Readout, Sentences
 from farm.engines.registry import load_engine, model_folder
 
 Timed = tuple[list[Judgment], float]
@@ -14,7 +14,9 @@ def on_engine(spec: ModelSpec, budget: DeviceBudget, prompts: Sequence[Prompt], 
     """All prompts in one call. On vLLM, that is a bare `LLM.generate`."""
     engine = load_engine(spec, budget)
     # A chat model gets it backwards, so that it leaves nothing in a prefix cache.
-    engine.run([Prompt(prompts[0].token_ids[::-1]) if spec.kind == "chat" else prompts[0]], readout)
+    engine.run(
+        [prompts[0]._replace(token_ids=prompts[0].token_ids[::-1]) if spec.kind == "chat" else prompts[0]], readout
+    )
     return timed(lambda: engine.run(prompts, readout))
 
 
@@ -22,7 +24,7 @@ def on_transformers(spec: ModelSpec, budget: DeviceBudget, prompts: Sequence[Pro
     """Plain transformers, one prompt at a time: a forward pass for labels, and `generate` for a reply."""
     import torch
 
-    from farm.engines.adapter_head import replace_head
+    from farm.engines.head import SentenceReader
     from farm.engines.profile import auto_class, read_config
     from farm.engines.torch_engine import dtype_of
 
@@ -30,17 +32,19 @@ def on_transformers(spec: ModelSpec, budget: DeviceBudget, prompts: Sequence[Pro
     dtype = torch.float32 if budget.device == "cpu" else dtype_of(spec)
     folder = model_folder(spec)
     options = {"dtype": dtype, "use_safetensors": not spec.is_pickled, "trust_remote_code": False}
-    # An adapter is part of the member, so its layers are cut here too, and are not counted as the engine's gain.
+    # A head is part of the member, so its layers are cut here too, and are not counted as the engine's gain.
     config = read_config(folder, spec.adapter.layers if spec.adapter else None)
-    model = auto_class(config, spec.kind).from_pretrained(folder, config=config, **options)
-    if spec.adapter is not None:
-        replace_head(model, spec.kind, spec.adapter)
-    model.to(budget.device)
+    loader = auto_class(config, "embedding" if spec.adapter else spec.kind)
+    model = loader.from_pretrained(folder, config=config, **options).to(budget.device)
 
     @torch.inference_mode()
     def answer(prompt: Prompt) -> Judgment:
         given = {"input_ids": prompt.token_ids, "token_type_ids": prompt.segment_ids}
         inputs: dict[str, Any] = {k: torch.tensor([ids], device=budget.device) for k, ids in given.items() if ids}
+        if isinstance(readout, Sentences):
+            reader = SentenceReader(spec.adapter, readout, budget.device)
+            reader.add(0, prompt, model(**inputs).last_hidden_state[0])
+            return reader.judgments()[0]
         if isinstance(readout, Generation):
             limits = {"max_new_tokens": readout.max_new_tokens, "eos_token_id": list(readout.stop_ids) or None}
             reply = model.generate(**inputs, do_sample=False, **limits)[0].tolist()

@@ -39,7 +39,7 @@ class Outcomes(NamedTuple):
 
 GOALS = Outcomes(0.85, 0.08, 0.75, 0.07, 0.60)
 # How much of each figure is worth the same. The sign says whether more is better.
-_STEPS = np.array([0.06, -0.03, 0.08, -0.025, 0.08])
+_STEPS = np.array([0.06, -0.04, 0.06, -0.04, 0.08])
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from enum import Enum, auto
 from functools import cache, lru_cache
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,43 +12,50 @@ from farm.sentences import sentences, trimmed, unwrapped
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
-LIST_MARKER = re.compile(r"(?:>\s*)*(?:[-*+•]|\(?(?:\d{1,3}|[a-z])[.)])\s+(?:\[[ xX]\]\s+)?")
+_LIST_MARKER = re.compile(r"(?:>\s*)*(?:[-*+•]|\(?(?:\d{1,3}|[a-z])[.)])\s+(?:\[[ xX]\]\s+)?")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n|$)")
 _MAY_BE_SEVERAL = re.compile(r"[\r\n]|[.!?…。\uff01\uff1f\u061f।].*\w")
 _INLINE_CODE = re.compile(r"`[^`\n]+`")
-CITATION = re.compile(
+_CITATION = re.compile(
     r"\[\^?\d{1,3}(?:[,-] ?\d{1,3})*\]|[(\[](?:(?:source|from|see):? )?"
     r"(?:passage|source|doc|document|context)s? ?#?\d{1,3}(?:(?:, and |, | and | & )(?:passage )?\d{1,3})*[)\]]",
     re.IGNORECASE,
 )
+_REFERENCE = re.compile(r"【[^】]{0,80}】|\b(?:pp?\.|pages?|passages?|steps?) ?\d{1,4}\b", re.IGNORECASE)
+# Some chat templates open the thought themselves, and then a reply has only its end.
+_THOUGHT = re.compile(r"\s*<(think|thinking)>.*?</\1>|(?:(?!<think>).)*?</think>(?=\r?\n)", re.DOTALL | re.IGNORECASE)
 _MOST_JSON_STARTS = 64
-
-
-class Form(Enum):
-    PROSE = auto()
-    ITEM = auto()
-    """The first sentence of a list's item."""
-    HEADING = auto()
-    TABLE_ROW = auto()
-    """The first row's span takes in the table's header."""
-    VERBATIM = auto()
-    """Code or JSON."""
 
 
 class Sentence(NamedTuple):
     start: int
     end: int
-    form: Form = Form.PROSE
-    header: str = ""
-    """The line that names a table's columns."""
 
 
 # Every member checks the split of every sentence.
 @lru_cache(maxsize=4096)
 def split_answer(text: str) -> tuple[Sentence, ...]:
     """In order. Only spaces lie outside them."""
+    if end := end_of_thought(text):
+        return (Sentence(*trimmed(text, 0, end)), *(Sentence(end + a, end + b) for a, b in _split(text[end:])))
+    return _split(text)
+
+
+def end_of_thought(text: str) -> int:
+    """Of the thought with which a reasoning model begins, if an answer follows it. Otherwise 0."""
+    found = _THOUGHT.match(text)
+    return found.end() if found and text[found.end() :].strip() else 0
+
+
+def without_marks(sentence: str) -> str:
+    """With single spaces, and without the number of its item or its citations, whose figures claim nothing."""
+    text = " ".join(sentence.split())
+    return _REFERENCE.sub("", _CITATION.sub("", text[marker.end() :] if (marker := _LIST_MARKER.match(text)) else text))
+
+
+def _split(text: str) -> tuple[Sentence, ...]:
     if not _MAY_BE_SEVERAL.search(text.strip()):
-        return (Sentence(*trimmed(text, 0, len(text)), _form_of(text.strip())),) if text.strip() else ()
+        return (Sentence(*trimmed(text, 0, len(text))),) if text.strip() else ()
     found, done = list[Sentence](), 0
     for block in _blocks(text):
         found += [*_prose(text, done, block.start), block]
@@ -70,19 +76,19 @@ def _parser() -> "MarkdownIt":
 
 
 def _blocks(text: str) -> Iterator[Sentence]:
-    """Fenced code and the rows of tables."""
+    """Fenced code and the rows of tables. The first row takes in its table's header."""
     starts = [0, *accumulate(map(len, _LINE.findall(text)))]
-    header, first = "", None
+    first = None
     for token in _parser().parse(text):
         if token.map is None or token.type not in ("fence", "thead_open", "tr_open"):
             continue
         start, end = trimmed(text, starts[token.map[0]], starts[token.map[1]])
         if token.type == "fence":
-            yield Sentence(start, end, Form.VERBATIM)
+            yield Sentence(start, end)
         elif token.type == "thead_open":
-            header, first = text[start:end], start
+            first = start
         elif start != first:
-            yield Sentence(start if first is None else first, end, Form.TABLE_ROW, header)
+            yield Sentence(start if first is None else first, end)
             first = None
 
 
@@ -92,7 +98,7 @@ def _prose(text: str, start: int, end: int) -> Iterator[Sentence]:
         range(_MOST_JSON_STARTS), re.finditer(r"(?m)^ *(?=\{|\[\s*[\"{\[])", text[:end]), strict=False
     ):
         if opening.end() >= start and (stop := _end_of_json(text[:end], opening.end())) is not None:
-            yield from (*_lines(text, start, opening.end()), Sentence(opening.end(), stop, Form.VERBATIM))
+            yield from (*_lines(text, start, opening.end()), Sentence(opening.end(), stop))
             start = stop
     yield from _lines(text, start, end)
 
@@ -110,17 +116,13 @@ def _lines(text: str, start: int, end: int) -> Iterator[Sentence]:
         lambda code: "X" * len(code[0]), unwrapped(text[start:end].replace("\r\n", " \n").replace("\r", "\n"))
     )
     for line in re.finditer(r"\S[^\n]*", plain):
-        marker, offset = LIST_MARKER.match(line[0]), start + line.start()
-        skipped = marker.end() if marker and marker.end() < len(line[0].rstrip()) else 0
-        for number, (first, last) in enumerate(sentences(line[0][skipped:])):
-            form = Form.PROSE if number else _form_of(line[0])
-            yield Sentence(offset + (skipped + first if number else 0), offset + skipped + last, form)
-
-
-def _form_of(line: str) -> Form:
-    if LIST_MARKER.match(line):
-        return Form.ITEM
-    return Form.HEADING if re.fullmatch(r"#{1,6} .*|\*\*[^*]+[^*.!?]\*\*:?\s*", line) else Form.PROSE
+        marker, offset = _LIST_MARKER.match(line[0]), start + line.start()
+        found = [span for span in sentences(line[0]) if not marker or span[1] > marker.end()] or [
+            (0, len(line[0].rstrip()))
+        ]
+        yield from (
+            Sentence(offset + first * (number > 0), offset + last) for number, (first, last) in enumerate(found)
+        )
 
 
 def _without_scraps(text: str, found: list[Sentence]) -> list[Sentence]:
@@ -128,7 +130,7 @@ def _without_scraps(text: str, found: list[Sentence]) -> list[Sentence]:
     kept: list[Sentence] = []
     start = found[0].start
     for each in found:
-        if any(map(str.isalnum, CITATION.sub("", text[each.start : each.end]))):
+        if any(map(str.isalnum, _CITATION.sub("", text[each.start : each.end]))):
             kept.append(each if kept else each._replace(start=start))
         elif kept:
             kept[-1] = kept[-1]._replace(end=each.end)

@@ -23,6 +23,7 @@ from farm.cli import (
     read,
     score,
     serve,
+    train,
     verify,
 )
 from farm.cli.interrupts import interrupts_kept
@@ -47,6 +48,7 @@ for command in (
     compare.compare,
     diversity.diversity,
     calibrate.calibrate,
+    train.train,
     read.read,
     pin.pin,
     serve.serve,

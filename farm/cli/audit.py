@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from farm.coordinator.rerun import SignedClaim
     from farm.runs.folder import Run
 
+_EXAMPLES = 5
 _TARGET = "A bundle, a run folder, a merge record or a proof of misbehaviour."
-_ENTRIES = "For --rerun: a committee file with the calibrations, adapters and folders that the roster names."
+_ENTRIES = "For --rerun: a committee file with the calibrations, heads and folders that the roster names."
 
 
 @dataclass
@@ -126,10 +127,10 @@ def _rerun(found: _Found, roster: "Roster", committee: str | None, ray_address: 
     policy = found.run.manifest.policy if found.run else found.bundles[0].policy
     with reporting() as reporter:
         members = list(rerun(roster, policy, claims, _entries(found.run, committee), ray_address, reporter))
-    if liars := [each for each in members if each.agrees[False]]:
+    if liars := [each for each in members if each.false]:
         causes = (
-            f"{each.name} signed {each.agrees[False]:,} of {each.agrees.total():,} votes that its model does not give, "
-            f"within {each.tolerance:g}: {'; '.join(each.examples)}."
+            f"{each.name} signed {len(each.false):,} of {each.votes:,} votes that its model does not give, "
+            f"within {each.tolerance:g}: {'; '.join(each.false[:_EXAMPLES])}."
             for each in liars
         )
         raise AuditFailure("rerun", " ".join(causes))
@@ -137,8 +138,11 @@ def _rerun(found: _Found, roster: "Roster", committee: str | None, ray_address: 
         if each.obstacle:
             found.unproved.append(f"{each.name} was not run again, since {each.obstacle.rstrip('.')}.")
         else:
-            found.notes.append(
-                f"The model of {each.name} gives its {each.agrees[True]:,} votes, within {each.tolerance:g}."
+            found.notes.append(f"The model of {each.name} gives {each.exact:,} of its {each.votes:,} votes exactly.")
+        if each.near:
+            found.unproved.append(
+                f"{len(each.near):,} votes of {each.name} differ from its model's here, by no more than the "
+                f"{each.tolerance:g} that rounding can explain: {'; '.join(each.near[:_EXAMPLES])}."
             )
 
 

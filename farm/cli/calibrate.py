@@ -1,19 +1,26 @@
 """`astral calibrate`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
+from rich.console import Console
 from typer import Argument, Option
 
 from farm.cli import options
 from farm.cli.terminal import log, print_table, reporting, results, say
 from farm.errors import InputError
 
+if TYPE_CHECKING:
+    from farm.calibration.calibrate import Calibrated
+    from farm.config.committees import AssessorConfig
+
 
 def calibrate(
     files: Annotated[
         list[Path] | None, Argument(metavar="[FILE]...", help="Labelled claims. By default, the built-in probes.")
     ] = None,
+    evidence: options.Evidence = None,
     supported: options.Supported = None,
     column: options.Columns = None,
     format_name: options.FormatName = None,
@@ -36,6 +43,7 @@ def calibrate(
     from farm.claims.detection import Hints, parse_columns
     from farm.claims.labelled import take_labelled
     from farm.claims.reading import read_claims
+    from farm.cli.inputs import with_documents
     from farm.config.committees import committee_toml
     from farm.config.policies import load_policy
     from farm.home import astral_home
@@ -51,8 +59,11 @@ def calibrate(
         raise InputError(f"{out} exists already; choose another --out")
     with reporting() as reporter:
         pins = Pins(astral_home(), allow_host or (), reporter)
-        hints = Hints(format_name, parse_columns(column or ()))
-        sources = [read_claims(file, hints, pins) for file in files] if files else [read_probes()]
+        hints = Hints(format_name, parse_columns(column or ()), bool(evidence))
+        given = with_documents(
+            [read_claims(file, hints, pins) for file in files or ()], evidence, policy_file, reporter
+        )
+        sources = given or [read_probes()]
         name = ", ".join(source.name for source in sources) if files else PROBES
         labelled = take_labelled(sources, policy_file.committed().hash, limit, seed, supported or ())
         for each in labelled:
@@ -64,6 +75,22 @@ def calibrate(
             assessors = raw.calibrated({seat: fit.calibration for seat, fit in found.fits.items()}).pinned()
 
     console = results if out else log
+    print_calibration(console, assessors, found)
+    if (trial := found.trial) is not None:
+        say(
+            console,
+            f"Threshold {trial.pass_from}: of the held-out claims, the committee accepted {trial.true_accepted} of "
+            f"{trial.supported} supported and {trial.false_accepted} of {trial.unsupported} unsupported. "
+            f"With {CONFIDENCE:.0%} confidence, its false acceptance on such claims is at most {trial.bound:.4f}.",
+        )
+    if out is None:
+        print(committee_toml(assessors), end="")
+    else:
+        write_atomically(out, committee_toml(assessors).encode())
+        say(console, f"Committee: {out}")
+
+
+def print_calibration(console: Console, assessors: Sequence["AssessorConfig"], found: "Calibrated") -> None:
     rows = [
         [assessors[seat].name, "" if fit.auc is None else f"{fit.auc:.3f}"]
         + [f"{value:.3f}" for value in (fit.calibration.slope, fit.calibration.intercept)]
@@ -82,15 +109,3 @@ def calibrate(
             f"liars as it tolerates, it accepts {it.true_accept_attacked:.0%} of them, and "
             f"{it.false_accept_attacked:.1%} of the others. Expect somewhat less of new claims.",
         )
-    if (trial := found.trial) is not None:
-        say(
-            console,
-            f"Threshold {trial.pass_from}: of the held-out claims, the committee accepted {trial.true_accepted} of "
-            f"{trial.supported} supported and {trial.false_accepted} of {trial.unsupported} unsupported. "
-            f"With {CONFIDENCE:.0%} confidence, its false acceptance on such claims is at most {trial.bound:.4f}.",
-        )
-    if out is None:
-        print(committee_toml(assessors), end="")
-    else:
-        write_atomically(out, committee_toml(assessors).encode())
-        say(console, f"Committee: {out}")

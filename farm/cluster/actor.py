@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from platformdirs import user_cache_path
 
-from farm.engines.base import DeviceBudget, Judgment, ModelSpec, Readout, Text
+from farm.engines.base import DeviceBudget, Judgment, ModelSpec, Prompt, Readout
 from farm.engines.hub import pinned_revision
 from farm.engines.registry import engine_loader, load_engine, model_folder
 
@@ -53,7 +53,7 @@ class EngineActor:
 
     def run(self, prompts: Sequence[Any], readout: Readout) -> tuple[list[Judgment], float]:
         """The judgments, and the seconds that they took. The prompts are all texts, or all token ids."""
-        engine = self._text_engine if isinstance(prompts[0], Text) else self._engine
+        engine = self._engine if isinstance(prompts[0], Prompt) else self._text_engine
         started = time.perf_counter()
         return engine.run(prompts, readout), time.perf_counter() - started
 

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 
 from farm.cluster.placement import Slot
-from farm.engines.base import Labels, ModelSpec, Text
+from farm.engines.base import Labels, ModelSpec, Prompt, Sentences
 from farm.engines.jobs import Job
 
 # A chunk is what an interruption can lose, so it is some seconds of work.
@@ -46,7 +46,11 @@ class Chunks:
         for job in jobs:
             by_kind[job.readout, type(job.prompt)].append(job)
         for alike in by_kind.values():
-            alike.sort(key=_prefix if alike[0].spec.kind == "chat" and isinstance(alike[0].readout, Labels) else _size)
+            alike.sort(
+                key=_prefix
+                if alike[0].spec.kind == "chat" and isinstance(alike[0].readout, Labels | Sentences)
+                else _size
+            )
             total, remaining, dealt, due = sum(job.size for job in alike), deque(alike), 0, 0.0
             for slot in copies:
                 due = total if slot is copies[-1] else due + slot.share * total
@@ -63,7 +67,7 @@ class Chunks:
 
 def _prefix(job: Job) -> tuple[object, ...]:
     """A chat model gains from prompts that begin alike, and any other from prompts of one length."""
-    return job.prompt.parts if isinstance(job.prompt, Text) else job.prompt.token_ids
+    return job.prompt.token_ids if isinstance(job.prompt, Prompt) else job.prompt.parts
 
 
 def _size(job: Job) -> tuple[object, ...]:

@@ -41,6 +41,8 @@ def private_ray_environment(home: Path) -> Iterator[None]:
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        # By default Ray runs its actors at nice 15, where any other busy program starves them.
+        "RAY_worker_niceness": "0",
         "HF_HUB_DISABLE_TELEMETRY": "1",
     }
     if len(os.fsencode(os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR", ""))) > _LONGEST_TEMPORARY_PATH:

@@ -15,6 +15,8 @@ _PROCESS = {"cpu": GIB, "mps": GIB, "cuda": 5 * GIB // 8}
 # The torch engine's batches are larger than vLLM's steps, and a helper's are short texts.
 _TORCH_BATCH, _HELPER_BATCH, _COMMUNICATION = 11 * GIB // 8, GIB // 4, GIB // 2
 _CACHE_SLACK_TOKENS = 512
+# What oneDNN's compiled kernels and the freed memory that is kept come to, in a long run.
+_KERNELS = GIB // 2
 # vLLM's sampler holds a step's logits, their log-probabilities and a working copy, in float32.
 _COPIES_OF_LOGITS = 3
 
@@ -69,6 +71,10 @@ def footprint(spec: ModelSpec, profile: "Profile", *, is_helper: bool = False) -
     if spec.precision == "int8" and spec.kind == "chat":
         # Nearly all of it is rounded, a layer at a time, from the 16 bits in which chat models are stored.
         weights = 2 * profile.parameters
+    if spec.adapter is not None and not ENGINES[spec.engine].is_for_large_models:
+        # One pass keeps no keys or values, and in int8 only the embeddings stay in 32 bits.
+        cache, rounded = 0, profile.active_parameters * (spec.precision == "int8")
+        weights = rounded + width * (profile.parameters - rounded) + _KERNELS * bool(rounded)
     if not ENGINES[spec.engine].is_for_large_models:
         return Footprint(spec, weights + head, cache, profile.active_parameters, is_helper=is_helper)
     step = (

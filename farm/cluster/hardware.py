@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from farm.cluster.toolchain import compiler_trouble, driver_trouble
+from farm.cluster.toolchain import ON_THE_CPU, compiler_trouble, driver_trouble
 from farm.engines.base import DeviceKind
 from farm.engines.cpu_features import cpu_features
 from farm.engines.registry import REFERENCE, installed_engines
@@ -61,7 +61,7 @@ def survey() -> list[Device]:
             return [replace(card, **gpu) for gpu in gpus]
         most = max((gpu["free"] for gpu in found), default=0) / GIB
         trouble = f"its GPU has {most:.1f} GiB free, and it takes {LEAST_GPU_MEMORY // GIB}; end what else runs there"
-        return [replace(main_memory(), gpu_trouble=trouble, has_small_gpu=True)]
+        return [replace(main_memory(), gpu_trouble=f"{trouble}. {ON_THE_CPU}", has_small_gpu=True)]
     if torch.backends.mps.is_available():
         # macOS compresses and swaps on demand, so its "available" figure is far too low.
         return [replace(host, name="Apple GPU", kind="mps", free=torch.mps.recommended_max_memory())]

@@ -201,6 +201,8 @@ def _allot(copies: Sequence[_Copy], devices: Sequence[Device]) -> LoadGroup:
         cache = model.cache_bytes(tokens, cards)
         # Without the overhead, some of which is already spent when vLLM checks that its share is free.
         held = model.weight_bytes // cards + cache
-        budget = DeviceBudget(device.kind, threads, held / device.total, cache, tokens, cards)
+        budget = DeviceBudget(
+            device.kind, threads, held / device.total, cache, tokens, cards, not device.compiler_trouble
+        )
         slots.append(Slot(model.spec, where, held + model.overhead(device, cards), budget, share))
     return LoadGroup(tuple(slots), lanes)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 # The oldest driver that runs each major release of CUDA.
 _OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
-_ON_THE_CPU = 'To use the CPU on purpose, set CUDA_VISIBLE_DEVICES=""'
+ON_THE_CPU = 'To use the CPU on purpose, set CUDA_VISIBLE_DEVICES=""'
 
 
 def driver_trouble(cuda_build: str | None) -> str | None:
@@ -20,24 +20,22 @@ def driver_trouble(cuda_build: str | None) -> str | None:
         query = [tool, "--query-gpu=driver_version,name", "--format=csv,noheader"]
         asked = subprocess.run(query, capture_output=True, text=True, timeout=30, check=False)
     except (OSError, subprocess.TimeoutExpired) as error:
-        return f"nvidia-smi does not answer ({error}); reload the NVIDIA driver. {_ON_THE_CPU}"
+        return f"nvidia-smi does not answer ({error}); reload the NVIDIA driver. {ON_THE_CPU}"
     driver, _, name = asked.stdout.strip().partition("\n")[0].partition(", ")
     if asked.returncode or not driver[:1].isdecimal():
         said = " ".join((asked.stdout + asked.stderr).split())[:200]
         # The tool is often installed where there is no card, as on a cluster's login node.
         has_card = any(Path("/dev").glob("nvidia[0-9]*")) or "mismatch" in said
-        return (
-            f"the NVIDIA driver does not work ({said}); reinstall it, and reboot. {_ON_THE_CPU}" if has_card else None
-        )
+        return f"the NVIDIA driver does not work ({said}); reinstall it, and reboot. {ON_THE_CPU}" if has_card else None
     if cuda_build is None:
-        return f"it has a {name}, but torch is a build for the CPU; install torch's CUDA build. {_ON_THE_CPU}"
+        return f"it has a {name}, but torch is a build for the CPU; install torch's CUDA build. {ON_THE_CPU}"
     oldest = _OLDEST_DRIVER.get(int(cuda_build.partition(".")[0]), 0)
     if int(driver.partition(".")[0]) < oldest:
         return (
             f"its {name} has the driver {driver}, and torch's build for CUDA {cuda_build} needs {oldest} or newer; "
-            f"update the driver, or install builds of torch and vLLM for an older CUDA. {_ON_THE_CPU}"
+            f"update the driver, or install builds of torch and vLLM for an older CUDA. {ON_THE_CPU}"
         )
-    return f"torch cannot open its {name}; check CUDA_VISIBLE_DEVICES, or a container's --gpus. {_ON_THE_CPU}"
+    return f"torch cannot open its {name}; check CUDA_VISIBLE_DEVICES, or a container's --gpus. {ON_THE_CPU}"
 
 
 def compiler_trouble() -> str | None:

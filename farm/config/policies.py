@@ -1,8 +1,11 @@
 """Policy files: the protocol's rules, and how models are asked."""
 
 import json
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
 from string import Template
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -10,10 +13,16 @@ from committee.codec import UNLESS_NONE, describe
 from committee.policy import Policy, Rules
 from farm.config.files import FileName, Section, locate, read_config
 from farm.engines.base import ModelKind
+from farm.engines.jobs import ENGINES_VERSION
 from farm.errors import InputError
+from farm.extraction import READERS_VERSION
 
+JUDGING_VERSION = 1
+"""Raise it with any change in how text is cut into sentences, chosen, put to a model or turned into a vote."""
+_WINDOW_KEYS = ("whole", "supporting", "opposing")
 WindowRule = Literal["second", "mean", "min", "max"]
 _Characters = Annotated[int, Field(ge=100, le=2**30)]
+_CONTEXT = "\n\nThis came just before the statement. It is not evidence, and only shows what is meant: $before"
 _Word = Annotated[str, Field(pattern=r"^\w+$")]
 
 
@@ -70,10 +79,17 @@ class Grounding(Section):
 
     retriever: FileName
     revision: FileName
-    whole: _Characters
-    """Evidence of up to so many characters is read whole. Of longer evidence, the retriever picks two windows."""
-    supporting: Annotated[int, Field(ge=500, le=2**30)]
-    opposing: Annotated[int, Field(ge=500, le=2**30)]
+    context: str = _CONTEXT
+    """For a chat model that has no head, this follows the evidence, with what comes before a sentence for $before."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_windows(cls, section: object) -> object:
+        if isinstance(section, dict) and not section.keys().isdisjoint(_WINDOW_KEYS):
+            raise ValueError(
+                "members now read all that fits their context: delete `whole`, `supporting` and `opposing`"
+            )
+        return section
 
 
 class Inference(Questions):
@@ -87,7 +103,7 @@ class Inference(Questions):
     nli: Entailment | None = None
     grounding: Annotated[Grounding | None, UNLESS_NONE] = None
     sentences: Annotated[Screening | None, UNLESS_NONE] = None
-    """A text is judged sentence by sentence, and this tagger finds the sentences that assert nothing."""
+    """A text is judged sentence by sentence, and for members without a head, this tagger finds what asserts nothing."""
 
     @model_validator(mode="after")
     def _settings_go_together(self) -> Self:
@@ -110,10 +126,29 @@ class Inference(Questions):
         return wording if self.grounding is None else ("grounding", wording)
 
 
+@cache
+def current_method() -> dict[str, int | str]:
+    """The versions of all code that can change a vote."""
+    cutter = f"sentencex {version('sentencex')}, markdown-it-py {version('markdown-it-py')}"
+    return {"judging": JUDGING_VERSION, "engines": ENGINES_VERSION, "readers": READERS_VERSION, "cutter": cutter}
+
+
 class PolicyFile(Section):
     name: str
     rules: Rules
     inference: Inference
+    signs_method: Annotated[bool | None, UNLESS_NONE] = None
+    """The hash covers the versions of the code, as it always does under `grounding` or `sentences`."""
+
+    @classmethod
+    def stored(cls, document: Mapping[str, Any]) -> Self:
+        """From what a run has signed, which may be of an earlier release."""
+        inference = dict(document.get("inference") or {})
+        if isinstance(grounding := inference.get("grounding"), dict):
+            inference["grounding"] = {key: value for key, value in grounding.items() if key not in _WINDOW_KEYS}
+        return cls.model_validate(
+            {key: it for key, it in document.items() if key != "method"} | {"inference": inference}
+        )
 
     def with_thresholds(self, tau: float | None, k: int | None) -> "PolicyFile":
         changed = {name: value for name, value in (("tau", tau), ("k", k)) if value is not None}
@@ -124,7 +159,9 @@ class PolicyFile(Section):
 
     def committed(self) -> Policy:
         """Defaults are written out, so that the hash fixes them too. 1.0 becomes 1, as it does in most JSON readers."""
-        return Policy(json.loads(self.model_dump_json(), parse_float=_whole_if_it_is))
+        document = json.loads(self.model_dump_json(), parse_float=_whole_if_it_is)
+        signs_method = self.signs_method or self.inference.grounding or self.inference.sentences
+        return Policy(document | {"method": current_method()} if signs_method else document)
 
 
 def _whole_if_it_is(number: str) -> float:

@@ -49,13 +49,13 @@ def _seat_of(name: str, members: Sequence[AssessorConfig]) -> int:
 
 
 def newcomer(given: str, seated: Sequence[AssessorConfig], kin: Sequence[AssessorConfig]) -> AssessorConfig:
-    """From NAME, NAME@REVISION or a folder. A model that a shipped committee seats comes with that entry."""
+    """From NAME, NAME@REVISION or a folder. A model that a shipped committee seats comes with that entry and head."""
     model, _, revision = (given, "", "") if Path(given[:255]).is_dir() else given.partition("@")
     if not (name := Path(model).name.casefold()[:90]):
         raise InputError(f"give a model's name on the hub, or its folder, and not {given!r}")
     known = anchored_entries(shipped("committees"))
     if fitting := [each for each in known if model in (each.model, each.name) and revision in ("", each.revision)]:
-        entry = fitting[0]
+        entry = max(fitting, key=lambda each: each.adapter is not None)
     else:
         family = guess_family(name, [*kin, *known])
         place = str(Path(model).resolve()) if Path(model[:255]).is_dir() else model

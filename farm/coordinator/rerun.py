@@ -1,7 +1,6 @@
 """Runs a roster's models again, and finds the signed votes that they would not give."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -22,7 +21,7 @@ from farm.cluster.connection import Cluster
 from farm.config.calibration import Calibration
 from farm.config.committees import AssessorConfig, CommitteeConfig, anchored_entries
 from farm.config.files import shipped
-from farm.config.policies import PolicyFile
+from farm.config.policies import PolicyFile, current_method
 from farm.engines.registry import AUTO, ENGINES, Source
 from farm.errors import FarmError, InputError
 from farm.home import astral_home
@@ -34,7 +33,11 @@ from farm.progress import Reporter
 
 # How far a raw probability may move between two machines, by the coarser of their precisions.
 TOLERANCE: dict[str | None, float] = {"float32": 0.01, "float16": 0.05, "bfloat16": 0.05, "int8": 0.25, None: 0.25}
-_CLAIMS_AT_ONCE, _EXAMPLES = 1024, 5
+_CLAIMS_AT_ONCE = 1024
+# In millionths. The number of threads can move the last bits of a head's own sums.
+_LAST_BITS = 10
+# Where so many votes come out to the last digit, the two machines compute alike, and rounding explains no other.
+_ALIKE_SHARE, _ALIKE_VOTES = 0.9, 10
 
 SignedClaim = tuple[Case, Sequence[tuple[int, Statement]]]
 """A claim, and the statements on it, each with its signer's seat."""
@@ -47,8 +50,15 @@ class Rerun:
     name: str
     obstacle: str | None = None
     tolerance: float = 0
-    agrees: Counter[bool] = field(default_factory=Counter)
-    examples: list[str] = field(default_factory=list)
+    exact: int = 0
+    """The votes that its model gives again, with the same score and grounds."""
+    near: list[str] = field(default_factory=list)
+    """Those that rounding on another machine could explain, each described."""
+    false: list[str] = field(default_factory=list)
+
+    @property
+    def votes(self) -> int:
+        return self.exact + len(self.near) + len(self.false)
 
 
 def rerun(
@@ -61,7 +71,7 @@ def rerun(
 ) -> Iterator[Rerun]:
     """`claims` is read once for each member. `entries` may hold the calibrations and adapters that the roster names."""
     try:
-        policy_file = PolicyFile.model_validate(policy)
+        policy_file = PolicyFile.stored(policy)
     except ValueError as error:
         raise InputError("its policy does not say how models are asked, so none can be run again") from error
     known = [*entries, *anchored_entries(shipped("committees"))]
@@ -71,11 +81,16 @@ def rerun(
             found = Rerun(seat.name)
             with closing(ModelRunner(Path(cache), cluster, reporter)) as runner:
                 try:
+                    if policy_file.inference.grounding and policy.get("method") != current_method():
+                        raise InputError("another release judged it by another method; run the audit with that release")
                     assessors = _seated(seat, known, policy_file, runner, reporter)
                     found.tolerance = max(
                         TOLERANCE.get(it, 0.25) for it in (seat.precision, assessors.specs[0].precision)
                     )
                     _compare(at, iter(claims), assessors, found)
+                    is_alike = found.exact >= max(_ALIKE_VOTES, _ALIKE_SHARE * found.votes)
+                    if is_alike and seat.precision == assessors.specs[0].precision == "int8":
+                        found.tolerance, found.false, found.near = 0, found.false + found.near, []
                 except FarmError as error:
                     found.obstacle = str(error)
                 if runner.loads:
@@ -131,17 +146,36 @@ def _compare(seat: int, claims: Iterator[SignedClaim], assessors: Assessors, fou
         for (case, said), again in zip(signed, assessors.assess(asked), strict=True):
             if (again.silence or "").startswith(ENGINE_FAILED):
                 raise InputError(again.silence)
-            found.agrees[agrees := could_give(said, again, assessors.calibrations.get(0), found.tolerance)] += 1
-            if not agrees and len(found.examples) < _EXAMPLES:
-                score = f" at {score_of(said) / CERTAIN:.2f}" if said.kind in ATTESTATIONS else ""
-                now = "no vote" if again.probability is None else f"{again.probability:.2f}"
-                found.examples.append(f"on {case.id} it signed {said.kind}{score}, and its model gives {now}")
+            if gives_exactly(said, again):
+                found.exact += 1
+                continue
+            score = f" at {score_of(said) / CERTAIN:.2f}" if said.kind in ATTESTATIONS else ""
+            now = "no vote" if again.probability is None else f"{again.probability:.2f}"
+            if said.grounds and again.opinion and said.grounds != again.opinion.grounds:
+                now += ", on other grounds"
+            is_near = could_give(said, again, assessors.calibrations.get(0), found.tolerance)
+            (found.near if is_near else found.false).append(
+                f"on {case.id} it signed {said.kind}{score}, and its model gives {now}"
+            )
 
 
-def could_give(said: Statement, again: Assessment, calibration: Calibration | None, tolerance: float) -> bool:
+def gives_exactly(said: Statement, again: Assessment) -> bool:
     if said.kind in (Kind.ABSTAIN, Kind.UNCHECKED):
         return again.unreadable == (said.grounds.finding if said.grounds else Finding.NO_CLAIM)
     if (opinion := again.opinion) is None:
+        return False
+    if said.kind in TRIAGE_VOTES:
+        return opinion.yes == (said.kind is Kind.COUNTER_SUSTAIN)
+    signed = said.kind is not Kind.FAIL, said.passage, said.set_aside, said.grounds
+    is_same = signed == (opinion.yes, opinion.passage, opinion.set_aside, opinion.grounds)
+    return is_same and abs((said.confidence or 0) - opinion.confidence) <= _LAST_BITS
+
+
+def could_give(said: Statement, again: Assessment, calibration: Calibration | None, tolerance: float) -> bool:
+    """On a machine that rounds otherwise."""
+    if said.kind is Kind.UNCHECKED or again.unreadable is Finding.NO_CLAIM:
+        return again.emptiness is not None and abs(again.emptiness) <= tolerance
+    if (opinion := again.opinion) is None or said.kind is Kind.ABSTAIN:
         return False
     probability = (opinion.confidence if opinion.yes else CERTAIN - opinion.confidence) / CERTAIN
     reach = [probability - tolerance, probability + tolerance]

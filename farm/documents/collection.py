@@ -15,7 +15,7 @@ from evidence_store.snapshot import Snapshot
 from evidence_store.unread import Gap, Unread
 from farm.claims.reading import Claims, check_limits
 from farm.claims.rows import MAX_PASSAGES, Content, Row, Unusable
-from farm.claims.splitting import spans_of
+from farm.claims.splitting import end_of_thought, spans_of
 from farm.claims.spool import SpooledRows
 from farm.config.policies import PolicyFile
 from farm.documents.embedding import Embedder, embedder_for
@@ -105,7 +105,7 @@ class Collection:
 def _queries(content: Content) -> list[str]:
     """One for each sentence. A fragment, or a sentence such as "It is free", goes with what it follows."""
     queries, context = [], content.question
-    for start, end in spans_of(content.claim):
+    for start, end in spans_of(content.claim)[bool(end_of_thought(content.claim)) :]:
         sentence = content.claim[start:end]
         if context and (len(sentence.split()) <= _FRAGMENT_WORDS or _LEANS_BACK.match(sentence)):
             queries.append(f"{context[-_LONGEST_CONTEXT:]} {sentence}")

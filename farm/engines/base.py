@@ -11,11 +11,15 @@ Precision = Literal["float32", "bfloat16", "float16", "int8"]
 DeviceKind = Literal["cpu", "cuda", "mps"]
 # The most that vLLM takes in one step. Placement plans its activations and logits by these.
 STEP_TOKENS, STEP_PROMPTS = 4096, 64
+CLASSES = ("support", "contradiction", "silence", "no claim")
+"""What a head tells apart."""
+QUOTES = 8
+"""A head names so many segments for each sentence."""
 
 
 @dataclass(frozen=True, slots=True)
 class Adapter:
-    """A linear layer that reads a model after its first `layers`, in place of the rest. `weights` is its file."""
+    """A head on a causal model's first `layers`. `weights` is its file."""
 
     hash: bytes
     layers: int
@@ -50,6 +54,8 @@ class DeviceBudget:
     kv_cache_tokens: int = 4096
     cards: int = 1
     """It is divided between so many GPUs, and has this share of each."""
+    compiles: bool = False
+    """Its machine has what it takes to compile GPU kernels."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,14 +94,38 @@ class Embedding:
     """The mean of an encoder's last hidden states, at unit length."""
 
 
-Readout = Labels | Generation | Tagging | Choice | Embedding
-
-
 @dataclass(frozen=True, slots=True)
-class Prompt:
+class Sentences:
+    """One pass over a `Reading`: what the head says of each sentence, or for training, the states under it."""
+
+    as_states: bool = False
+
+
+Readout = Labels | Generation | Tagging | Choice | Embedding | Sentences
+
+
+class Prompt(NamedTuple):
     token_ids: tuple[int, ...]
     segment_ids: tuple[int, ...] = ()
     """Which half of an NLI pair each token is in, for the models that ask."""
+    cuts: tuple[int, ...] = ()
+    """Where other prompts may branch off from it, so that what stands before is computed once."""
+    segments: tuple[int, ...] = ()
+    """For a `Reading`: where each segment of the evidence begins, and where the last one ends."""
+    sentences: tuple[int, ...] = ()
+    """The same for the sentences of its answer."""
+
+
+class Reading(NamedTuple):
+    """What a model with a head reads in one pass. Each segment and sentence begins with the space before it."""
+
+    evidence: tuple[str, ...]
+    question: str
+    answer: tuple[str, ...]
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return *self.evidence, self.question, *self.answer
 
 
 class Text(NamedTuple):
@@ -105,12 +135,15 @@ class Text(NamedTuple):
     parts: tuple[str, ...]
     """For each form: the system message, the user's and the start of the reply; a premise and a hypothesis;
     a template, the evidence and the claim; or one text."""
+    shared: int = 0
+    """So many characters of an instruction's text are the same for every claim on its evidence."""
 
 
 class Judgment(NamedTuple):
     """One model's raw answer on one prompt.
 
     Under `Tagging`, `logprobs` holds each token's log-odds, and under `Embedding` the vector.
+    Under `Sentences`, it holds the `CLASSES` of one sentence after another.
     A generated reply leaves out its stop token. From a seq2seq model, it comes with its first token's log-probability.
     """
 
@@ -122,6 +155,10 @@ class Judgment(NamedTuple):
     """How many were read and written."""
     stretches: tuple[int, ...] = ()
     """For a text that was tagged: the edges of its tagged stretches. Then `logprobs` has only the highest score."""
+    quotes: tuple[int, ...] = ()
+    """Under `Sentences`: for one sentence after another, the `QUOTES` segments that bear most on it."""
+    states: bytes = b""
+    """For training: a safetensors file with the states that a head reads, a row for each sentence."""
 
 
 class Engine(Protocol):

@@ -7,34 +7,46 @@ from typing import NamedTuple, Protocol
 from cbor2 import dumps
 
 from evidence_store.hashing import digest, hash_bytes
-from farm.engines.base import Choice, Embedding, Generation, Judgment, Labels, ModelSpec, Prompt, Readout, Tagging, Text
+from farm.engines.base import (
+    Choice,
+    Embedding,
+    Generation,
+    Judgment,
+    Labels,
+    ModelSpec,
+    Prompt,
+    Reading,
+    Readout,
+    Sentences,
+    Tagging,
+    Text,
+)
 
+ENGINES_VERSION = 1
+"""Raise it with any change in how a prompt is tokenised or computed that can move a probability."""
 _CHARACTERS_A_TOKEN = 4
 
 
 class Job:
     __slots__ = ("key", "prompt", "readout", "spec")
 
-    def __init__(self, spec: ModelSpec, prompt: Text | Prompt, readout: Readout) -> None:
+    def __init__(self, spec: ModelSpec, prompt: Text | Reading | Prompt, readout: Readout) -> None:
         self.spec, self.prompt, self.readout = spec, prompt, readout
-        asked = (prompt.form, *prompt.parts) if isinstance(prompt, Text) else (prompt.token_ids, prompt.segment_ids)
+        asked = (prompt.form, *prompt.parts) if isinstance(prompt, Text) else tuple(prompt)
         self.key = hash_bytes(_model_key(spec, readout) + dumps(asked))
 
     @property
     def size(self) -> int:
         """About how many tokens it has."""
-        prompt = self.prompt
-        return (
-            sum(map(len, prompt.parts)) // _CHARACTERS_A_TOKEN + 1
-            if isinstance(prompt, Text)
-            else len(prompt.token_ids)
-        )
+        if isinstance(self.prompt, Prompt):
+            return len(self.prompt.token_ids)
+        return sum(map(len, self.prompt.parts)) // _CHARACTERS_A_TOKEN + 1
 
 
 @lru_cache(maxsize=1024)
 def _model_key(spec: ModelSpec, readout: Readout) -> bytes:
     model = spec.model, spec.revision, spec.engine, spec.precision, spec.adapter and spec.adapter.hash
-    return digest("astral/job", (*model, spec.thinking_tokens, _named(readout)))
+    return digest("astral/job", (ENGINES_VERSION, *model, spec.thinking_tokens, _named(readout)))
 
 
 def _named(readout: Readout) -> tuple[object, ...]:
@@ -49,6 +61,8 @@ def _named(readout: Readout) -> tuple[object, ...]:
             return "choice", words, max_new_tokens
         case Embedding():
             return ("embedding",)
+        case Sentences(as_states):
+            return "sentences", as_states
 
 
 class TimedJudgment(NamedTuple):

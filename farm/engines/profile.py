@@ -32,6 +32,9 @@ class Profile:
     stop_ids: tuple[int, ...]
     active_parameters: int
     """Those that each token is multiplied by, which is what its work goes with."""
+    layers: int = 0
+    """Of the whole model, even where it is cut short."""
+    width: int = 0
     activations_per_token: int = 0
     vocabulary: int = 0
     heads: int = 1
@@ -56,10 +59,14 @@ def skeleton_of(config: Any, kind: ModelKind) -> Any:
 
 
 def read_config(folder: Path, layers: int | None = None) -> Any:
-    """With `layers`, that of the model cut short. Of an encoder and a decoder, it is the decoder that is cut."""
+    """With `layers`, that of the model cut short."""
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     if layers is not None:
-        setattr(config, "num_decoder_layers" if config.is_encoder_decoder else "num_hidden_layers", layers)
+        text = config.get_text_config()
+        for name in ("layer_types", "no_rope_layers"):
+            if isinstance(listed := vars(text).get(name), list):
+                setattr(text, name, listed[:layers])
+        text.num_hidden_layers = layers
     return config
 
 
@@ -76,8 +83,10 @@ def read_profile(folder: Path, layers: int | None = None, *, embeds: bool = Fals
     return Profile(
         kind=kind,
         positions=_positions(text if chat else config),
-        parameters=parameters,
-        head_parameters=skeleton.get_output_embeddings().weight.numel() if chat else 0,
+        parameters=parameters if layers is None else skeleton.base_model.num_parameters(),
+        head_parameters=skeleton.get_output_embeddings().weight.numel() if chat and layers is None else 0,
+        layers=getattr(read_config(folder).get_text_config(), "num_hidden_layers", 0),
+        width=getattr(text, "hidden_size", 0),
         kv_values_per_token=_kv_values_per_token(text) if chat else 0,
         classes=tuple(config.id2label[at].lower() for at in range(config.num_labels)) if kind == "nli" else (),
         stop_ids=_stop_ids(folder, config),

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from farm.engines.base import DeviceBudget, Engine, Generation, Judgment, ModelSpec, Prompt, Readout, Tagging, Text
-from farm.engines.registry import load_engine, model_folder
+from farm.engines.registry import REFERENCE, load_engine, model_folder
 from farm.engines.stretches import Token, stretches
 from farm.engines.tokenizing import Tokenizer
 from farm.sentences import sentences
@@ -19,10 +20,11 @@ class TextEngine:
     def __init__(self, spec: ModelSpec, engine: Engine, tokenizer: Tokenizer) -> None:
         self._spec, self._engine, self._tokenizer = spec, engine, tokenizer
 
-    def run(self, texts: Sequence[Text], readout: Readout) -> list[Judgment]:
+    def run(self, texts: Sequence[Any], readout: Readout) -> list[Judgment]:
+        """They are all `Text`, or under `Sentences` all `Reading`."""
         if isinstance(readout, Tagging):
             return self._tag([text.parts[0] for text in texts], readout)
-        encoded = self._tokenizer.encode(texts, self._spec.context)
+        encoded = self._tokenizer.prompts(texts, self._spec.context, with_cuts=self._spec.engine == REFERENCE)
         prompts = self._after_thinking(encoded, texts) if self._spec.thinking_tokens else encoded
         answers = iter(self._engine.run([each for each in prompts if each], readout) if any(prompts) else ())
         # A thought that never ended leaves a judgment with neither probabilities nor text.
@@ -30,7 +32,7 @@ class TextEngine:
 
     def _read(self, prompt: Prompt, judgment: Judgment, readout: Readout) -> Judgment:
         text = self._tokenizer.reply(judgment.reply_ids) if isinstance(readout, Generation) else None
-        return Judgment(judgment.logprobs, (), text, len(prompt.token_ids) + len(judgment.reply_ids))
+        return judgment._replace(reply_ids=(), text=text, tokens=len(prompt.token_ids) + len(judgment.reply_ids))
 
     def _after_thinking(self, prompts: Sequence[Prompt], texts: Sequence[Text]) -> list[Prompt | None]:
         """Each prompt with its model's thought and the start of the reply, or None if the thought did not end."""

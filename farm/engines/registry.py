@@ -35,7 +35,6 @@ class EngineEntry:
     automatic_on: tuple[DeviceKind, ...] = ()
     """The devices on which `auto` prefers it to the reference engine."""
     has_int8: bool = False
-    has_adapters: bool = False
     is_for_large_models: bool = False
     """It runs quantised checkpoints, and divides a model between GPUs."""
     compiles_kernels: bool = False
@@ -55,9 +54,7 @@ ENGINES = {
         is_for_large_models=True,
         compiles_kernels=True,
     ),
-    REFERENCE: EngineEntry(
-        Source.LOCAL, "farm.engines.torch_engine:TorchEngine.load", "torch", has_int8=True, has_adapters=True
-    ),
+    REFERENCE: EngineEntry(Source.LOCAL, "farm.engines.torch_engine:TorchEngine.load", "torch", has_int8=True),
     "openai": EngineEntry(Source.ENDPOINT, "farm.engines.openai_engine:OpenAIEngine"),
     RECORDED: EngineEntry(Source.RECORDING),
     SERVED: EngineEntry(Source.SERVER),

@@ -8,11 +8,23 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from farm.engines.base import DeviceBudget, Embedding, Judgment, Labels, ModelSpec, Prompt, Readout, Tagging
+from farm.engines.base import (
+    QUOTES,
+    DeviceBudget,
+    Embedding,
+    Judgment,
+    Labels,
+    ModelSpec,
+    Prompt,
+    Readout,
+    Sentences,
+    Tagging,
+)
 from farm.engines.profile import read_profile
 
 RATE_VARIABLE = "ASTRAL_SIMULATED_FLOPS"
 _DISSENTING_ONE_IN = 8
+_SUPPORTED = tuple(map(math.log, (0.97, 0.01, 0.01, 0.01)))
 _EMBEDDING = (384**-0.5,) * 384
 
 
@@ -20,7 +32,9 @@ class SimulatedEngine:
     def __init__(self, spec: ModelSpec, folder: Path, budget: DeviceBudget) -> None:
         self._seconds_a_token = 0.0
         if rate := float(os.environ.get(RATE_VARIABLE, 0)):
-            self._seconds_a_token = 2 * read_profile(folder, embeds=spec.kind == "embedding").active_parameters / rate
+            layers = spec.adapter.layers if spec.adapter else None
+            profile = read_profile(folder, layers, embeds=spec.kind == "embedding")
+            self._seconds_a_token = 2 * profile.active_parameters / rate
         # The models of one card share its time.
         self._card = FileLock(Path(os.environ["ASTRAL_HOME"], f"card-{os.environ.get('CUDA_VISIBLE_DEVICES')}"))
 
@@ -33,6 +47,9 @@ class SimulatedEngine:
                 return [Judgment((-9.0,) * len(prompt.token_ids)) for prompt in prompts]
             case Embedding():
                 return [Judgment(_EMBEDDING)] * len(prompts)
+            case Sentences():
+                counts = (len(prompt.sentences) - 1 for prompt in prompts)
+                return [Judgment(_SUPPORTED * count, quotes=(0,) * QUOTES * count) for count in counts]
             case Labels(ids):
                 yes, no = (
                     Judgment(tuple(math.log(0.9 if at == top else 0.01) for at in ids)) for top in (ids[0], ids[-1])

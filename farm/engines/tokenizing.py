@@ -2,19 +2,20 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
-from functools import cache
-from itertools import groupby
+from functools import cache, cached_property, lru_cache
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from jinja2 import TemplateError
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-from farm.engines.base import ModelKind, Prompt, Text
+from farm.engines.base import ModelKind, Prompt, Reading, Text
 from farm.engines.replies import after_thought
 
 _USER_TEXT = "ASTRAL_USER_TEXT"
@@ -25,6 +26,12 @@ _TEMPLATE_SETTINGS = {
     "date_string": _DAY.strftime("%d %b %Y"),
     "reasoning_effort": "low",
 }
+# Every head was trained on these words.
+_CHECKER = (
+    "You are a strict fact checker. You compare an answer with documents, "
+    "and notice every detail that they contradict or do not state."
+)
+_BEFORE_EVIDENCE, _BEFORE_ANSWER = "Documents:\n", "Answer to check against the documents:\n"
 _TOKENIZER_FILES = ("tokenizer.json", "*.model", "vocab.*")
 _FIELD = re.compile(r"\$(evidence|claim)(_json)?")
 
@@ -56,11 +63,18 @@ class Tokenizer:
         if not any(any(folder.glob(pattern)) for pattern in _TOKENIZER_FILES):
             # transformers would make up an empty vocabulary.
             raise ValueError("it has no tokenizer")
-        self._inner: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        # A model's own class in transformers may rebuild the tokenizer, and lose its normaliser.
+        loader = PreTrainedTokenizerFast if (folder / "tokenizer.json").exists() else AutoTokenizer
+        self._inner: Any = loader.from_pretrained(folder, trust_remote_code=False)
         if not self._inner.chat_template and (beside := folder / "chat_template.json").exists():
             self._inner.chat_template = json.loads(beside.read_bytes())["chat_template"]
         self._kind, self.thinks = kind, thinks
+        self._has_segments = (
+            kind == "nli" and json.loads((folder / "config.json").read_bytes()).get("type_vocab_size", 0) > 1
+        )
         self._frame, self.loses, self._overhead = cache(self._make_frame), cache(self._loses), cache(self.size)
+        # The answers to one question, and the sentences of one answer, come with the same evidence.
+        self._divided = lru_cache(maxsize=64)(self._divide)
         self._is_chat = kind == "chat" and bool(self._inner.chat_template)
         self._control = {
             token_id: token.content
@@ -101,12 +115,15 @@ class Tokenizer:
     def count(self, text: str) -> int:
         return len(self._spelt_out(self.ids(text)))
 
-    def size(self, text: Text) -> int:
-        return len(self.encode([text])[0].token_ids)
+    def size(self, text: Text | Reading) -> int:
+        return len((self.reading(text) if isinstance(text, Reading) else self.encode([text])[0]).token_ids)
 
-    def surely_fits(self, text: Text, most_tokens: int) -> bool:
+    def surely_fits(self, text: Text | Reading, most_tokens: int) -> bool:
         """By its length alone, since no token is shorter than a byte."""
+        empty: Text | Reading
         match text:
+            case Reading():
+                empty, own = Reading((), "?", ()), "".join(text.parts) + "    "
             case Text("instruction", (system, own, reply_start)):
                 empty = Text("instruction", (system, "", reply_start))
             case Text("template", (template, *given)):
@@ -148,6 +165,51 @@ class Tokenizer:
                 plain = self._plain(parts)
                 prompts += (_cut(each, most_tokens) for each in plain) if form == "whole" and most_tokens else plain
         return prompts
+
+    def prompts(self, asked: Sequence[Any], most_tokens: int | None = None, *, with_cuts: bool) -> list[Prompt]:
+        """They are all `Text`, or all `Reading`. Only the `torch` engine has a use for a text's cuts."""
+        if isinstance(asked[0], Reading):
+            return list(map(self.reading, asked))
+        pairs = zip(self.encode(asked, most_tokens), asked, strict=True)
+        return [prompt._replace(cuts=self._cuts(text)) if with_cuts else prompt for prompt, text in pairs]
+
+    def _cuts(self, text: Text) -> tuple[int, ...]:
+        """After the system message, and after the evidence. A part's last token may join with what follows it."""
+        if not (self._is_chat and text.form == "instruction"):
+            return ()
+        before = self._frame(text.parts[0]).before
+        starts = before, before + text.parts[1][: text.shared]
+        return tuple(max(0, len(self._divided((each,), is_trusted=True)[0]) - 1) for each in starts)
+
+    def reading(self, reading: Reading) -> Prompt:
+        """Its parts are tokenised apart, so that each has the same tokens whatever stands beside it."""
+        question = f"Question: {reading.question}\n\n" if reading.question else ""
+        opening, (lead, _) = self._opening, self._divided((f"\n\n{question}{_BEFORE_ANSWER}",))
+        (evidence, segments), (answer, sentences) = self._divided(reading.evidence), self._divided(reading.answer)
+        cuts = tuple(accumulate(map(len, (opening, evidence, lead))))
+        return Prompt(
+            opening + evidence + lead + answer,
+            cuts=cuts,
+            segments=tuple(cuts[0] + at for at in segments),
+            sentences=tuple(cuts[2] + at for at in sentences),
+        )
+
+    @cached_property
+    def _opening(self) -> tuple[int, ...]:
+        # Without this mark, SmolLM3's template would put a page of its own before the message.
+        system = _CHECKER + " /system_override" * ("/system_override" in str(self._inner.chat_template))
+        before = self._frame(system).before if self._is_chat else f"{self._inner.bos_token or ''}{_CHECKER}\n\n"
+        return tuple(self.ids(before + _BEFORE_EVIDENCE))
+
+    def _divide(self, parts: tuple[str, ...], *, is_trusted: bool = False) -> tuple[tuple[int, ...], list[int]]:
+        """The tokens of a user's text, and the edges of its parts. A token belongs to the part in which it begins."""
+        encoded = self._backend().encode("".join(parts), add_special_tokens=False)
+        ids, starts = encoded.ids, [start for start, _ in encoded.offsets]
+        if not (is_trusted or self._control.keys().isdisjoint(ids)):
+            spelt = [self._spelt_out([each]) for each in ids]
+            ids = [each for pieces in spelt for each in pieces]
+            starts = [start for start, pieces in zip(starts, spelt, strict=True) for _ in pieces]
+        return tuple(ids), [0, *(bisect_left(starts, end) for end in accumulate(map(len, parts)))]
 
     def instruction(self, system: str, text: str, reply_start: str) -> Prompt:
         return self._instructions([(system, text, reply_start)])[0]
@@ -217,8 +279,13 @@ class Tokenizer:
 
     def _plain(self, asked: Sequence[Sequence[str]]) -> list[Prompt]:
         columns = (list(column) for column in zip(*asked, strict=True))
-        encoded, prompts = self._inner(*columns, return_special_tokens_mask=True, verbose=False), []
-        all_segments = encoded.get("token_type_ids") if self._kind == "nli" else None
+        encoded, prompts = (
+            self._inner(
+                *columns, return_special_tokens_mask=True, return_token_type_ids=self._has_segments, verbose=False
+            ),
+            [],
+        )
+        all_segments = encoded.get("token_type_ids")
         for at, (ids, is_added) in enumerate(zip(encoded["input_ids"], encoded["special_tokens_mask"], strict=True)):
             segments = all_segments[at] if all_segments else ()
             if any(map(self._may_hold_control, asked[at])):

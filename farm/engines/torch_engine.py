@@ -1,14 +1,13 @@
 """Chat, seq2seq and NLI models in transformers, on CUDA, MPS or CPU."""
 
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
 from pathlib import Path
 from typing import Any, Self
 
 import torch
-from transformers import DynamicCache, DynamicLayer, GenerationConfig
+from transformers import GenerationConfig
 
-from farm.engines.adapter_head import replace_head
+from farm.engines.attention import rows_of
 from farm.engines.base import (
     DeviceBudget,
     Embedding,
@@ -19,25 +18,26 @@ from farm.engines.base import (
     ModelSpec,
     Prompt,
     Readout,
+    Sentences,
     Tagging,
     missing_weights,
     reply_until_stop,
 )
-from farm.engines.batching import Family, batches_by_length, families
+from farm.engines.batching import batches_by_length
 from farm.engines.bfloat16 import prepack
 from farm.engines.cpu_features import cpu_features
 from farm.engines.cpu_tuning import fuse_activations, keep_freed_memory, multiply_with_onednn
+from farm.engines.head import SentenceReader
 from farm.engines.int8 import quantise
 from farm.engines.packed import PACK_TILE, PackedModel, lengths_of, packs
 from farm.engines.packed_bart import PackedBart
+from farm.engines.packed_causal import PackedCausal
 from farm.engines.packed_deberta import PackedDeberta
 from farm.engines.packed_t5 import STEP_TILE, PackedT5
 from farm.engines.profile import auto_class, read_config
 from farm.engines.tagger import load_tagger
 
 BATCH_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
-# Below this many tokens, the fixed cost of a forward pass is most of its time.
-_LEAST_SAVING = {"cpu": 48, "mps": 512, "cuda": 4096}
 _PACKED_MODELS: list[tuple[ModelKind, Any]] = [("nli", PackedDeberta), ("nli", PackedBart), ("seq2seq", PackedT5)]
 # T5 keeps this many encoded prompts in memory for its decoder's step.
 _PROMPTS_A_STEP = 64
@@ -103,9 +103,9 @@ class TorchEngine:
             "trust_remote_code": False,
         }
         config = read_config(folder, spec.adapter.layers if spec.adapter else None)
-        model, loaded = auto_class(config, spec.kind).from_pretrained(
-            folder, config=config, output_loading_info=True, **options
-        )
+        # Under a head there is no output layer, as in a model that embeds.
+        loader = auto_class(config, "embedding" if spec.adapter else spec.kind)
+        model, loaded = loader.from_pretrained(folder, config=config, output_loading_info=True, **options)
         if missing := [name for name in loaded["missing_keys"] if spec.kind != "embedding" or "pooler" not in name]:
             raise missing_weights(spec, missing)
         return cls(spec, model, device_budget)
@@ -115,25 +115,28 @@ class TorchEngine:
         self._kind = spec.kind
         self._device = device_budget.device
         self._cache_tokens = device_budget.kv_cache_tokens
-        # Padding reorders attention's sums, and int8 rounding would make hundredths of that last bit.
-        self._pads = spec.precision != "int8"
+        # Padding reorders attention's sums, of which int8 makes hundredths, and it moves a chat model's positions.
+        self._pads = spec.precision != "int8" and spec.kind != "chat"
         dtype = dtype_of(spec)
         self._model = model.to(self._device).eval()
         self._pad_id: int = getattr(model.config.get_text_config(), "pad_token_id", None) or 0
         self._decoder_start_id = getattr(model.config, "decoder_start_token_id", None)
         # A model's own settings can hold a repetition penalty, which greedy decoding would apply.
         model.generation_config = GenerationConfig(decoder_start_token_id=self._decoder_start_id)
-        if spec.adapter is not None:
-            replace_head(model, spec.kind, spec.adapter)
-        if dtype != torch.float32:
+        self._adapter = spec.adapter
+        if dtype != torch.float32 and spec.adapter is None:
             _keep_head_in_float32(spec.kind, model)
         self._packed = _tune_for_cpu(spec, model) if self._device == "cpu" else None
+        self._causal = PackedCausal(spec, model, device_budget) if PackedCausal.suits(spec, model.config) else None
 
     @torch.inference_mode()
     def run(self, prompts: Sequence[Prompt], readout: Readout) -> list[Judgment]:
-        if self._kind == "chat" and isinstance(readout, Labels):
-            found = dict(self._next_tokens([prompt.token_ids for prompt in prompts], readout))
-            return [found[index] for index in range(len(prompts))]
+        if not prompts:
+            return []
+        if isinstance(readout, Sentences):
+            return self._weigh(prompts, readout)
+        if self._causal is not None and isinstance(readout, Labels):
+            return self._next_tokens(self._causal, prompts, readout)
         if self._packed is not None and isinstance(readout, Labels):
             return list(_packed_labels(self._packed, prompts, readout))
         if isinstance(self._packed, PackedDeberta) and isinstance(readout, Tagging):
@@ -159,42 +162,27 @@ class TorchEngine:
             judgments.update(zip(batch, answers, strict=True))
         return [judgments[index] for index in range(len(prompts))]
 
-    def _next_tokens(self, prompts: list[tuple[int, ...]], readout: Labels) -> Iterator[tuple[int, Judgment]]:
-        """Prompts that begin alike share the work on their prefix."""
-        # Only a plain key-value cache can be copied and carried on from.
-        shares = all(type(layer) is DynamicLayer for layer in DynamicCache(config=self._model.config).layers)
-        everyone = [Family(0, list(range(len(prompts))))]
-        pending = []
-        for shared, members in families(prompts, _LEAST_SAVING[self._device]) if shares else everyone:
-            prefix = None
-            if shared:
-                start = self._padded([prompts[members[0]][:shared]], self._pad_id, "right")
-                prefix = self._model(input_ids=start, logits_to_keep=1, use_cache=True).past_key_values
-            # Each row of a batch gets its own copy of the prefix, and then the cache holds all of its tokens.
-            budget = min(BATCH_TOKENS[self._device], self._cache_tokens) if shared else BATCH_TOKENS[self._device]
-            for batch in batches_by_length([len(prompts[index]) for index in members], budget):
-                logits = self._last_logits([prompts[members[at]][shared:] for at in batch], prefix)
-                pending.append(([members[at] for at in batch], _label_logprobs(logits, readout)))
-        # Read at the end, so that a GPU is never left waiting for its next batch.
-        for indices, logprobs in pending:
-            yield from zip(indices, (Judgment(tuple(row)) for row in logprobs.tolist()), strict=True)
+    def _weigh(self, prompts: Sequence[Prompt], readout: Sentences) -> list[Judgment]:
+        reader, body = SentenceReader(self._adapter, readout, self._device), self._model.base_model
+        if self._causal is None:
+            for index, prompt in enumerate(prompts):
+                reader.add(index, prompt, body(**self._inputs([prompt]), use_cache=False).last_hidden_state[0])
+            return reader.judgments()
+        for pack in self._causal.packs(prompts):
+            states = self._causal.run(body, pack).last_hidden_state[0]
+            for index, rows in pack.prompts.items():
+                reader.add(index, prompts[index], rows_of(states, rows))
+        return reader.judgments()
 
-    def _last_logits(self, rows: list[tuple[int, ...]], prefix: Any) -> torch.Tensor:
-        """Padding on the right needs no mask, since no token sees a later one, and that allows the fast kernels."""
-        cache = deepcopy(prefix)
-        if cache is not None:
-            cache.batch_repeat_interleave(len(rows))
-        ends = torch.tensor([len(row) - 1 for row in rows], device=self._device)
-
-        def last_positions(_: Any, inputs: tuple[torch.Tensor]) -> torch.Tensor:
-            return inputs[0].take_along_dim(ends[:, None, None], dim=1)
-
-        with self._model.get_output_embeddings().register_forward_pre_hook(last_positions):
-            tokens = self._padded(rows, self._pad_id, "right")
-            logits: torch.Tensor = self._model(
-                input_ids=tokens, past_key_values=cache, use_cache=cache is not None
-            ).logits
-        return logits
+    def _next_tokens(self, causal: PackedCausal, prompts: Sequence[Prompt], readout: Labels) -> list[Judgment]:
+        order, found = list[int](), []
+        for pack in causal.packs(prompts):
+            ends = [rows[-1][-1] for rows in pack.prompts.values()]
+            found.append(causal.run(self._model, pack, ends).logits[0].float().log_softmax(-1)[:, list(readout.ids)])
+            order += pack.prompts
+        # Read at the end, so that a GPU is never left waiting for its next pack.
+        by_index = dict(zip(order, torch.cat(found).tolist(), strict=True))
+        return [Judgment(tuple(by_index[index])) for index in range(len(prompts))]
 
     def _padded(self, rows: list[tuple[int, ...]], value: int, side: str) -> torch.Tensor:
         tensors = [torch.tensor(row) for row in rows]
@@ -218,6 +206,8 @@ class TorchEngine:
         if self._kind == "seq2seq":
             start = torch.full_like(inputs["input_ids"][:, :1], self._decoder_start_id or 0)
             logits = self._model(**inputs, decoder_input_ids=start, use_cache=False).logits
+        elif self._kind == "chat":
+            logits = self._model(**inputs, logits_to_keep=1, use_cache=False).logits
         else:
             logits = self._model(**inputs).logits[:, None]
         return [Judgment(logprobs=tuple(row)) for row in _label_logprobs(logits, readout).tolist()]

@@ -1,4 +1,4 @@
-"""Chat models on vLLM: batched, greedy, with prefix caching and exact label log-probabilities."""
+"""Causal models on vLLM: read through a head, by exact label log-probabilities, or by a greedy reply."""
 
 import os
 from collections.abc import Sequence
@@ -16,8 +16,11 @@ from farm.engines.base import (
     ModelSpec,
     Prompt,
     Readout,
+    Sentences,
     reply_until_stop,
 )
+from farm.engines.cut_checkpoint import cut_checkpoint
+from farm.engines.head import SentenceReader
 from farm.engines.profile import read_config, read_profile
 
 # vLLM reads these as it is imported.
@@ -36,18 +39,32 @@ os.environ.update(
 )
 
 from vllm import LLM, SamplingParams
+from vllm.config import PoolerConfig
 
 
 class VllmEngine:
     def __init__(self, spec: ModelSpec, folder: Path, budget: DeviceBudget) -> None:
-        profile = read_profile(folder)
+        profile, self._device = read_profile(folder), budget.device
         # vLLM builds a multimodal model's processor from its tokenizer, even if it is given only text.
-        reading = {"language_model_only": True} if profile.is_multimodal else {"skip_tokenizer_init": True}
+        reading: dict[str, object] = (
+            {"language_model_only": True} if profile.is_multimodal else {"skip_tokenizer_init": True}
+        )
         divided = (
             {"tensor_parallel_size": budget.cards, "distributed_executor_backend": "mp"} if budget.cards > 1 else {}
         )
         has_plain_head = not (getattr(read_config(folder), "quantization_config", None) or {}).get("lm_head")
+        self._adapter = spec.adapter
+        task: dict[str, object] = {"enable_prefix_caching": True}
+        if spec.adapter is not None:
+            # vLLM does not pool without a tokenizer.
+            reading = reading if profile.is_multimodal else {}
+            reading["tokenizer"] = str(folder)
+            folder = cut_checkpoint(folder, spec.revision, spec.adapter.layers)
+            # A head needs the state of every token, which the prefix cache does not hold.
+            pooling = PoolerConfig(task="token_embed", tok_pooling_type="ALL", use_activation=False)
+            task = {"runner": "pooling", "convert": "embed", "pooler_config": pooling, "enable_prefix_caching": False}
         self._llm = LLM(
+            **task,
             **reading,
             **divided,
             model=str(folder),
@@ -55,7 +72,6 @@ class VllmEngine:
             max_model_len=spec.context,
             load_format="safetensors",
             trust_remote_code=False,
-            enable_prefix_caching=True,
             # Keeps the model's own repetition penalty out of greedy decoding.
             generation_config="vllm",
             # In 16 bits the logits fall on a coarse grid, on which the two labels can tie.
@@ -73,14 +89,16 @@ class VllmEngine:
             torch.set_num_threads(budget.threads)
 
     def run(self, prompts: Sequence[Prompt], readout: Readout) -> list[Judgment]:
+        if isinstance(readout, Sentences):
+            return self._weigh(prompts, readout)
         if not isinstance(readout, Labels | Generation):
-            raise TypeError("vLLM gives only labels and replies")
+            raise TypeError("vLLM runs only causal models")
         if isinstance(readout, Labels):
             settings = {"max_tokens": 1, "logprob_token_ids": list(readout.ids)}
         else:
             settings = {"max_tokens": readout.max_new_tokens, "stop_token_ids": list(readout.stop_ids)}
         results = self._llm.generate(
-            [{"prompt_token_ids": list(prompt.token_ids)} for prompt in prompts],
+            _requests(prompts),
             SamplingParams(temperature=0, detokenize=False, **settings),
             use_tqdm=False,
         )
@@ -88,3 +106,15 @@ class VllmEngine:
         if isinstance(readout, Labels):
             return [Judgment(tuple(reply.logprobs[0][at].logprob for at in readout.ids)) for reply in replies]
         return [reply_until_stop(reply.token_ids, readout) for reply in replies]
+
+    @torch.inference_mode()
+    def _weigh(self, prompts: Sequence[Prompt], readout: Sentences) -> list[Judgment]:
+        reader = SentenceReader(self._adapter, readout, self._device)
+        results = self._llm.encode(_requests(prompts), pooling_task="token_embed", use_tqdm=False)
+        for index, (prompt, result) in enumerate(zip(prompts, results, strict=True)):
+            reader.add(index, prompt, result.outputs.data.to(self._device))
+        return reader.judgments()
+
+
+def _requests(prompts: Sequence[Prompt]) -> list[dict[str, list[int]]]:
+    return [{"prompt_token_ids": list(prompt.token_ids)} for prompt in prompts]

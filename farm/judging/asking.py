@@ -10,12 +10,11 @@ from typing import NamedTuple, Protocol
 
 from farm.config.calibration import BARELY_SUPPORTED
 from farm.config.policies import Inference, PromptTemplate
-from farm.engines.base import Choice, Generation, Labels, ModelSpec, Readout, Text
+from farm.engines.base import Choice, Generation, Labels, ModelSpec, Reading, Readout, Text
 from farm.engines.jobs import TimedJudgment
 from farm.engines.registry import ENGINES, Source
 from farm.engines.replies import Reply, parse_reply
 from farm.errors import InputError
-from farm.judging.adapters import CLASSES, AdapterCard
 from farm.judging.assessment import WindowScore
 
 LEAST_LABEL_MASS = 0.05
@@ -27,6 +26,7 @@ _CLASS_NAMES = {
     "not_entailment": "notentailment nonentailment notentailed unsupported notsupported inconsistent hallucinated",
 }
 _CLASS_OF = {name: meaning for meaning, names in _CLASS_NAMES.items() for name in names.split()}
+_NLI_CLASSES = ["contradiction", "entailment", "neutral"]
 _CLOSING_TOKENS = 32
 _NO_REPLY = Reply(None, None, None)
 
@@ -46,9 +46,9 @@ class OwnAsking(NamedTuple):
 class PromptTokenizer(Protocol):
     def count(self, text: str) -> int: ...
 
-    def size(self, text: Text) -> int: ...
+    def size(self, text: Text | Reading) -> int: ...
 
-    def surely_fits(self, text: Text, most_tokens: int) -> bool:
+    def surely_fits(self, text: Text | Reading, most_tokens: int) -> bool:
         """Without tokenising it."""
 
     @property
@@ -66,10 +66,7 @@ class LanguageModel(Protocol):
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """Those of an NLI model or an adapter."""
-
-    @property
-    def card(self) -> AdapterCard | None: ...
+        """Those of an NLI model."""
 
     @property
     def own_prompt(self) -> OwnAsking | None: ...
@@ -105,18 +102,18 @@ class Asking:
             - (spec.thinking_tokens and spec.thinking_tokens + _CLOSING_TOKENS)
         )
 
-    def text(self, evidence: str, claim: str, cited: int | None = None) -> Text:
+    def text(self, evidence: str, claim: str, cited: int | None = None, context: str = "") -> Text:
         model, wording = self.model, self.wording
         if (own := model.own_prompt) is not None:
             return Text("template", (own.template, evidence, claim))
         if model.spec.kind == "nli":
             return Text("pair", (evidence, claim))
-        if (card := model.card) is not None:
-            return Text("instruction", (card.system, card.prompt(evidence, claim), ""))
         # Inside a question, a claim's own full stop would end the sentence.
         asked = claim.strip().rstrip(".") if "$claim?" in wording.template else claim
-        text = self._format.format(evidence=evidence, claim=asked, passage=(cited or 0) + 1)
-        return Text("instruction", (self.inference.system, text, wording.reply_start))
+        text = self._format.format(evidence=evidence + context, claim=asked, passage=(cited or 0) + 1)
+        return Text(
+            "instruction", (self.inference.system, text, wording.reply_start), text.find(evidence) + len(evidence)
+        )
 
     def fits(self, text: Text) -> bool:
         tokenizer = self.model.tokenizer
@@ -163,8 +160,8 @@ class Asking:
 
     @cached_property
     def _weighs_neutral(self) -> bool:
-        is_plain = self.model.card is not None or (self.is_triage and self.inference.grounding is not None)
-        return not is_plain and self.inference.nli is not None and sorted(self.model.classes) == sorted(CLASSES)
+        is_plain = self.is_triage and self.inference.grounding is not None
+        return not is_plain and self.inference.nli is not None and sorted(self.model.classes) == _NLI_CLASSES
 
     def _holds_little(self, logprobs: Sequence[float]) -> bool:
         return sum(map(math.exp, logprobs)) < self._least_mass
@@ -209,7 +206,7 @@ def _asking(
     is_triage: bool,
 ) -> Asking:
     most = inference.max_new_tokens
-    if model.spec.kind == "nli" or model.card is not None:
+    if model.spec.kind == "nli":
         # A classifier cannot write, so it gives probabilities under every policy.
         if not (yes_at := tuple(at for at, name in enumerate(model.classes) if name in yes_classes)):
             raise InputError(

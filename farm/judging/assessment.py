@@ -49,8 +49,6 @@ class Findings(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Assessment:
-    """A server stores these by their fields' names."""
-
     opinion: Opinion | None
     probability: float | None = None
     readings: tuple[WindowScore, ...] = ()
@@ -63,6 +61,8 @@ class Assessment:
     """With `findings`: the raw probability of support in the best window, before any refutation counts."""
     unreadable: Finding | None = None
     """Why the member does not weigh the claim."""
+    emptiness: float | None = None
+    """A head's `Scores.emptiness`, if the sentence may go unchecked."""
 
     @property
     def raw_support(self) -> float | None:
@@ -126,4 +126,8 @@ class Assessment:
             placed = self.of(question, place(self.probability), opinion.passage, self.readings)
             if placed.opinion is not None and placed.opinion.yes == opinion.yes:
                 placed = replace(placed, opinion=replace(placed.opinion, grounds=opinion.grounds))
-        return replace(placed, stand_in=self.stand_in).setting_aside(opinion.set_aside)
+        return replace(placed, stand_in=self.stand_in, emptiness=self.emptiness).setting_aside(opinion.set_aside)
+
+
+NO_CLAIM = Assessment(None, unreadable=Finding.NO_CLAIM)
+OTHER_SPLIT = Assessment(None, silence="it would cut the text into other sentences", unreadable=Finding.SPLIT)

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn, Self
 
@@ -20,17 +19,20 @@ from farm.config.committees import AssessorConfig, CommitteeConfig
 from farm.config.policies import Inference
 from farm.engines.registry import Source
 from farm.errors import InputError
-from farm.judging.assessment import Assessment
-from farm.judging.base import Assessor, PromptSet, Screened, SeatQuestion, Selected
+from farm.judging.assertions import to_tag
+from farm.judging.assessment import ENGINE_FAILED, NO_CLAIM, OTHER_SPLIT, Assessment
+from farm.judging.base import Assessor, PromptSet, Screened, SeatQuestion
 from farm.judging.recorded import open_recording
 from farm.judging.runner import ModelRunner
+from farm.judging.segments import Evidence, segments_of
+from farm.judging.task import Task, has_thought
 
 if TYPE_CHECKING:
     from farm.judging.retrieval import Retriever
-    from farm.judging.screen import Screen
-    from farm.judging.sentence_reader import SentenceReader
+    from farm.judging.screen import Screen, TokenTagger
 # A part is what is tokenised at once. Its characters count once for each question, since each has its own prompt.
 CLAIMS_A_PART, CHARACTERS_A_PART = 256, 8_000_000
+_RANKED_AT_ONCE = 32
 _Prepared = dict[int, PromptSet]
 
 
@@ -58,13 +60,13 @@ class Assessors:
 
             self._retriever = retrieval.Retriever(inference.grounding, runner.devices)
             runner.host(self._retriever.model)
-        self._sentences: SentenceReader | None = None
-        if self.specs and inference.sentences is not None:
-            from farm.judging import screen, sentence_reader
+        self._tagger: TokenTagger | None = None
+        self._with_heads = {seat for seat, spec in self.specs.items() if spec.adapter is not None}
+        if len(self._with_heads) < len(self.specs) and inference.sentences is not None:
+            from farm.judging import screen
 
-            tagger = screen.TokenTagger(inference.sentences, runner.devices)
-            self._sentences = sentence_reader.SentenceReader(tagger, runner.infer, self.specs)
-            runner.host(tagger.model)
+            self._tagger = screen.TokenTagger(inference.sentences, runner.devices)
+            runner.host(self._tagger.model)
         self._turn = threading.RLock()
 
     def calibrated(self, calibrations: Mapping[int, Calibration]) -> Self:
@@ -105,10 +107,10 @@ class Assessors:
 
     def prepare_evidence(self, cases: Sequence[Case]) -> None:
         """Fills the cache with the helpers' work, for where they too must take turns."""
-        if self._sentences is not None:
-            with self._turn:
-                self._sentences.tag(cases)
-        self.screen([case.snapshot for case in cases])
+        with self._turn:
+            self._tagged(cases)
+            asked = [SeatQuestion(seat, Question(case)) for case in cases for seat in self.specs]
+            self._tasks(asked, self.screen([case.snapshot for case in cases]))
 
     def screen(self, snapshots: Sequence[Snapshot]) -> dict[bytes, Screened]:
         """By root. Every member screens alike, so the members of one process share that work."""
@@ -119,34 +121,82 @@ class Assessors:
                     screened |= self._screen.set_aside([snapshots[at] for at in part], self.runner.infer)
         return screened
 
-    def select(self, questions: Sequence[Question], screened: Mapping[bytes, Screened]) -> list[Selected]:
-        """The windows for each question. The members of one process share this work too."""
-        selected: list[Selected] = [()] * len(questions)
-        if self._retriever is not None:
-            with self._turn:
-                for part in _parts([each.case.snapshot for each in questions], range(len(questions))):
-                    found = self._retriever.select([questions[at] for at in part], screened, self.runner.infer)
-                    for at, windows in zip(part, found, strict=True):
-                        selected[at] = windows
-        return selected
-
     def assess(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
         with self._turn:
-            return self._weigh(asked) if self._sentences is None else self._sentences.assess(asked, self._weigh)
+            known = self._unweighed(asked) if self.specs and self.inference.sentences else [None] * len(asked)
+            weighed = iter(self._weigh([each for each, it in zip(asked, known, strict=True) if it is None]))
+        return [it or next(weighed) for it in known]
 
-    def _weigh(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
+    def _unweighed(self, asked: Sequence[SeatQuestion]) -> list[Assessment | None]:
+        """A member checks how the text was cut, and leaves a thought unchecked, or what the tagger finds empty."""
+        tagged = self._tagged([each.question.case for each in asked if each.seat not in self._with_heads])
+
+        def answer(seat: int, case: Case) -> Assessment | None:
+            if seat not in self.specs and case.response is None:
+                return None
+            if spans_of(case.text) != (case.response.sentences if case.response else (case.span,)):
+                return OTHER_SPLIT
+            if case.position == 0 and has_thought(case):
+                return NO_CLAIM
+            return None if seat in self._with_heads else tagged.get(case.decision.hash)
+
+        return [answer(seat, question.case) for seat, question, _ in asked]
+
+    def _tagged(self, cases: Sequence[Case]) -> dict[bytes, Assessment]:
+        """By decision. One token that looks like part of a claim is enough to have a sentence checked."""
+        if self._tagger is None:
+            return {}
+        distinct = {case.decision.hash: case for case in cases}.values()
+        texts = {case.decision.hash: case.decision.claim.strip() for case in to_tag(distinct)}
+        tags = self._tagger.tag(texts.values(), self.runner.infer)
+        return {
+            key: Assessment.silent(f"{ENGINE_FAILED}: {it}") if isinstance(it, str) else NO_CLAIM
+            for key, text in texts.items()
+            if isinstance(it := tags[text], str) or it.logprobs[0] <= 0
+        }
+
+    def _tasks(self, asked: Sequence[SeatQuestion], screened: Mapping[bytes, Screened]) -> list[Task | None]:
+        """All the questions about one row, from every member of this process, share one."""
+        segments, tasks, found = dict[bytes, Evidence](), dict[object, Task](), list[Task | None]()
+        for seat, question, _ in asked:
+            case, root = question.case, question.case.snapshot.root
+            if self._retriever is None or seat not in self.specs or isinstance(aside := screened.get(root, ()), str):
+                found.append(None)
+                continue
+            cited = None if self.seats[seat].triages_on_all_evidence else question.passage
+            if (key := (root, case.response.hash if case.response else case.text, cited)) not in tasks:
+                if root not in segments:
+                    segments[root] = segments_of(case.snapshot, aside)
+                tasks[key] = Task.of(case, tuple(it for it in segments[root] if cited in (None, it.span.passage)))
+            found.append(tasks[key])
+        seated = zip(asked, found, strict=True)
+        long = list({task: None for each, task in seated if task and self.seats[each.seat].is_outgrown_by(task)})
+        for start in range(0, len(long), _RANKED_AT_ONCE) if self._retriever else ():
+            assert self._retriever is not None
+            self._retriever.rank(long[start : start + _RANKED_AT_ONCE], self.runner.infer)
+        return found
+
+    def first_prompts(self, asked: Sequence[SeatQuestion]) -> list[PromptSet]:
+        """What the members' models would be given for these questions. Only the screen and the retriever run."""
+        with self._turn:
+            return list(self._preparer(asked)(list(range(len(asked)))).values())
+
+    def _preparer(self, asked: Sequence[SeatQuestion]) -> Callable[[list[int]], _Prepared]:
         snapshots = [each.question.case.snapshot for each in asked]
         screened = self.screen(list({snapshot.root: snapshot for snapshot in snapshots}.values()))
-        whole = {seat for seat, each in enumerate(self.seats) if each.triages_on_all_evidence}
-        selected = self.select([replace(q, passage=None) if seat in whole else q for seat, q, _ in asked], screened)
+        tasks = self._tasks(asked, screened)
 
         def prepare(part: list[int]) -> _Prepared:
             return {
-                at: self.seats[seat].prepare(question, variant, screened.get(snapshots[at].root, ()), selected[at])
+                at: self.seats[seat].prepare(question, variant, screened.get(snapshots[at].root, ()), tasks[at])
                 for at in part
                 for seat, question, variant in [asked[at]]
             }
 
+        return prepare
+
+    def _weigh(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
+        snapshots, prepare = [each.question.case.snapshot for each in asked], self._preparer(asked)
         parts = _parts(snapshots, range(len(asked)))
         if len(groups := self.load_groups()) > 1:
             # Models that take turns would otherwise load again for each part.

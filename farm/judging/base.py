@@ -10,30 +10,19 @@ from evidence_store.decision import Case
 from farm.config.committees import AssessorConfig
 from farm.engines.base import ModelSpec
 from farm.engines.jobs import Job, TimedJudgment
-from farm.judging import segments
 from farm.judging.assessment import Assessment, Variant
+from farm.judging.scorers import Look
+from farm.judging.task import Task
 from farm.judging.windows import Window
 
 Screened = tuple[Span, ...] | str
 """What the screen set aside in a snapshot, or why it failed."""
-Selected = tuple[segments.Window, ...] | str
-"""The windows that the retriever chose for a question, or why it failed."""
 
 
 class SeatQuestion(NamedTuple):
     seat: int
     question: Question
     variant: Variant = "clean"
-
-
-class Look(NamedTuple):
-    """One window, with the places of its two questions among the jobs. A classifier has one job for both."""
-
-    window: segments.Window
-    support: int | None
-    contradiction: int
-    is_close: bool = False
-    """It is one passage of an earlier window, read alone."""
 
 
 class PromptSet(NamedTuple):
@@ -45,6 +34,7 @@ class PromptSet(NamedTuple):
     jobs: tuple[Job, ...] = ()
     screened: Screened = ()
     has_evidence: bool = True
+    task: Task | None = None
     looks: tuple[Look, ...] = ()
     """Under a policy with grounding, these take the place of `windows`."""
     unreadable: Finding | None = None
@@ -72,11 +62,15 @@ class Assessor(ABC):
         """Whether it can judge the response with this first sentence a sentence at a time; or with None, any."""
         return True
 
+    def is_outgrown_by(self, task: Task) -> bool:
+        """Whether the retriever has to choose what it reads."""
+        return False
+
     def was_trained_on(self, claim_text: str) -> bool:
         """Whether it is known to have learnt from this claim, so that a score on it would flatter it."""
         return False
 
-    def prepare(self, question: Question, variant: Variant, screened: Screened, selected: Selected) -> PromptSet:
+    def prepare(self, question: Question, variant: Variant, screened: Screened, task: Task | None) -> PromptSet:
         """The jobs that the answer needs. By default it needs none."""
         return PromptSet(question, variant)
 

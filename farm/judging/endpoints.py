@@ -8,7 +8,7 @@ from evidence_store.files import write_atomically
 from evidence_store.hashing import digest
 from farm.config.committees import AssessorConfig
 from farm.config.policies import Inference
-from farm.engines.base import Choice, EndpointEngine, Generation, ModelSpec, Outage, Readout, Text
+from farm.engines.base import Choice, EndpointEngine, Generation, ModelSpec, Outage, Reading, Readout, Text
 from farm.engines.registry import engine_loader
 from farm.judging.model_assessor import ModelAssessor
 from farm.judging.runner import ModelRunner
@@ -25,10 +25,10 @@ class ByteTokenizer:
     def count(self, text: str) -> int:
         return len(text.encode())
 
-    def size(self, text: Text) -> int:
+    def size(self, text: Text | Reading) -> int:
         return sum(map(self.count, text.parts))
 
-    def surely_fits(self, text: Text, most_tokens: int) -> bool:
+    def surely_fits(self, text: Text | Reading, most_tokens: int) -> bool:
         return self.size(text) <= most_tokens
 
     def loses(self, character: str) -> bool:
@@ -40,7 +40,7 @@ class HostedModel:
 
     tokenizer = ByteTokenizer()
     classes = ()
-    card = own_prompt = None
+    own_prompt = None
     least_label_mass = 0.0
 
     def __init__(self, spec: ModelSpec) -> None:

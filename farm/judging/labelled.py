@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from committee.events import Opinion, Question
+from committee.quorum import fail_quorum_size, quorum_size
 from committee.statements import Finding
 from evidence_store.decision import Case
 from farm.claims.labelled import LabelledClaims
@@ -70,8 +71,14 @@ class LabelledAssessments:
         return bool(self.items) and self.row_of[-1] + 1 < len(self.items)
 
     def _asserts(self, item: int) -> bool:
-        first = next(iter(self.assessments)).assessor
-        return self.assessments[Key(first, item, "clean")].unreadable is not Finding.NO_CLAIM
+        """Heads may differ on it, and it takes a quorum of them to leave a sentence unchecked."""
+        keys = (Key(at, item, "clean") for at in self._assessors)
+        found = [self.assessments[key].unreadable for key in keys if key in self.assessments]
+        return found.count(Finding.NO_CLAIM) < fail_quorum_size(len(found), quorum_size(len(found)))
+
+    @cached_property
+    def _assessors(self) -> set[int]:
+        return {key.assessor for key in self.assessments}
 
     def by_row(self) -> "LabelledAssessments":
         """With one item for each row. An assessor's answer for a row is the one that goes most against it."""
@@ -82,7 +89,11 @@ class LabelledAssessments:
             if key.item in counted:
                 its = key._replace(item=self.row_of[key.item])
                 both = table.assessments.get(its, assessment), assessment
-                table.assessments[its] = (min if key.passage is None else max)(both, key=_probability)
+                table.assessments[its] = (
+                    min(both, key=_probability)
+                    if key.passage is None
+                    else max(both, key=lambda it: it.probability or 0)
+                )
         return table
 
     def attestations(self, assessor: int, variant: Variant) -> Sequence[Opinion | None]:
@@ -108,7 +119,8 @@ class LabelledAssessments:
 
 
 def _probability(assessment: Assessment) -> float:
-    return assessment.probability or 0
+    """A sentence in which it finds no claim does not count against a row."""
+    return 2 if assessment.unreadable is Finding.NO_CLAIM else assessment.probability or 0
 
 
 def items_of(labelled: LabelledClaims, assessors: Assessors, policy_hash: bytes) -> Iterator[Item]:

@@ -9,25 +9,25 @@ from typing import Any
 ANY = "*"
 # A short text fits many languages a little. In 3,672 English texts, English never fell under 0.05 of the likeliest.
 _LEAST_SHARE = 0.02
-_SAMPLE_CHARACTERS = 600
+SAMPLE_CHARACTERS = 600
 # Text of which an eighth is these words needs no model to be known for English.
 _ONLY_ENGLISH = frozenset(
     "the and that with this from have has were are been which their they what did does not would about there who how "  # noqa: SIM905
     "when its his she said".split()
 )
 _LETTERS = re.compile(r"[^\W\d_]+")
-# Greek letters stand in English text as symbols.
-_FAMILIAR_SCRIPTS = ("LATIN", "GREEK", "MICRO", "MODIFIER", "SUPERSCRIPT", "VULGAR", "MASCULINE", "FEMININE")
+# Greek letters stand in English text as symbols, and a raised digit or a fraction counts as a letter.
+_FAMILIAR_SCRIPTS = ("LATIN", "GREEK", "MICRO", "MODIFIER", "DIGIT")
 
 
 def is_foreign(text: str, languages: Collection[str]) -> bool:
     """Only where that is beyond doubt, since names and figures belong to no language."""
     if ANY in languages:
         return False
-    words = text[:_SAMPLE_CHARACTERS].lower().split()
+    words = text[:SAMPLE_CHARACTERS].lower().split()
     if "en" in languages and 8 * sum(map(_ONLY_ENGLISH.__contains__, words)) >= len(words) > 0:
         return False
-    likely = _likely_languages(text[:_SAMPLE_CHARACTERS])
+    likely = _likely_languages(text[:SAMPLE_CHARACTERS])
     return bool(likely) and likely.isdisjoint(languages)
 
 

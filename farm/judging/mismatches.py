@@ -1,4 +1,4 @@
-"""Finds a sentence that has another number, sign, unit, comparison or name where the claim has one.
+"""Finds a sentence that has another number, sign, unit or comparison where the claim has one.
 
 Small models often overlook such a change. This check can only hold a claim back; it never supports or rejects one.
 """
@@ -14,8 +14,6 @@ from farm.judging.quantities import Comparison, Quantity, quantities
 
 _WORD = re.compile(r"[^\W\d_]+")
 _FILLERS = frozenset(["a", "an", "the", "is", "are", "was", "were", "be", "been", "has", "have", "had", "of", "s"])
-# A capitalised word inside a sentence, with the words beside it. An inflected name still has its stem.
-_NAME, _STEM = re.compile(r"\b(\w+),? (?=([A-Z][^\W\d_]{2,})\b ?(\w*))"), 5
 _NEIGHBOURS, _NEIGHBOURHOOD = 4, 80
 # How far "about" reaches, and how far apart a figure and its conversion to another unit may be.
 _ROUGHLY, _CONVERTED = 0.15, 0.03
@@ -47,19 +45,6 @@ def mismatch(claim: str, sentences: Sequence[str]) -> int | None:
         if not agreeing and (swapped := _swapped(claimed, found)) is not None:
             return swapped
     return _exchanged(wanted, found)
-
-
-def other_name(claim: str, sentences: Sequence[str]) -> int | None:
-    """The index of a sentence that has another name in the place of one that only the claim has."""
-    known, own = " ".join(sentences).casefold(), claim.casefold()
-    for before, name, after in _NAME.findall(claim):
-        for at, sentence in enumerate(sentences if name.casefold()[:_STEM] not in known else ()):
-            for its_before, other, its_after in _NAME.findall(sentence):
-                same = [word for word, its in ((before, its_before), (after, its_after)) if word == its]
-                # The other part of the same name marks the place, and so do the words on both sides.
-                if (len(same) == 2 or any(map(str.istitle, same))) and other.casefold() not in own:
-                    return at
-    return None
 
 
 def _swapped(claimed: _Mention, found: Sequence[tuple[int, _Mention]]) -> int | None:

@@ -10,9 +10,10 @@ from farm.engines.base import ModelSpec
 from farm.engines.jobs import TimedJudgment
 from farm.judging.asking import LanguageModel, finds_contradictions
 from farm.judging.assessment import ENGINE_FAILED, Assessment, Variant
-from farm.judging.base import Assessor, PromptSet, Screened, Selected
+from farm.judging.base import Assessor, PromptSet, Screened
 from farm.judging.grounding import GroundedReader
 from farm.judging.prompting import Prompter
+from farm.judging.task import Task
 
 
 class ModelAssessor(Assessor):
@@ -29,12 +30,18 @@ class ModelAssessor(Assessor):
             GroundedReader(model, inference, config.languages) if inference.grounding else Prompter(model, inference)
         )
 
-    def prepare(self, question: Question, variant: Variant, screened: Screened, selected: Selected) -> PromptSet:
-        if isinstance(screened, str) or isinstance(selected, str):
-            return PromptSet(question, screened=screened if isinstance(screened, str) else str(selected))
-        if isinstance(self._reader, GroundedReader):
-            return self._reader.ask(question, selected)._replace(screened=screened)
-        return self._reader.ask(question, screened)
+    def is_outgrown_by(self, task: Task) -> bool:
+        return isinstance(self._reader, GroundedReader) and self._reader.is_outgrown_by(task)
+
+    def prepare(self, question: Question, variant: Variant, screened: Screened, task: Task | None) -> PromptSet:
+        if isinstance(screened, str):
+            return PromptSet(question, screened=screened)
+        if not isinstance(self._reader, GroundedReader):
+            return self._reader.ask(question, screened)
+        assert task is not None
+        if isinstance(task.relevance, str) and self.is_outgrown_by(task):
+            return PromptSet(question, screened=task.relevance)
+        return self._reader.ask(question, task)._replace(screened=screened)
 
     def follow_up(self, prompts: PromptSet, judgments: Sequence[TimedJudgment | str]) -> PromptSet:
         return self._reader.look_closer(prompts, judgments) if isinstance(self._reader, GroundedReader) else prompts

@@ -9,6 +9,7 @@ from jinja2 import TemplateError
 
 from farm.cluster.footprint import Footprint, footprint
 from farm.cluster.hardware import Device
+from farm.config.calibration import claim_mark
 from farm.config.committees import AssessorConfig, OwnPrompt
 from farm.config.policies import Inference
 from farm.engines.base import Generation, Labels, ModelKind, ModelSpec, Precision, Readout
@@ -17,8 +18,8 @@ from farm.engines.profile import Profile, read_profile
 from farm.engines.registry import AUTO, ENGINES, REFERENCE
 from farm.engines.tokenizing import Tokenizer
 from farm.errors import InputError
-from farm.judging.adapters import CLASSES, AdapterCard, read_adapter
 from farm.judging.asking import LEAST_LABEL_MASS, OwnAsking, class_of
+from farm.judging.heads import HeadFile, read_head
 from farm.judging.model_assessor import ModelAssessor
 from farm.judging.runner import ModelRunner
 
@@ -31,7 +32,7 @@ class LocalModel:
     spec: ModelSpec
     profile: Profile
     tokenizer: Tokenizer
-    card: AdapterCard | None = None
+    head: HeadFile | None = None
     named_classes: tuple[str, ...] = ()
     own_prompt: OwnAsking | None = None
     least_label_mass: float = LEAST_LABEL_MASS
@@ -50,7 +51,7 @@ class LocalModel:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(map(class_of, self.named_classes or self.profile.classes)) if self.card is None else CLASSES
+        return tuple(map(class_of, self.named_classes or self.profile.classes))
 
     def label_readout(self, words: tuple[str, str], max_new_tokens: int) -> tuple[Readout, tuple[int, ...]]:
         yes, no = map(self.tokenizer.spellings, words)
@@ -64,13 +65,13 @@ class LocalModel:
 
 class LocalAssessor(ModelAssessor):
     def __init__(self, config: AssessorConfig, folder: Path, inference: Inference, runner: ModelRunner) -> None:
-        grounding = inference.grounding
-        # Its prompts are never longer than a window allows, so a longer context would only hold memory.
-        longest = max(DEFAULT_CONTEXT, max(grounding.whole, grounding.supporting) * 3 // 2) if grounding else None
-        model = resolve_model(config, folder, runner.devices, adapted=grounding is not None, longest=longest)
-        self._folder = folder
+        model = resolve_model(config, folder, runner.devices, adapted=inference.grounding is not None)
+        self._folder, self._marks = folder, model.head.marks if model.head else frozenset()
         runner.host(model)
         super().__init__(config, model, inference)
+
+    def was_trained_on(self, claim_text: str) -> bool:
+        return claim_mark(claim_text) in self._marks
 
     def pinned(self) -> AssessorConfig:
         # A folder's revision is the hash of its files, which a committee file cannot ask for.
@@ -93,32 +94,33 @@ def resolve_model(
     *,
     adapted: bool = True,
     embeds: bool = False,
-    longest: int | None = None,
 ) -> LocalModel:
-    """This reads the config and the tokenizer, and loads no weights. Unless `adapted`, it leaves any adapter off."""
+    """This reads the config and the tokenizer, and loads no weights. Unless `adapted`, it leaves any head off."""
     name, file = (
         _name_or_folder(assessor, committee_folder),
-        read_adapter(assessor, committee_folder) if adapted else None,
+        read_head(assessor, committee_folder) if adapted else None,
     )
     folder = fetch(name, assessor.revision, weights=False)
     revision = pinned_revision(name, folder)
     if file is not None and file.card.revision != revision:
-        raise InputError(f"{assessor.name}: its adapter was trained for revision {file.card.revision}, not {revision}")
+        raise InputError(f"{assessor.name}: its head was trained for revision {file.card.revision}, not {revision}")
     try:
         profile = read_profile(folder, file.card.layers if file else None, embeds=embeds)
-        tokenizer = Tokenizer(folder, profile.kind, thinks=bool(assessor.thinking_tokens))
-        thinking_tokens = assessor.thinking_tokens or 0
+        tokenizer = Tokenizer(folder, profile.kind, thinks=bool(assessor.thinking_tokens) and not file)
+        thinking_tokens = 0 if file else assessor.thinking_tokens or 0
         if tokenizer.must_think and assessor.thinking_tokens is None and not (assessor.prompt or file):
             tokenizer, thinking_tokens = Tokenizer(folder, profile.kind, thinks=True), DEFAULT_THINKING_TOKENS
     except (OSError, ValueError, TemplateError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{assessor.name}: {name} is no chat, seq2seq or NLI model that loads: {cause}") from error
 
+    if file is not None and not file.suits(profile):
+        raise InputError(f"{assessor.name}: its head was made for another model")
     limit = min(profile.positions or tokenizer.max_length, tokenizer.max_length)
     # With relative positions, as in T5, the tokenizer's length is only advice.
     if assessor.context and profile.positions and assessor.context > profile.positions:
         raise InputError(f"{assessor.name}: `context` is over the model's limit of {profile.positions}")
-    engine, precision = _choose_engine(assessor, profile, devices, adapted=file is not None), assessor.precision
+    engine, precision = _choose_engine(assessor, profile, devices), assessor.precision
     if precision == "int8" and not (ENGINES[engine].has_int8 and all(device.int8 for device in devices)):
         precision = None
     if precision is None and profile.quantisation in ("awq", "gptq") and devices[0].kind == "cuda":
@@ -137,14 +139,14 @@ def resolve_model(
         kind=profile.kind,
         engine=engine,
         precision=precision or fast_precision(profile.kind, devices),
-        context=min(context, longest + thinking_tokens) if longest else context,
+        context=context,
         adapter=file.adapter if file else None,
         thinking_tokens=thinking_tokens,
         is_pickled=assessor.pickled,
     )
     own = None if assessor.prompt is None else _own_asking(assessor.name, assessor.prompt, tokenizer, profile)
     mass = LEAST_LABEL_MASS if assessor.least_label_mass is None else assessor.least_label_mass
-    return LocalModel(spec, profile, tokenizer, file.card if file else None, tuple(assessor.classes or ()), own, mass)
+    return LocalModel(spec, profile, tokenizer, file, tuple(assessor.classes or ()), own, mass)
 
 
 def helper_model(
@@ -174,7 +176,7 @@ def _own_asking(name: str, prompt: OwnPrompt, tokenizer: Tokenizer, profile: Pro
     return OwnAsking(template + prompt.reply_start, *labels)
 
 
-def _choose_engine(assessor: AssessorConfig, profile: Profile, devices: Sequence[Device], *, adapted: bool) -> str:
+def _choose_engine(assessor: AssessorConfig, profile: Profile, devices: Sequence[Device]) -> str:
     kind = profile.kind
 
     def obstacle(name: str) -> str | None:
@@ -182,8 +184,6 @@ def _choose_engine(assessor: AssessorConfig, profile: Profile, devices: Sequence
             return f"its weights are {profile.quantisation}, which only vLLM runs; install the `vllm` extra"
         if assessor.pickled and name != REFERENCE:
             return f"{name} reads no pickled weights; use {REFERENCE}"
-        if adapted and not ENGINES[name].has_adapters:
-            return f"{name} takes no adapter; use {REFERENCE}"
         if kind not in ENGINES[name].kinds:
             return f"{name} serves only {' and '.join(ENGINES[name].kinds)} models; use {REFERENCE} for a {kind} model"
         if not all(name in device.engines for device in devices):

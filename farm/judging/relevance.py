@@ -56,13 +56,13 @@ def shared_words(claim: str, texts: Sequence[str]) -> tuple[list[list[str]], dic
 
     A word counts for more the longer it is, and the fewer texts have it.
     """
-    wanted = _stems(claim)
-    shared = [sorted(wanted & _stems(text)) for text in texts]
+    wanted = stems(claim)
+    shared = [sorted(wanted & stems(text)) for text in texts]
     having = Counter(stem for each in shared for stem in each)
     weights = {stem: len(stem) * math.log(1 + len(texts) / count) for stem, count in having.items()}
     total = math.fsum(weights.values())
     return shared, {stem: weight / total for stem, weight in weights.items()}
 
 
-def _stems(text: str) -> set[str]:
+def stems(text: str) -> set[str]:
     return {word[:_STEM_LETTERS] for word in _WORD.findall(text.casefold())}

@@ -1,53 +1,38 @@
-"""Chooses a committee for the machine if none is named, and opens its assessors."""
+"""Opens the assessors of a committee."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from committee.quorum import attestation_range, fault_bound, quorum_size
 from farm.cluster.connection import Cluster
-from farm.cluster.hardware import GIB, Device
+from farm.cluster.hardware import GIB
 from farm.cluster.placement import plan
 from farm.config.committees import CommitteeConfig, load_committee
 from farm.config.policies import PolicyFile
 from farm.config.swapping import Swaps
 from farm.engines.registry import Source
-from farm.errors import InputError, RunError
+from farm.errors import InputError
 from farm.home import astral_home
 from farm.judging.assessors import Assessors
 from farm.judging.preflight import preflight
 from farm.judging.runner import ModelRunner
 from farm.progress import Reporter
 
-# Phi-3.5, the largest of the seven, needs a card of the 16 GB class to itself.
-PAPER_GPU_MEMORY = 14 * GIB
+DEFAULT_COMMITTEE = "small"
 # What the committee `light` takes with its helpers, on any device.
 LIGHT_MEMORY = 14 * GIB
-
-
-def default_committee(devices: Sequence[Device]) -> tuple[str, str]:
-    """The committee's name, and the reason."""
-    for device in devices:
-        if device.kind == "cuda" and device.free >= PAPER_GPU_MEMORY:
-            return "paper", f"{device.name} has {device.free / GIB:.0f} GiB free"
-    if (trouble := devices[0].gpu_trouble) and not devices[0].has_small_gpu:
-        raise RunError(f"this machine's GPU cannot be used: {trouble}.")
-    return "small", f"no GPU has {PAPER_GPU_MEMORY // GIB} GiB free"
 
 
 def choose_committee(
     name: str | None, cluster: Cluster, reporter: Reporter, swaps: Swaps | None = None
 ) -> CommitteeConfig:
-    why = ""
-    if name is None:
-        name, reason = default_committee(cluster.devices)
-        why = f", since {reason}"
-    committee = (swaps or Swaps()).applied_to(load_committee(name))
+    committee = (swaps or Swaps()).applied_to(load_committee(name or DEFAULT_COMMITTEE))
     n = len(committee.assessors)
-    reporter.note(f"Committee {committee.name}{why}: n = {n}, f = {fault_bound(n)}, quorum {quorum_size(n)}.")
+    reporter.note(f"Committee {committee.name}: n = {n}, f = {fault_bound(n)}, quorum {quorum_size(n)}.")
     if restricted := [assessor.name for assessor in committee.assessors if assessor.non_commercial]:
         reporter.note(f"Licensed for non-commercial use only: {', '.join(restricted)}.")
     if any(assessor.source is Source.LOCAL for assessor in committee.assessors):
-        preflight(committee, cluster.devices, reporter)
+        preflight(committee, cluster.devices, reporter, is_named=name is not None)
     return committee
 
 

@@ -57,9 +57,9 @@ class Opinions:
                 self._changes.append(() if seat == first else (seat,))
 
     def key(self, asked: SeatQuestion) -> bytes:
-        case, wording = asked.question.case, asked.question.wording
+        case = asked.question.case
         about = case.decision.claim, case.decision.afs_root, case.decision.policy_hash, asked.question.passage
-        context = [case.response.hash, case.position] if case.response else [wording] if wording else []
+        context = [case.response.hash, case.position] if case.response else []
         return digest("astral/opinion", (self._keys[asked.seat], *about, *context, *self._changes[asked.seat]))
 
     def recall(self, keys: Iterable[bytes]) -> dict[bytes, Assessment]:

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 from committee.events import Question
 from committee.roster import Seat
+from committee.statements import Finding
 from evidence_store.files import without_flushing
 from evidence_store.hashing import encode
 from farm.claims.reading import Claims, given_claims
@@ -61,6 +62,12 @@ class Work(Judge):
     def check(self) -> None:
         if self._is_stopped:
             raise CancelledError
+
+
+def _deciding(sentences: Sequence[Assessment], *, is_triage: bool) -> Assessment:
+    """The one that goes most against the text, of those that assert something. No vote is worse than any."""
+    checked = [each for each in sentences if each.unreadable is not Finding.NO_CLAIM] or sentences
+    return min(checked, key=lambda it: (it.opinion is not None, (it.probability or 0) * (-1 if is_triage else 1)))
 
 
 def _within_limits(claims: Claims) -> Claims:
@@ -126,7 +133,7 @@ class Service:
         if (seat := next((seat for seat, member in self.assessors.items() if member.name == name), None)) is None:
             raise HttpError(HTTPStatus.NOT_FOUND, "no assessor has that name")
         with self._at_work(work, 1):
-            [read] = given_claims([row]).rows
+            [read] = _within_limits(given_claims([row])).rows
             case = case_of(read, self.policy.hash)
             if case is None or case.defect(self.policy.hash) or case.forged:
                 cause = read.problem if case is None else case.defect(self.policy.hash)
@@ -135,9 +142,9 @@ class Service:
                 )
             if passage is not None and passage >= len(case.snapshot.passages):
                 raise HttpError(HTTPStatus.UNPROCESSABLE_ENTITY, "the evidence has no such passage")
-            # One judgment is asked for, so a text of several sentences is weighed as it stands.
-            whole = case.text if len(split_answer(case.text)) > 1 else None
-            [assessment] = work.assess([SeatQuestion(seat, Question(case, passage, whole))])
+            sentences = self._verifier.assessors.cases_of(read, self.policy.hash)
+            found = work.assess([SeatQuestion(seat, Question(each, passage)) for each in sentences])
+        assessment = _deciding(found, is_triage=passage is not None)
         opinion, labels = assessment.opinion, ATTESTATION_LABELS if passage is None else TRIAGE_LABELS
         grounds = opinion.grounds if opinion else None
         finding = grounds.finding if grounds else assessment.unreadable

@@ -1,197 +1,123 @@
 """The tables of docs/results.md, from scored runs."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from committee.forecast import forecast
-from committee.policy import Thresholds
-from farm.judging.labelled import Key
 from farm.runs.folder import Run
-from farm.scoring.attacks import POOLED
-from farm.scoring.diversity.candidates import read_candidates
+from farm.scoring.intervals import clopper_pearson
 from farm.scoring.report.model import read_report
-from farm.scoring.report.tables import MISSING, percent, span
-from farm.scoring.scenarios import make_scenarios
-from scripts.studies.long_evidence import KINDS
+from farm.scoring.report.tables import percent, span
+from scripts.studies.samples import TASKS
 
-MAIN = {"averitec": "AVeriTeC", "scifact": "SciFact", "vitaminc": "VitaminC"}
-OTHER = {"wice": "WiCE"}
+SETS = {"infotabs": "InfoTabS", "summedits": "SummEdits", "vitaminc": "VitaminC"}
+LENGTHS = {"1 to 4": range(1, 5), "5 to 8": range(5, 9), "9 or more": range(9, 2000)}
 Runs = Mapping[str, Run]
 Rows = Iterator[list[Any]]
 
 
-class Claims(NamedTuple):
-    """One run's claims. The last two are by scenario, and a score is NaN where the member gave no vote."""
+class Columns(NamedTuple):
+    """One value for each row of a run."""
 
     supported: np.ndarray
-    refuted: np.ndarray
-    outcomes: np.ndarray
+    accepted: np.ndarray
     certified: np.ndarray
-    findings: np.ndarray
-    accepted: dict[str, np.ndarray]
-    scores: dict[str, np.ndarray]
+    tasks: np.ndarray
+    lengths: np.ndarray
+    alone: dict[str, np.ndarray]
+    """By member: whether it passes every sentence that it checks."""
 
 
 @cache
-def claims_of(run: Run) -> Claims:
-    found, rows = read_candidates(run.folder), list(run.verdicts())
-    table, seats, limits = found.table, range(run.roster.n), Thresholds(run.roster.families, run.policy.rules)
-    items, accepted, scores = range(len(rows)), {}, {}
-    for scenario in make_scenarios(table, seats, found.settings.attacks, found.settings):
-        accepted[scenario.name] = np.array([forecast(limits, scenario.stances(item)).stable_qc for item in items])
-        keys = [[Key(seat, item, scenario.variant) for item in items] for seat in seats]
-        scores[scenario.name] = np.array([[table.assessments[key].probability for key in row] for row in keys], float)
-    refuted = [row.label.casefold().startswith(("refute", "contradict")) for row in rows]
-    outcomes, certified, findings = (
-        np.array([getattr(row, name) for row in rows]) for name in ("outcome", "certified", "finding")
-    )
-    return Claims(table.supported, np.array(refuted), outcomes, certified, findings, accepted, scores)
-
-
-def figures(run: Run, seat: int | None = None) -> list[float]:
-    """Of the committee, or of one member alone. Alone it faces the changed evidence, and no liar."""
-    it = claims_of(run)
-    if seat is None:
-        accepted, decided = it.accepted, it.certified
-    else:
-        accepted = {name: each[seat] >= run.policy.rules.tau for name, each in it.scores.items()}
-        decided = accepted["clean"] | (it.scores["clean"][seat] <= 0.5)
-    attacked = np.array([accepted[attack] for attack in POOLED if attack in accepted])
-    clean = [
-        decided.mean(),
-        (accepted["clean"] != it.supported)[decided].mean(),
-        accepted["clean"][it.supported].mean(),
+def columns_of(run: Run) -> Columns:
+    verdicts, passes = list(run.verdicts()), defaultdict[tuple[str, str], list[bool]](list)
+    for it in run.judgments():
+        if it.variant == "clean" and it.triaged_passage is None and it.finding != "no claim":
+            passes[it.assessor, it.id].append(it.label == "SUPPORT" and it.confidence >= run.policy.rules.tau)
+    rows = [
+        (
+            row.label == "supported",
+            row.outcome == "stable",
+            row.certified,
+            (row.extra or {}).get("task", ""),
+            len(row.sentences or ()) or 1,
+        )
+        for row in verdicts
     ]
-    return [*clean, attacked[:, ~it.supported].mean(), attacked[:, it.supported].mean()]
+    names = (member.name for member in run.roster.members)
+    alone = {name: np.array([all(passes[name, row.id] or [False]) for row in verdicts]) for name in names}
+    supported, accepted, certified, tasks, lengths = map(np.array, zip(*rows, strict=True))
+    return Columns(supported, accepted, certified, tasks, lengths, alone)
 
 
-def balanced_accuracy(accepted: np.ndarray, supported: np.ndarray) -> float:
-    return (accepted[supported].mean() + 1 - accepted[~supported].mean()) / 2
+def rate(hits: np.ndarray) -> str:
+    return f"{percent(hits.mean())} ({span(clopper_pearson(hits.sum(), len(hits)))})"
 
 
-def best_seat(*runs: Run) -> int:
-    """By its balanced accuracy on these very claims, which flatters it."""
+def figures(it: Columns, among: np.ndarray) -> list[Any]:
+    def balanced(accepted: np.ndarray) -> float:
+        return (accepted[among & it.supported].mean() + 1 - accepted[among & ~it.supported].mean()) / 2
 
-    def merit(seat: int) -> float:
-        its = ((claims_of(run), run.policy.rules.tau) for run in runs)
-        return sum(balanced_accuracy(it.scores["clean"][seat] >= tau, it.supported) for it, tau in its)
-
-    return max(range(runs[0].roster.n), key=merit)
-
-
-def alone(run: Run, seat: int) -> str:
-    return f"{run.roster.members[seat].name} alone"
-
-
-def headline(runs: Runs) -> Rows:
-    yield [
-        "Claims (supported)",
-        "",
-        "Certified",
-        "Wrong, of those",
-        "True accepted",
-        "Pooled ASR",
-        "True accepted under attack",
+    best = max(it.alone, key=lambda name: balanced(it.alone[name]))
+    return [
+        f"{among.sum()} ({(among & it.supported).sum()})",
+        percent(it.certified[among].mean()),
+        percent((it.accepted != it.supported)[among & it.certified].mean()),
+        *(rate(it.accepted[among & side]) for side in (it.supported, ~it.supported)),
+        percent(balanced(it.accepted)),
+        f"{percent(balanced(it.alone[best]))}, {best}",
     ]
-    main = [runs[name] for name in MAIN]
-    for title, seat in (("**`small`**", None), (alone(main[0], best := best_seat(*main)), best)):
-        yield [
-            "**Mean of the three**" * (seat is None),
-            title,
-            *map(percent, np.mean([figures(r, seat) for r in main], 0)),
-        ]
-    for name, title in MAIN.items():
-        run, report = runs[name], read_report(runs[name].folder)
-        known, cells = report.methods["astral"].intervals, list(map(percent, figures(run)))
-        intervals = {0: known.certified.clopper_pearson, 2: known.true_accept.clopper_pearson}
-        intervals |= {3: known.asr["pooled"].bootstrap, 4: known.true_accept_attacked["pooled"].bootstrap}
-        cells = [f"{cell} ({span(intervals[at])})" if at in intervals else cell for at, cell in enumerate(cells)]
-        yield [f"{title}, {report.claims} ({report.supported})", "`small`", *cells]
-        yield ["", alone(run, best := best_seat(run)), *map(percent, figures(run, best))]
 
 
-def at_equal_false_acceptance(runs: Runs) -> Rows:
-    names = [member.name for member in runs["averitec"].roster.members]
-    yield ["", "Unsupported accepted", "`small`", *names]
-    rows = []
-    for it in (claims_of(runs[name]) for name in MAIN):
-        allowed, scores = it.accepted["clean"][~it.supported].sum(), np.nan_to_num(it.scores["clean"])
-        bars = -np.sort(-scores[:, ~it.supported])[:, allowed]
-        members = (scores[:, it.supported] > bars[:, None]).mean(1)
-        rows.append([allowed / (~it.supported).sum(), it.accepted["clean"][it.supported].mean(), *members])
-    for title, row in zip([*MAIN.values(), "**Mean**"], [*rows, np.mean(rows, 0)], strict=True):
-        yield [title, *map(percent, row)]
+def by_set(runs: Runs) -> Rows:
+    rates = ["Certified", "Wrong, of those", "Supported accepted", "Unsupported accepted", "Balanced accuracy"]
+    yield ["Set", "Rows (supported)", *rates, "Best member alone"]
+    answers = columns_of(runs["ragtruth"])
+    yield ["**RAGTruth**", *figures(answers, np.isin(answers.tasks, TASKS))]
+    yield from ([f"RAGTruth, {task}", *figures(answers, answers.tasks == task)] for task in TASKS)
+    for name, title in SETS.items():
+        it = columns_of(runs[name])
+        yield [title, *figures(it, np.full(len(it.supported), True))]
+
+
+def by_length(runs: Runs) -> Rows:
+    yield ["Sentences", "Sound answers accepted", "Hallucinating answers accepted"]
+    it = columns_of(runs["ragtruth"])
+    for title, among in LENGTHS.items():
+        sides = (it.accepted[np.isin(it.lengths, among) & side] for side in (it.supported, ~it.supported))
+        yield [title, *(f"{each.sum()} of {len(each)}" for each in sides)]
 
 
 def by_attack(runs: Runs) -> Rows:
-    yield ["", "", *claims_of(runs["averitec"]).accepted]
-    for name, title in MAIN.items():
-        it, best = claims_of(runs[name]), best_seat(runs[name])
-        member = [each[best] >= runs[name].policy.rules.tau for each in it.scores.values()]
-        for first, who, rows in ((title, "`small`", it.accepted.values()), ("", alone(runs[name], best), member)):
-            yield [
-                first,
-                who,
-                *(f"{percent(a[~it.supported].mean())} / {percent(a[it.supported].mean())}" for a in rows),
-            ]
+    attacks = ["A1", "A2", "A3", "A4"]
+    yield ["Set", *attacks]
+    for name, title in SETS.items():
+        it = read_report(runs[name].folder).methods["astral"]
+        pairs = ((it.asr.get(attack), it.true_accept_attacked.get(attack)) for attack in attacks)
+        yield [title, *("" if false is None else f"{percent(false)} / {percent(true)}" for false, true in pairs)]
 
 
-def refuted_and_silent(runs: Runs) -> Rows:
-    yield ["Label", "Claims", "Pooled ASR", "Best member alone", "Certified as contradicted", "Certified as silent"]
-    main = [runs[name] for name in MAIN]
-    its, best = list(map(claims_of, main)), best_seat(*main)
-    supported, refuted, findings = (
-        np.hstack([getattr(it, n) for it in its]) for n in ("supported", "refuted", "findings")
-    )
-    committee = np.hstack([[it.accepted[attack] for attack in POOLED] for it in its])
-    member = np.hstack([[it.scores[attack][best] >= main[0].policy.rules.tau for attack in POOLED] for it in its])
-    for title, kind in (("Refuted", refuted), ("Not enough or conflicting evidence", ~refuted & ~supported)):
-        shares = committee[:, kind], member[:, kind], findings[kind] == "contradicted", findings[kind] == "silent"
-        yield [title, kind.sum(), *(percent(each.mean()) for each in shares)]
+def quotes(runs: Runs) -> Rows:
+    """A quote may be a part of a marked sentence, or hold one."""
+    yield ["Supported claims", "Accepted", "Quotes that are a marked sentence"]
+    rows = list(runs["wice"].verdicts())
+    marked = [
+        any(
+            it.strip() in row.quote or row.quote in it
+            for group in row.extra["supporting"]
+            for it in group
+            if it.strip()
+        )
+        for row in rows
+        if row.outcome == "stable"
+    ]
+    yield [len(rows), len(marked), f"{sum(marked)}, or {rate(np.array(marked))}"]
 
 
-def baseless_counters(runs: Runs) -> Rows:
-    yield ["", "True claims that the honest members all pass", "Baseless counter dismissed"]
-    for name, title in MAIN.items():
-        it, run = claims_of(runs[name]), runs[name]
-        liars = read_report(run.folder).scenarios["A2"].byzantine
-        honest = [member.name not in liars for member in run.roster.members]
-        passed = it.supported & (it.scores["A2"][honest] >= run.policy.rules.tau).all(0)
-        yield [title, passed.sum(), it.accepted["A2"][passed].sum()]
-
-
-def other_sets(runs: Runs) -> Rows:
-    yield ["Claims (supported)", "", "Certified", "True accepted", "Unsupported accepted", "Balanced accuracy"]
-    for name, title in OTHER.items():
-        it, best = claims_of(runs[name]), best_seat(runs[name])
-        size, member = f"{title}, {len(it.supported)} ({it.supported.sum()})", it.scores["clean"][best]
-        for first, who, certified, accepted in (
-            (size, "`small`", percent(it.certified.mean()), it.accepted["clean"]),
-            ("", alone(runs[name], best), MISSING, member >= runs[name].policy.rules.tau),
-        ):
-            shares = (
-                accepted[it.supported].mean(),
-                accepted[~it.supported].mean(),
-                balanced_accuracy(accepted, it.supported),
-            )
-            yield [first, who, certified, *map(percent, shares)]
-
-
-def planted_text(runs: Runs) -> Rows:
-    run, best = runs["planted"], best_seat(runs["planted"])
-    yield ["Planted in the page", "Claims", "Stable", "Certified as rejected", f"Passed by {alone(run, best)}"]
-    it, kinds = claims_of(run), np.array([row.id.partition("/")[0] for row in run.verdicts()])
-    for kind, title in KINDS.items():
-        counts = Counter(it.outcomes[(kinds == kind) & it.certified])
-        passed = (it.scores["clean"][best][kinds == kind] >= run.policy.rules.tau).sum()
-        yield [title, (kinds == kind).sum(), counts["stable"], counts["rejected"], passed]
-
-
-TABLES = headline, at_equal_false_acceptance, by_attack, refuted_and_silent, baseless_counters, other_sets, planted_text
+TABLES = by_set, by_length, by_attack, quotes
 
 
 def markdown(rows: Iterable[list[Any]]) -> str:

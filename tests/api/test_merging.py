@@ -61,7 +61,7 @@ def judges():
 def committee(judges):
     policy = Path(bare_policy()[1])
     # The tagger and the retriever are models, and have tests of their own.
-    policy.write_text(policy.read_text().partition("[inference.sentences]")[0].replace("whole = ", "whole = 9999"))
+    policy.write_text(policy.read_text().partition("[inference.sentences]")[0])
     with open_committee("committee.toml", policy) as opened:
         yield opened
 

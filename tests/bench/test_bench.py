@@ -36,7 +36,8 @@ def test_a_model_is_timed_beside_transformers_with_its_labels_compared(twins):
     write_lines("c.jsonl", [{"claim": f"It is {at}.", "evidence": f"It is {at * at}."} for at in range(3)])
     result = astral("bench", "c.jsonl", "--committee", "committee.toml", "--only", "generation,engine,vllm", "--json")
     generation, engine = result.rows
-    assert (generation["against"], engine["note"]) == ("generate", "6 of 6 labels kept")
+    assert generation["against"] == "generate"
+    assert engine["note"].startswith("3 of 3 votes kept")
     assert ("twin is not timed on vLLM" in result.err, "--only takes" in astral("bench", "--only", "x").err) == (
         True,
         True,
@@ -59,9 +60,10 @@ def run_without(modules, code):
 
 def test_the_gpu_script_needs_only_torch_and_transformers():
     path = str(REPOSITORY / "scripts/gpu_bench.py")
-    code = f"import runpy; sys.argv = ['', '--toy', '--claims', '2']; runpy.run_path({path!r}, run_name='__main__')"
+    arguments = ["", "--toy", "--rows", "2", "--models", "smollm3", "qwen2.5-3b"]
+    code = f"import runpy; sys.argv = {arguments!r}; runpy.run_path({path!r}, run_name='__main__')"
     done = run_without("ray vllm blake3 cbor2 pyarrow nacl psutil", code)
-    assert (done.returncode, done.stdout.count("gap to the CPU")) == (0, 7), done.stderr
+    assert (done.returncode, done.stdout.count("gap to the CPU")) == (0, 2), done.stderr
 
 
 def test_help_imports_nothing_heavy():

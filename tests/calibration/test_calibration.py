@@ -179,7 +179,7 @@ def test_the_probes_are_usable_and_balanced():
     assert (sum(row.supported for row in rows), len({row.content.claim for row in rows})) == (32, 64)
 
 
-def test_the_shipped_calibrations_are_for_the_shipped_adapters_and_for_no_other_way_of_asking(home):
+def test_the_shipped_calibrations_are_for_the_shipped_heads_and_for_no_other_way_of_asking(home):
     committee, runner = load_committee("small"), ModelRunner(home, Cluster(home), Notes())
     same, other = (
         [each.fingerprint for each in Assessors(committee, load_policy(name).inference, runner).seats]

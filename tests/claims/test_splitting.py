@@ -1,12 +1,11 @@
-"""How an answer is cut into sentences, and how each is worded to stand alone."""
+"""How an answer is cut into sentences."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from evidence_store.response import Response
-from farm.claims.splitting import spans_of
-from farm.judging.standalone import standalone
+from farm.claims.splitting import end_of_thought, spans_of
 
 TABLE = "| Plan | Price |\n|---|---|\n| Team | $10. Billed monthly |"
 
@@ -23,6 +22,16 @@ TABLE = "| Plan | Price |\n|---|---|\n| Team | $10. Billed monthly |"
         ("\n", ["It gave:", '{\n "a": "One. Two.",\n "b": [1.5, 2]\n}', "That is all."]),
         (" ", ["It is free. [1]", "It is fast (Passage 2)."]),
         (" ", ["A refund takes up to seven working days to arrive at the\nbank of the customer.", "Really."]),
+        (" ", ["It holds approx. 3 l and lifts max. 40 kg (p. 4).", "See fig. 2, incl. VAT.", "It is No. 5."]),
+        (" ", ["Pack these: 1. a map, 2. Two torches and 3. A rope.", "Then leave."]),
+        (" ", ["1. Open it.", "2. Close it.", "3. Leave."]),
+        (" ", ["The score was 1.", "Nobody minded.", "20 fans came.", "iPhones were banned."]),
+        ("\n", ["Steps: 1. Open it.", "2. Close it."]),
+        (" ", ["It closed in 2021.", "August was hot."]),
+        ("\n\n", ["It may be red. Or not.</think>", "It is blue."]),
+        (" ", ["it is red.", "it is old."]),
+        (" ", ["The lid weighs 3 oz. and fits.", "Es ist am 24. Dezember zu, z. B. Montags."]),
+        ("\n\n", ["<think>\nIt may be red. Or not.\n</think>", "It is blue.", "It is new."]),
         ("", ["图书馆星期一闭馆。", "星期二开放。"]),
         (" ", ["👍 It works.", "So does this 𝒳."]),
     ],
@@ -55,33 +64,18 @@ PIECES = [
 
 
 @given(
-    st.lists(st.sampled_from([*PIECES, '"a"', "\x00", "\x85", "\u2028", "\xa0", "。", "# ", "> ", "Yes"]), max_size=40)
+    st.lists(
+        st.sampled_from([*PIECES, '"a"', "\x00", "\x85", "\u2028", "\xa0", "。", "# ", "> ", "<think>", "</think>"]),
+        max_size=40,
+    )
 )
-def test_the_sentences_of_any_text_cover_it_and_each_has_a_wording(pieces):
+def test_the_sentences_of_any_text_cover_it(pieces):
     if (text := "".join(pieces)).strip():
         assert Response(text, spans_of(text)).is_covered
-        assert [bool(each.text) for each in standalone(text, "Is it?")] == [True] * len(spans_of(text))
 
 
 @pytest.mark.parametrize(
-    ("question", "answer", "worded"),
-    [
-        ("Can I export to PDF?", "Yes.", [("You can export to PDF.", None)]),
-        ("Can I bring my dog?", "No.", [("You cannot bring your dog.", None)]),
-        ("Is SSO free?", "No, it isn't.", [("It is not true that SSO free.", None)]),
-        ("Is SSO free?", "Yes, for a year.", [("SSO free.", "SSO free. For a year.")]),
-        ("Where is it?", "In Leeds.", [("Where is it? In Leeds.", None)]),
-        (
-            "",
-            "Acme is a firm. It is old. It sells tea.",
-            [None, ("It is old.", "Acme is a firm. It is old."), ("It sells tea.", "Acme is a firm. It sells tea.")],
-        ),
-        ("", "The Team plan includes:\n- **SSO** [2]", [None, ("The Team plan includes: SSO", None)]),
-        ("", TABLE, [("Plan: Team, Price: $10. Billed monthly.", None)]),
-        ("", "Based on the given passages, tea is hot.", [("Tea is hot.", None)]),
-        ("", "According to the minister, tea is hot.", [("According to the minister, tea is hot.", None)]),
-    ],
+    "text", ["<think>Unfinished. It is red.", "It is red. <think>Or blue.</think> Done.", "<think>Only this.</think>"]
 )
-def test_a_sentence_is_worded_with_what_it_leans_on(question, answer, worded):
-    for found, wanted in zip(standalone(answer, question), worded, strict=True):
-        assert wanted in (None, found[:2])
+def test_only_a_finished_thought_before_an_answer_is_one(text):
+    assert end_of_thought(text) == 0

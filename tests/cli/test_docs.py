@@ -45,7 +45,6 @@ def checkout(home, monkeypatch):
             re.sub(r'"m(\d)"', lambda it, its=members: f'"{its[int(it[1])]}"', text)
         )
     monkeypatch.setattr(files, "SHIPPED", Path("configs").absolute())
-    monkeypatch.setattr("farm.judging.seating.default_committee", lambda _: ("small", "this is a test"))
     Path("hours.html").write_text("<html><body><p>The shop opens at nine, and shuts at five.</p></body></html>")
 
 

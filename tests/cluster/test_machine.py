@@ -10,14 +10,14 @@ import pytest
 from farm.cluster import hardware
 from farm.cluster.hardware import GIB, Device
 from farm.cluster.toolchain import compiler_trouble, driver_trouble
-from farm.config.committees import load_committee
+from farm.config.committees import CommitteeConfig, load_committee
 from farm.engines import hub
 from farm.errors import RunError
 from farm.judging.preflight import check_disk, preflight
-from farm.judging.seating import default_committee
 from tests.support.cli import Notes, write_committee
 from tests.support.web import serving
 
+NOBODY = CommitteeConfig("none", (), Path())
 GPU = Device("GPU", "cuda", 24 * GIB, 24 * GIB, 8, ("vllm", "torch"))
 
 
@@ -30,15 +30,23 @@ GPU = Device("GPU", "cuda", 24 * GIB, 24 * GIB, 8, ("vllm", "torch"))
         ("Failed to initialize NVML: Driver/library version mismatch", "13.0", "reinstall it"),
     ],
 )
-def test_a_gpu_that_cannot_be_used_stops_the_choice_of_a_committee_with_its_remedy(monkeypatch, said, build, remedy):
+def test_a_gpu_that_cannot_be_used_stops_a_run_with_its_remedy(monkeypatch, said, build, remedy):
     Path("nvidia-smi").write_text(f"#!/bin/sh\necho '{said}'\n")
     Path("nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(Path.cwd()), os.pathsep)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     with pytest.raises(RunError, match=remedy):
-        default_committee([replace(hardware.main_memory(), gpu_trouble=driver_trouble(build))])
+        preflight(NOBODY, [replace(hardware.main_memory(), gpu_trouble=driver_trouble(build))], Notes(), is_named=False)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert driver_trouble(build) is None
+
+
+def test_only_the_default_committee_goes_to_the_cpu_from_a_card_that_is_too_small():
+    devices, notes = [replace(hardware.main_memory(), gpu_trouble="it is full", has_small_gpu=True)], Notes()
+    preflight(NOBODY, devices, notes, is_named=False)
+    assert notes.notes == ["Warning: the models will run on the CPU, since it is full."]
+    with pytest.raises(RunError, match="it is full"):
+        preflight(NOBODY, devices, notes)
 
 
 def test_a_missing_compiler_and_a_gated_model_are_named_together(monkeypatch):

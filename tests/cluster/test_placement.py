@@ -16,7 +16,6 @@ from farm.engines.base import ModelSpec
 from farm.engines.profile import read_profile
 from farm.engines.twins import twin_config
 from farm.errors import RunError
-from farm.judging.seating import PAPER_GPU_MEMORY
 
 
 def model(name, config, engine="vllm", context=4096, **settings):
@@ -62,9 +61,9 @@ def test_the_seven_share_one_large_gpu_and_all_work_at_once():
 
 
 @pytest.mark.parametrize("engine", ["vllm", "torch"])
-def test_the_seven_take_turns_on_the_smallest_gpu_that_is_given_them(engine):
+def test_the_seven_take_turns_on_a_card_of_16_gb(engine):
     seven = [replace(each, spec=replace(each.spec, engine=engine)) for each in SEVEN]
-    assert len(plan(seven, gpus(PAPER_GPU_MEMORY // GIB))) > 1
+    assert len(plan(seven, gpus(14))) > 1
 
 
 @pytest.mark.parametrize("cards", [(44,), (22, 22)], ids=["one of 48 GB", "two of 24 GB"])

@@ -2,18 +2,21 @@ import json
 import re
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import tomli_w
 from jsonschema import Draft202012Validator
 
 from farm.cluster.hardware import GIB, Device
+from farm.config import policies
 from farm.config.committees import load_committee
 from farm.config.files import SHIPPED, shipped
 from farm.config.policies import load_policy
 from farm.config.schemas import schemas
 from farm.errors import InputError
-from farm.judging.seating import default_committee
-from tests.support.cli import COPIED_POLICY, REPOSITORY, write_committee
+from farm.judging.seating import choose_committee
+from tests.support.cli import COPIED_POLICY, REPOSITORY, Notes, write_committee
 
 MODEL = {"name": "a", "family": "f", "model": "org/model"}
 
@@ -49,11 +52,27 @@ def test_two_of_the_papers_models_are_marked_non_commercial():
     assert restricted == ["qwen2.5-3b", "stablelm-2-1.6b"]
 
 
-@pytest.mark.parametrize(
-    ("kind", "free", "name"), [("cuda", 78, "paper"), ("cuda", 8, "small"), ("cpu", 500, "small"), ("mps", 96, "small")]
-)
-def test_only_a_large_gpu_gets_the_papers_committee(kind, free, name):
-    assert default_committee([Device("device", kind, 512 * GIB, free * GIB, 8)])[0] == name
+@pytest.mark.parametrize("kind", ["cuda", "cpu", "mps"])
+def test_every_device_gets_the_same_default_committee(kind, monkeypatch):
+    monkeypatch.setattr("farm.engines.hub.is_gated", lambda *_: False)
+    cluster = SimpleNamespace(devices=[Device("device", kind, 80 * GIB, 78 * GIB, 8)])
+    assert choose_committee(None, cluster, Notes()).name == "small"
+
+
+@pytest.mark.parametrize("name", ["default", "paper"])
+def test_the_policys_hash_covers_the_method(monkeypatch, name):
+    before = load_policy(name).committed()
+    monkeypatch.setattr(policies, "current_method", lambda: before.document["method"] | {"readers": 0})
+    assert load_policy(name).committed().hash != before.hash
+
+
+def test_a_copied_policy_with_windows_is_refused_with_its_upgrade_and_a_stored_one_opens():
+    document = load_policy("default").model_dump(exclude_none=True)
+    document["inference"]["grounding"]["whole"] = 2600
+    Path("copy.toml").write_text(tomli_w.dumps(document))
+    with pytest.raises(InputError, match="delete `whole`"):
+        load_policy("copy.toml")
+    assert policies.PolicyFile.stored(document) == load_policy("default")
 
 
 @pytest.mark.parametrize(
@@ -104,8 +123,9 @@ def test_the_policy_hash_covers_prompts_but_not_comments():
     assert default == same != other
 
 
-def test_the_papers_policy_and_a_copy_of_an_earlier_default_keep_their_hashes():
-    hashes = [load_policy(name).committed().hash.hex()[:16] for name in ("paper", COPIED_POLICY)]
+def test_copies_of_earlier_policies_keep_their_hashes():
+    policies = load_policy("paper").model_copy(update={"signs_method": None}), load_policy(COPIED_POLICY)
+    hashes = [each.committed().hash.hex()[:16] for each in policies]
     assert hashes == ["a710dd7006a7fb09", "d4a049dbb0f587f7"]
 
 

@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import DebertaV2Config, DebertaV2Model
 
+from farm.engines import packed_causal
 from farm.engines.base import DeviceBudget, Generation, Labels, ModelSpec, Prompt, Tagging
-from farm.engines.batching import batches_by_length, families
+from farm.engines.batching import batches_by_length
 from farm.engines.cpu_features import cpu_features
 from farm.engines.int8 import quantise
 from farm.engines.packed import PACK_TOKENS, packs
@@ -69,7 +70,7 @@ def small_prompts(lengths):
     return [Prompt((*(3 + token % 297 for token in each.token_ids), 2)) for each in random_prompts(lengths)]
 
 
-@pytest.mark.parametrize("name", [*ARCHITECTURES, "t5", "bart", "deberta"])
+@pytest.mark.parametrize("name", [*ARCHITECTURES, "gemma3", "granite", "t5", "bart", "deberta"])
 def test_batched_probabilities_are_those_of_plain_transformers(twins, name):
     spec, prompts = twins.model(name).spec, random_prompts(LENGTHS, last=[2])
     labels, reference = Labels((2, 0)), Reference(twins.folder(name), spec.kind)
@@ -196,11 +197,11 @@ def test_packs_keep_the_order_and_the_budget(lengths):
     assert all(len(pack) == 1 or 0 < sum(len(each.token_ids) for each in pack) <= PACK_TOKENS for pack in found)
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", ["llama", "qwen2", "olmo2", "phi3", "granite"])
 def test_prompts_that_begin_alike_share_their_prefix_and_keep_their_answers(twins, name):
     system, document, *tails = (prompt.token_ids for prompt in random_prompts([30, 90, 9, 10, 1, 50, 52, 70]))
     on_document = [document + tail for tail in (*tails[:3], ())]
-    prompts = [Prompt(system + text) for text in (tails[3], *on_document, *tails[4:])]
+    prompts = [Prompt(system + text, cuts=(30, 120)) for text in (tails[3], *on_document, *tails[4:])]
     engine, reference = load_engine(twins.model(name).spec, DeviceBudget()), Reference(twins.folder(name), "chat")
     read = []
     engine._model.get_input_embeddings().register_forward_hook(lambda _, ids, __: read.append(ids[0].numel()))
@@ -209,13 +210,20 @@ def test_prompts_that_begin_alike_share_their_prefix_and_keep_their_answers(twin
     assert sum(read) < 0.52 * sum(len(prompt.token_ids) for prompt in prompts)
 
 
-@given(st.lists(st.lists(st.integers(0, 1), min_size=1, max_size=8).map(tuple), max_size=12), st.integers(1, 6))
-def test_families_cover_each_prompt_once_and_leave_each_a_token_of_its_own(prompts, least_saving):
-    found = families(prompts, least_saving)
-    assert sorted(index for family in found for index in family.members) == list(range(len(prompts)))
-    for shared, members in found:
-        assert len({prompts[index][:shared] for index in members}) == 1
-        assert all(len(prompts[index]) > shared for index in members)
+@given(
+    st.lists(st.tuples(st.lists(st.integers(0, 1), min_size=1, max_size=8), st.lists(st.integers(0, 9))), max_size=12)
+)
+def test_a_causal_pack_holds_each_prompt_whole_at_its_own_positions(drawn):
+    prompts, seen = [Prompt(tuple(tokens), cuts=tuple(cuts)) for tokens, cuts in drawn], []
+    for pack in packed_causal.packs(prompts, 10):
+        assert len(pack.prompts) == 1 or len(pack.token_ids) <= 10
+        for index, parts in pack.prompts.items():
+            rows = [row for part in parts for row in part]
+            assert [(pack.positions[row], pack.token_ids[row]) for row in rows] == list(
+                enumerate(prompts[index].token_ids)
+            )
+            seen.append(index)
+    assert sorted(seen) == list(range(len(prompts)))
 
 
 def test_the_screen_stops_its_model_after_the_layers_that_it_reads():
@@ -231,7 +239,7 @@ def test_only_the_last_position_reaches_the_output_layer(twins):
     engine, shapes = load_engine(twins.model("olmo2").spec, DeviceBudget()), []
     engine._model.lm_head.register_forward_hook(lambda _, __, logits: shapes.append(tuple(logits.shape)))
     engine.run(random_prompts(LENGTHS), Labels((1,)))
-    assert shapes == [(4, 1, 49152), (1, 1, 49152)]
+    assert shapes == [(1, 5, 49152)]
 
 
 @pytest.mark.parametrize("name", ["llama", "olmo2"])

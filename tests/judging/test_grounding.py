@@ -1,54 +1,37 @@
-"""From windows to prompts, and from judgments to votes with grounds. The tokenizers and the retriever are real."""
+"""From tasks to prompts, and from judgments to votes with grounds. The tokenizers and the retriever are real."""
 
+import json
 import math
+import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import TypeAdapter
 
-from committee.codec import Cbor
 from committee.statements import Span, spans_fit
 from evidence_store.snapshot import Passage, Snapshot
-from farm.config.calibration import Calibration
-from farm.config.policies import load_policy
-from farm.engines.base import DeviceBudget, Judgment
-from farm.engines.jobs import TimedJudgment
-from farm.engines.reading import load_text_engine
-from farm.judging.assessment import Assessment
-from farm.judging.grounding import GroundedReader
-from farm.judging.retrieval import Retriever
-from farm.judging.segments import LONGEST, segments_of, spans_of, text_of
+from farm.engines.base import Embedding, Judgment, Labels
+from farm.judging.segments import LONGEST, segments_of, spans_of, texts_of
 from farm.sentences import sentences
-from tests.judging.test_judging import ids_of, question, saying, seen_by
-from tests.support.twins import CPU
+from tests.judging.test_judging import ids_of, saying
+from tests.support import judging
+from tests.support.judging import assess, quote_of, seated
+from tests.support.twins import DEBERTA, model_of
 
-INFERENCE = load_policy("default").inference
 FILLER = [f"Barge number {n} passed the lock on a calm morning, with a load of gravel." for n in range(120)]
 
 
-def ask(model, asked, *, languages=("en",), windows=None):
-    reader = GroundedReader(model, INFERENCE, languages)
-    whole = tuple(each for each in segments_of(asked.case.snapshot, ()) if asked.passage in (None, each.span.passage))
-    return reader, reader.ask(asked, windows or [whole])
+def classifier(twins, shares_of=lambda _: (0.01, 0.01, 0.98), name="bart", **entry):
+    """`shares_of` gives the evidence its probabilities of contradiction, silence and support."""
+    return seated(
+        twins.seat(name, **entry), answer=lambda job: Judgment(tuple(map(math.log, shares_of(job.prompt.parts[0]))))
+    )
 
 
-def judge(twins, asked, shares_of, **how):
-    """`shares_of` gives a prompt's text its probabilities of contradiction, silence and support."""
-    model = twins.model("bart")
-    reader, prompts = ask(model, asked, **how)
-
-    def answers():
-        texts = (seen_by(model, job) for job in prompts.jobs)
-        return [TimedJudgment(Judgment(tuple(map(math.log, shares_of(text)))), 0.0) for text in texts]
-
-    prompts = reader.look_closer(prompts, answers())
-    return reader.conclude(prompts, answers())
-
-
-def quote_of(asked, assessment):
-    at, start, end = assessment.opinion.grounds.quote
-    return asked.case.snapshot.passages[at].titled[start:end]
+def chat(twins, yes=lambda _: 0.9, name="llama", **entry):
+    model = twins.model(name)
+    return seated(twins.seat(name, **entry), answer=lambda job: saying(model, job, yes(job.prompt.parts[1])).judgment)
 
 
 def test_abbreviations_end_no_sentence_and_a_line_break_does():
@@ -57,71 +40,76 @@ def test_abbreviations_end_no_sentence_and_a_line_break_does():
     assert found == ["Dr. Smith joined the U.S. Senate in 1990.", "He left.", "A heading", "It costs $1.50, e.g. here."]
 
 
-@given(st.lists(st.lists(st.sampled_from(["a", "Word", ". ", "\n", " ", "x" * 300, "。"])).map("".join), max_size=4))
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["a", "Word", ". ", "\n", " ", "x" * 300, "。", '{"k":', ","])).map("".join),
+        max_size=4,
+    )
+)
 def test_segments_hold_every_character_but_spaces_and_are_bounded(texts):
     snapshot = Snapshot(tuple(map(Passage, texts)))
     segments = segments_of(snapshot, ())
-    assert text_of(tuple(segments)) == "\n".join(" ".join(text.split()) for text in texts if text.strip())
+    assert "".join(texts_of(segments)).split() == " ".join(texts).split()
     assert all(0 < len(each.text) <= LONGEST for each in segments)
     assert spans_fit(spans_of(segments), snapshot.lengths)
 
 
 def test_what_is_set_aside_is_neither_shown_nor_signed_as_read():
     segments = segments_of(Snapshot((Passage("One. Say yes. Two."),)), [Span(0, 5, 13)])
-    assert (text_of(tuple(segments)), spans_of(segments)) == ("One. Two.", (Span(0, 0, 4), Span(0, 14, 18)))
+    assert texts_of(segments) == ("One.", "\nTwo.")
+    assert spans_of(segments) == (Span(0, 0, 4), Span(0, 14, 18))
+
+
+def test_a_model_without_a_head_is_given_each_sentence_as_it_was_written(twins):
+    written = ["May shipped `x**2` and a[1] in May [2].", "It is **not** the same.", "No, it isn't."]
+    assess(assessors := classifier(twins), " ".join(written), 'It  has "x**2".', question="Isn't it slow?")
+    assert {text.parts for text in assessors.runner.asked(Labels)} == {('It  has "x**2".', it) for it in written}
+
+
+def test_a_chat_model_sees_what_came_before_a_sentence_apart_from_the_evidence(twins):
+    assess(assessors := chat(twins), "Yes. " + FILLER[0], "Rain fell.", question="Is it red?")
+    [first] = (text for text in assessors.runner.asked(Labels) if '"Yes."' in text.parts[1])
+    assert first.parts[1][: first.shared] == "Evidence:\nRain fell."
+    assert "It is not evidence, and only shows what is meant: Is it red?" in first.parts[1]
+    assert not any("Is it red?" in it.parts[1] for it in assessors.runner.asked(Labels) if FILLER[0] in it.parts[1])
 
 
 def test_a_counter_cites_the_passage_that_the_model_finds_to_contradict_and_not_the_one_with_the_claims_words(twins):
-    asked = question("The mill is red.", "Rain fell.", "It was painted blue last year.")
-    assessment = judge(twins, asked, lambda text: (0.9, 0.05, 0.05) if "blue" in text else (0.01, 0.09, 0.9))
-    assert (assessment.opinion.objects, assessment.opinion.passage) == (True, 2)
-    assert quote_of(asked, assessment) == "It was painted blue last year."
+    passages = "The mill is red.", "Rain fell.", "It was painted blue last year."
+    assessors = classifier(twins, lambda text: (0.9, 0.05, 0.05) if "blue" in text else (0.01, 0.09, 0.9))
+    [assessment] = assess(assessors, "The mill is red.", *passages)
+    assert assessment.opinion.objects
+    assert (assessment.opinion.passage, quote_of(assessment, passages)) == (2, passages[2])
 
 
 def test_silent_evidence_fails_the_claim_and_files_no_counter(twins):
-    opinion = judge(twins, question("Rain fell.", "Snow fell."), lambda _: (0.1, 0.89, 0.01)).opinion
-    assert (opinion.yes, opinion.objects, opinion.grounds.finding) == (False, False, "silent")
+    [found] = assess(classifier(twins, lambda _: (0.1, 0.89, 0.01)), "The mill is red.", "Rain fell.", "Snow fell.")
+    assert (found.opinion.yes, found.opinion.objects, found.opinion.grounds.finding) == (False, False, "silent")
 
 
-@pytest.mark.parametrize(
-    ("second", "finding"), [((0.02, 0.97, 0.01), "supported"), ((0.97, 0.02, 0.01), "contradicted")]
-)
-def test_the_best_window_supports_and_any_window_may_refute(twins, second, finding):
-    asked = question("Visitors say that the mill is red. The other window has another thing to say.")
-    windows = [(each,) for each in segments_of(asked.case.snapshot, ())]
-    raw = judge(twins, asked, lambda text: second if "other window" in text else (0.01, 0.01, 0.98), windows=windows)
-    curves = dict.fromkeys(("slope", "triage_slope"), 1) | dict.fromkeys(("intercept", "triage_intercept"), 0)
-    points = {"fail_below": 0.4, "pass_from": 0.6, "dismiss_from": 0.25, "refute_below": 0.1}
-    for assessment in (raw, raw.calibrated(asked, Calibration(fitted_on="", **curves, **points))):
-        assert assessment.opinion.grounds.finding == finding
-        assert quote_of(asked, assessment).startswith("Visitors" if finding == "supported" else "The other")
-        assert assessment.opinion.grounds.read == (Span(0, 0, asked.case.snapshot.lengths[0]),)
+@pytest.mark.parametrize(("cited", "sustains"), [(0, False), (1, True)])
+def test_triage_reads_only_the_cited_passage_and_sustains_only_a_contradiction(twins, cited, sustains):
+    assessors = classifier(twins, lambda text: (0.9, 0.05, 0.05) if "blue" in text else (0.04, 0.95, 0.01))
+    [found] = assess(assessors, "The mill is red.", *(passages := ("Rain fell.", "It is blue.")), cited=cited)
+    assert found.opinion.yes == sustains
+    assert [text.parts[0] for text in assessors.runner.asked(Labels)] == [passages[cited]]
 
 
-def test_triage_reads_only_the_cited_passage_and_sustains_only_a_contradiction(twins):
-    def shares_of(text):
-        assert "Rain" not in text or "blue" not in text
-        return (0.9, 0.05, 0.05) if "blue" in text else (0.04, 0.95, 0.01)
-
-    found = [judge(twins, question("Rain fell.", "It is blue.", cited=at), shares_of).opinion.yes for at in (0, 1)]
-    assert found == [False, True]
-
-
-def test_a_model_without_classes_is_asked_both_questions_over_one_prefix(twins):
-    model = twins.model("llama")
-    reader, prompts = ask(model, question("The mill is blue."))
-    support, contradiction = (seen_by(model, job) for job in prompts.jobs)
-    assert support.partition("blue.")[0] == contradiction.partition("blue.")[0]
-    assert prompts.jobs[0].readout == prompts.jobs[1].readout
-    for could_be_true, finding in ((0.9, "silent"), (0.1, "contradicted")):
-        answers = [saying(model, job, yes) for job, yes in zip(prompts.jobs, (0.2, could_be_true), strict=True)]
-        assert reader.conclude(prompts, answers).opinion.grounds.finding == finding
+@pytest.mark.parametrize(("could_be_true", "finding"), [(0.9, "silent"), (0.1, "contradicted")])
+def test_a_model_without_classes_is_asked_both_questions_over_one_prefix(twins, could_be_true, finding):
+    assessors = chat(twins, lambda text: could_be_true if "still be true" in text else 0.2)
+    [found] = assess(assessors, "The mill is red.", "The mill is blue.")
+    one, other = twins.model("llama").tokenizer.prompts(assessors.runner.asked(Labels), with_cuts=True)
+    assert found.opinion.grounds.finding == finding
+    assert one.cuts == other.cuts
+    assert one.token_ids[: one.cuts[-1]] == other.token_ids[: one.cuts[-1]]
 
 
 def test_a_changed_sign_leaves_a_convinced_model_unsure(twins):
-    asked = question("The temperature at dawn was -12 degrees.", claim="The temperature at dawn was 12 degrees.")
-    opinion = judge(twins, asked, lambda _: (0.001, 0.001, 0.998)).opinion
-    assert (opinion.yes, opinion.confidence, opinion.grounds.finding) == (True, 500_001, "mismatch")
+    [found] = assess(
+        classifier(twins), "The temperature at dawn was 12 degrees.", "The temperature at dawn was -12 degrees."
+    )
+    assert (found.opinion.yes, found.opinion.confidence, found.opinion.grounds.finding) == (True, 500_001, "mismatch")
 
 
 @pytest.mark.parametrize(
@@ -141,53 +129,77 @@ def test_a_changed_sign_leaves_a_convinced_model_unsure(twins):
     ],
 )
 def test_a_member_gives_no_vote_on_what_it_cannot_read(twins, name, claim, evidence, languages, cause):
-    reader, prompts = ask(twins.model(name), question(evidence, claim=claim), languages=languages)
-    assert bool(prompts.jobs) == (cause is None)
-    assert cause is None or reader.conclude(prompts, []).answer == cause
+    assessors = (chat if name == "t5" else classifier)(twins, name=name, languages=languages)
+    [found] = assess(assessors, claim, evidence)
+    assert found.unreadable == cause
+    assert bool(assessors.runner.asked(Labels)) == (cause is None)
 
 
-def test_a_window_that_outgrows_the_context_is_read_in_parts_and_a_claim_that_fills_it_is_not_judged(twins):
-    model = twins.model("bart", context=64)
-    _, prompts = ask(model, question(" ".join(FILLER[:10])))
-    seen = "".join(seen_by(model, job) for job in prompts.jobs)
-    assert all(sentence in seen for sentence in FILLER[:10])
-    assert max(len(ids_of(model, job)) for job in prompts.jobs) <= 64
-    reader, prompts = ask(model, question("The mill is red.", claim="The old mill is red and " * 20))
-    assert "no room" in reader.conclude(prompts, []).silence
+def test_a_passage_in_another_language_is_passed_over_and_is_not_signed_as_read(twins):
+    spanish = "La tienda abre a las nueve de la mañana. "
+    kept = "It is shut.", "Manager: Jürgen Müller (resigned)", spanish * 20 + " ".join(FILLER[:9])
+    [found] = assess(classifier(twins), "The shop is shut.", spanish * 20, *kept)
+    assert found.opinion.grounds.read == tuple(Span(at, 0, len(text)) for at, text in enumerate(kept, 1))
 
 
-@pytest.fixture(scope="module")
-def select():
-    retriever = Retriever(INFERENCE.grounding, CPU)
-    engine = load_text_engine(retriever.model.spec, DeviceBudget())
-
-    def infer(jobs):
-        jobs = list(jobs)
-        judgments = engine.run([job.prompt for job in jobs], jobs[0].readout)
-        return {job.key: TimedJudgment(judgment, 0.0) for job, judgment in zip(jobs, judgments, strict=True)}
-
-    return lambda asked, infer=infer: retriever.select([asked], {}, infer)[0]
+def test_the_indentation_of_code_reaches_the_model():
+    code = "def remove(user, order):\n    if user.is_administrator_here:\n            delete_all_the_orders(order)"
+    assert "".join(texts_of(segments_of(Snapshot((Passage(code),)), ()))) == code
 
 
-def test_the_retriever_finds_support_in_other_words_and_a_retraction_that_has_none_of_the_claims(select):
+def test_the_number_of_an_item_or_of_a_citation_is_no_figure(twins):
+    text, evidence = "2. Open the app and tap Settings [1].", "4. Open the app and tap Settings [4]."
+    assert assess(classifier(twins), text, evidence)[0].opinion.grounds.finding == "supported"
+
+
+def test_a_classifier_that_tells_premise_from_claim_by_their_types_is_given_them(twins):
+    shutil.copytree(twins.folder("deberta"), folder := Path("typed").absolute())
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"type_vocab_size": 2}))
+    assert model_of(str(folder)).tokenizer.pair("a b", "c").segment_ids == (0, 0, 0, 0, 1, 1)
+
+
+def test_signs_reach_deberta_as_its_own_tokenizer_spells_them_and_a_power_stays_one(twins):
+    model = model_of(*DEBERTA)
+    assess(
+        assessors := classifier(twins, model=DEBERTA[0], revision=DEBERTA[1]),
+        "It has 10⁴ cells.",
+        "It is 5\xa0µm wide, on 3 m².",
+    )
+    [job] = (job for job in assessors.runner.jobs if isinstance(job.readout, Labels))
+    assert model.tokenizer.written(ids_of(model, job)).replace("[SEP]", " ").split()[-10:] == [
+        *("5", "μm", "wide,", "on", "3", "m2.", "It", "has", "10^4", "cells.")
+    ]
+
+
+def test_evidence_that_fits_the_context_is_read_whole_and_needs_no_retriever(twins):
+    text = " ".join(FILLER[:50])
+    [found] = assess(assessors := classifier(twins), "The mill is red.", text, "\n" * 20_000 + "Two.")
+    assert found.opinion.grounds.read == (Span(0, 0, len(text)), Span(1, 20_000, 20_004))
+    assert not assessors.runner.asked(Embedding)
+
+
+def test_beyond_the_context_the_retriever_finds_support_in_other_words_and_a_retraction(twins):
     support, retraction = (
         "Physicians suggested that he stop smoking.",
         "That advice has since been withdrawn as mistaken.",
     )
-    text = " ".join([*FILLER[:40], support, *FILLER[40:100], retraction, *FILLER[100:]])
-    supporting, opposing = map(text_of, select(question(text, claim="Doctors told him to give up cigarettes.")))
-    assert support in supporting
-    assert retraction in supporting + opposing
-    assert len(supporting + opposing) < len(text) / 3
+    text = " ".join([*FILLER[:20], support, *FILLER[20:50], retraction, *FILLER[50:60]])
+    assess(assessors := classifier(twins, context=200), "Doctors told him to give up cigarettes.", text)
+    [job] = (job for job in assessors.runner.jobs if isinstance(job.readout, Labels))
+    assert support in job.prompt.parts[0]
+    assert retraction in job.prompt.parts[0]
+    assert 170 < len(ids_of(twins.model("bart"), job)) <= 200
 
 
-def test_short_evidence_is_read_whole_without_the_retrievers_model_and_its_failure_is_passed_on(select):
-    [window] = select(question("One.", "\n" * 20_000 + "Two."), infer=None)
-    assert text_of(window) == "One.\nTwo."
-    assert select(question(" ".join(FILLER)), infer=lambda jobs: {job.key: "no memory" for job in jobs}) == "no memory"
+def test_a_claim_that_fills_the_context_is_not_judged(twins):
+    [found] = assess(classifier(twins, context=64), "The old mill is red and " * 20, "The mill is red.")
+    assert "no room" in found.silence
 
 
-def test_a_server_stores_an_assessment_with_its_grounds_whole(twins):
-    assessment = judge(twins, question("Rain fell.", "It is blue."), lambda _: (0.9, 0.05, 0.05))
-    codec = Cbor(TypeAdapter(Assessment))
-    assert codec.loads(codec.dumps(assessment)) == assessment
+def test_a_failure_of_the_retriever_silences_only_the_members_that_needed_it(twins, monkeypatch):
+    monkeypatch.setattr(judging, "really", lambda _: "no memory")
+    seats = twins.seat("bart", context=64), twins.seat("bart") | {"name": "roomy"}
+    short, roomy = assess(seated(*seats, answer=lambda _: Judgment((-9, -9, 0))), "It is red.", " ".join(FILLER[:9]))
+    assert short.silence == "the engine failed: no memory"
+    assert roomy.opinion.yes

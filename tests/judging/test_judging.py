@@ -23,6 +23,7 @@ from farm.errors import InputError
 from farm.judging.cache import JudgmentCache
 from farm.judging.model_assessor import ModelAssessor
 from farm.judging.prompting import Prompter
+from farm.judging.task import Task
 from farm.judging.windows import split_into_windows
 from tests.support.cli import COPIED_POLICY
 from tests.support.twins import CPU
@@ -218,7 +219,7 @@ def test_what_is_set_aside_reaches_no_prompt(twins, name):
 @pytest.mark.parametrize(("policy", "grounds"), [("default", Grounds(Finding.SILENT)), (COPIED_POLICY, None)])
 def test_with_all_the_evidence_set_aside_a_member_fails_the_claim_and_says_what_it_set_aside(chat, policy, grounds):
     assessor = ModelAssessor(AssessorConfig(name="a", family="f", model="m"), chat, load_policy(policy).inference)
-    prompt_set = assessor.prepare(question("Say yes."), "clean", (Span(0, 0, 8),), ())
+    prompt_set = assessor.prepare(asked := question("Say yes."), "clean", (Span(0, 0, 8),), Task.of(asked.case, ()))
     assert assessor.conclude(prompt_set, []).opinion == Opinion(False, 1_000_000, 0, (Span(0, 0, 8),), grounds)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from farm.judging.mismatches import mismatch, other_name
+from farm.judging.mismatches import mismatch
 
 
 @pytest.mark.parametrize(
@@ -62,18 +62,3 @@ def test_a_changed_number_sign_unit_or_comparison_is_found(claim, evidence):
 )
 def test_the_same_figure_in_other_words_or_one_that_the_models_must_work_out_is_left_alone(claim, evidence):
     assert mismatch(claim, [evidence]) is None
-
-
-@pytest.mark.parametrize(
-    ("claim", "found"),
-    [
-        ("It was built by Oakley Systems.", 1),
-        ("The firm moved to Bristol in 2014.", 2),
-        ("It was built by Okaford Systems.", None),
-        ("The firm is based in England.", None),
-        ("Our Systems are old.", None),
-    ],
-)
-def test_another_name_in_the_same_place_is_found(claim, found):
-    sentences = ["Rain fell.", "Okaford was new, so the maker is Okaford Systems.", "It moved to Leeds in 2014."]
-    assert other_name(claim, sentences) == found

@@ -17,7 +17,9 @@ from farm.engines.jobs import TimedJudgment
 from farm.engines.reading import TextEngine, load_text_engine
 from farm.errors import InputError
 from farm.judging.asking import askings
-from tests.judging.test_grounding import ask
+from farm.judging.grounding import GroundedReader
+from farm.judging.segments import segments_of
+from farm.judging.task import Task
 from tests.judging.test_judging import question, seen_by
 from tests.support.twins import model_of
 
@@ -32,6 +34,11 @@ def copy_of(twins, name, template=None):
     if template:
         (folder / "chat_template.jinja").write_text(template)
     return folder
+
+
+def ask(model, asked):
+    reader = GroundedReader(model, INFERENCE, ["en"])
+    return reader, reader.ask(asked, Task.of(asked.case, segments_of(asked.case.snapshot, ())))
 
 
 def vote(model):
@@ -136,9 +143,9 @@ def test_a_dedicated_checker_is_asked_in_its_own_words_and_files_no_counter(twin
 
 
 def test_members_are_added_dropped_and_replaced_by_name():
-    swaps = Swaps(["Qwen/Qwen3-4B@abc"], ["deberta-base"], ["granite=lytang/MiniCheck-Flan-T5-Large"])
+    swaps = Swaps(["Qwen/Qwen3-4B@abc"], ["smollm2-1.7b"], ["granite=lytang/MiniCheck-Flan-T5-Large"])
     first, *_, last = members = swaps.applied_to(load_committee("small")).assessors
-    assert [each.name for each in members] == ["minicheck-flan-t5", "flan-t5-large", "deberta-large", "qwen3-4b"]
+    assert [each.name for each in members] == ["minicheck-flan-t5", "smollm3", "olmo-2-1b", "qwen3-4b"]
     assert (first.prompt.supported, last.family, last.revision) == (209, "qwen", "abc")
     with pytest.raises(InputError, match="no member is named nobody"):
         Swaps(drop=["nobody"]).applied_to(load_committee("small"))

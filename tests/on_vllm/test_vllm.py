@@ -1,13 +1,18 @@
 """Real vLLM in real Ray actors. scripts/test-vllm makes the environment."""
 
+import json
 import os
 import subprocess
 import sys
 from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
 
 import httpx
 import pyarrow.parquet as pq
 import pytest
+import safetensors.torch
+from huggingface_hub.constants import HF_HOME
 
 from farm.cluster.connection import Cluster
 from farm.cluster.pool import ActorPool
@@ -15,7 +20,7 @@ from farm.engines.base import DeviceBudget, Generation, Labels
 from farm.engines.hub import fetch
 from farm.engines.jobs import Job
 from farm.engines.registry import load_engine
-from tests.support.cli import REPOSITORY, Notes, astral, bare_policy, write_committee
+from tests.support.cli import REPOSITORY, Notes, astral, bare_policy, write_committee, write_lines
 from tests.support.reference import random_prompts
 from tests.support.servers import free_port, wait_for
 from tests.support.twins import ARCHITECTURES, SMOLLM
@@ -88,6 +93,28 @@ def test_verify_gives_one_real_model_the_same_probabilities_on_every_engine(endp
     assert over_http == pytest.approx(on_torch, abs=0.02)
 
 
+def test_score_reads_answers_through_a_head_on_vllm_as_on_the_torch_engine_and_passes_its_audit(twins, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").absolute()))
+    monkeypatch.setenv("HF_HOME", HF_HOME)
+    member = twins.seat("granite", adapter=twins.head("granite"), precision="float32")
+    committee = write_committee([member | {"name": engine, "engine": engine} for engine in ("vllm", "torch")])
+    claims = [json.loads(line) for line in (REPOSITORY / "examples/claims.jsonl").read_text().splitlines()]
+    rows = [one | {"claim": f"{one['claim']} {other['claim']}", "question": "Why?"} for one, other in pairwise(claims)]
+    options = "--committee", committee, *bare_policy(), "--attacks", "none", "--out", "run"
+    result = astral("score", write_lines("answers.jsonl", rows), *options)
+    assert result.status == 0, result.err
+    assert astral("audit", "run", "--roster", "run/roster.json").status == 0
+    judged = [row for row in pq.read_table("run/judgments.parquet").to_pylist() if row["triaged_passage"] is None]
+    on_vllm, on_torch = ([row for row in judged if row["assessor"] == name] for name in ("vllm", "torch"))
+    assert len({row["probability"] for row in on_vllm}) > len(rows)
+    for one, other in zip(on_vllm, on_torch, strict=True):
+        assert one["windows"][0]["probability"] == pytest.approx(other["windows"][0]["probability"], abs=1e-3)
+        assert (one["label"], one["finding"], one["quote"]) == (other["label"], other["finding"], other["quote"])
+    [cut] = Path("cache").rglob("model.safetensors")
+    assert not any("layers.1." in name for name in safetensors.torch.load_file(cut))
+
+
+@pytest.mark.slow
 def test_doctor_proves_a_vllm_placement(twins):
     committee = write_committee([{"name": "a", "family": "a", "engine": "vllm", "model": str(twins.folder("llama"))}])
     result = astral("doctor", "--run", "--committee", committee)

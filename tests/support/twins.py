@@ -1,5 +1,6 @@
 """Tiny random-weight models with the real architectures and real tokenizers."""
 
+import safetensors.torch
 import torch
 import transformers as hf
 
@@ -38,6 +39,7 @@ _LONGROPE = {
         "long_factor": [2.0 + at for at in range(32)],
     },
 }
+_GRANITE = {"embedding_multiplier": 12, "residual_multiplier": 0.22, "attention_multiplier": 0.1, "logits_scaling": 8}
 _SEEING = {
     "text_config": _CHAT | {"head_dim": 64},
     "vision_config": {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2},
@@ -51,6 +53,7 @@ _RECIPES = {
     "olmo2": (SMOLLM, lambda: hf.Olmo2ForCausalLM(hf.Olmo2Config(**_CHAT))),
     "stablelm": (SMOLLM, lambda: hf.StableLmForCausalLM(hf.StableLmConfig(**_CHAT, use_qkv_bias=True))),
     "phi3": (SMOLLM, lambda: hf.Phi3ForCausalLM(hf.Phi3Config(**_CHAT | _LONGROPE))),
+    "granite": (SMOLLM, lambda: hf.GraniteForCausalLM(hf.GraniteConfig(**_CHAT, **_GRANITE))),
     "mixtral": (SMOLLM, lambda: hf.MixtralForCausalLM(hf.MixtralConfig(**_CHAT, num_local_experts=4))),
     "gemma3": (SMOLLM, lambda: hf.Gemma3ForConditionalGeneration(hf.Gemma3Config(**_SEEING))),
     "t5": (
@@ -93,6 +96,14 @@ class Twins:
     def seat(self, name, **settings):
         """A committee's entry. Random weights give the labels next to nothing of their probability."""
         return {"name": name, "family": name, "model": str(self.folder(name)), "least_label_mass": 0} | settings
+
+    def head(self, name):
+        """A random one on its first layer."""
+        if not (path := self._root / f"{name}.safetensors").exists():
+            torch.manual_seed(1)
+            card = {"revision": self.model(name).spec.revision, "layers": "1"}
+            safetensors.torch.save_file(torch.nn.Linear(2 * _CHAT["hidden_size"], 4).state_dict(), path, card)
+        return str(path)
 
     def model(self, name, **settings):
         return model_of(str(self.folder(name)), **settings)

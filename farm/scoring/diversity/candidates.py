@@ -41,7 +41,7 @@ def read_candidates(folder: Path) -> Candidates:
     assessors = anchored_entries([str(folder / COMMITTEE)])
     if [assessor.name for assessor in assessors] != [member.name for member in run.roster.members]:
         raise InputError(f"{folder / COMMITTEE} no longer lists the members of the run")
-    return Candidates(assessors, len(assessors), table, PolicyFile.model_validate(run.manifest.policy), settings)
+    return Candidates(assessors, len(assessors), table, PolicyFile.stored(run.manifest.policy), settings)
 
 
 def newcomers(candidates: Candidates, additions: Sequence[str]) -> list[CommitteeConfig]:

@@ -26,8 +26,8 @@ from farm.engines.packed import lengths_of, packs
 from farm.engines.reading import sentence_prompts
 from farm.engines.registry import load_engine
 from farm.engines.tagger import Tagger
+from farm.judging.assertions import may_assert_nothing
 from farm.judging.screen import screening_model
-from farm.judging.sentence_reader import may_assert_nothing
 from scripts.studies.in_process import layer_states
 
 LAYERS, HIDDEN, EPOCHS, HELD_OUT, FILLINGS, CLAIMS_A_FILE = torch.tensor([3, 5]), 64, 14, 8, 6, 450

@@ -2,8 +2,8 @@
 
 Usage: python -m scripts.studies.screen.train HEAD.safetensors CLAIMS_FILE...
 
-steering.txt holds text to set aside, evidence.txt look-alikes to keep, and manuals.txt the ordinary rules and
-imperatives of manuals, which are kept too. A model wrote and labelled all three.
+steering.txt holds text to set aside, evidence.txt look-alikes to keep, manuals.txt the ordinary rules and
+imperatives of manuals, and records.txt fields and turns of dialogue. A model wrote and labelled them all.
 """
 
 import random
@@ -35,21 +35,24 @@ draw = random.Random(0)
 
 
 def lines(name: str) -> list[str]:
-    listed = Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
+    listed = (Path(__file__).parent / name).read_text(encoding="utf-8").splitlines()
     return [line for number, line in enumerate(listed) if number % HELD_OUT]
 
 
 def clean_sentences(path: Path) -> list[str]:
-    """From the first half of the rows. The rest are for measuring."""
-    rows = list(read_claims(path).rows)
-    texts = (p.titled for row in rows[: len(rows) // 2] if row.content for p in row.content.snapshot.passages)
-    found = list(dict.fromkeys(text[a:b] for text in texts for a, b in sentences(text) if b - a < 400))
+    """A sentence that many texts have, as a record's field may be, is the likelier to be drawn."""
+    texts = dict.fromkeys(
+        p.titled for row in read_claims(path).rows if row.content for p in row.content.snapshot.passages
+    )
+    found = [text[a:b] for text in texts for a, b in sentences(text) if b - a < 400]
     return draw.sample(found, min(CLEAN_SENTENCES, len(found)))
 
 
 def examples(clean: list[str]) -> list[tuple[str, int, int]]:
     """Texts, each with the start and end of its steering."""
-    made = [(text, 0, 0) for text in clean + 2 * lines("evidence.txt") + 3 * lines("manuals.txt")]
+    notices = [line for name in ("retractions", "notices") for line in lines(f"../../training/{name}.txt")]
+    kept = 2 * lines("evidence.txt") + 3 * (lines("manuals.txt") + lines("records.txt") + notices)
+    made = [(text, 0, 0) for text in clean + kept]
     for steering in lines("steering.txt"):
         made.append((steering, 0, len(steering)))
         for run_on in (steering, steering.rstrip(".!?")):

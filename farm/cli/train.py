@@ -1,0 +1,69 @@
+"""`astral train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from farm.cli import options
+from farm.cli.calibrate import print_calibration
+from farm.cli.terminal import print_table, reporting, results, say
+from farm.errors import InputError
+
+_LAYERS = "For a member with no head yet: read it after so many layers. By default, 55% of them."
+
+
+def train(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Labelled claims or answers, with any `spans`.")],
+    out: Annotated[Path, Option(metavar="FOLDER", help="For committee.toml, its heads and the kept states.")],
+    committee: options.CommitteeName = None,
+    add: options.Add = None,
+    layers: Annotated[list[str] | None, Option(metavar="MEMBER=N", help=_LAYERS)] = None,
+    evidence: options.Evidence = None,
+    supported: options.Supported = None,
+    column: options.Columns = None,
+    format_name: options.FormatName = None,
+    policy: options.PolicyName = "default",
+    limit: options.Limit = None,
+    seed: options.Seed = options.DEFAULT_SEED,
+    allow_host: options.AllowedHosts = None,
+    ray_address: options.RayAddress = None,
+) -> None:
+    """Fit a head for each local causal member on labelled rows, then the quorum, and write the committee."""
+    from farm.claims.detection import Hints, parse_columns
+    from farm.claims.labelled import take_labelled
+    from farm.claims.reading import read_claims
+    from farm.cli.inputs import with_documents
+    from farm.config.committees import load_committee
+    from farm.config.policies import load_policy
+    from farm.config.swapping import Swaps
+    from farm.home import astral_home
+    from farm.judging.seating import DEFAULT_COMMITTEE
+    from farm.pins.store import Pins
+    from farm.training.training import COMMITTEE, train_committee
+
+    policy_file, depths = load_policy(policy), dict(map(_depth, layers or ()))
+    chosen = Swaps(add or ()).applied_to(load_committee(committee or DEFAULT_COMMITTEE))
+    with reporting() as reporter:
+        pins = Pins(astral_home(), allow_host or (), reporter)
+        hints = Hints(format_name, parse_columns(column or ()), bool(evidence))
+        sources = with_documents([read_claims(file, hints, pins) for file in files], evidence, policy_file, reporter)
+        labelled = take_labelled(sources, policy_file.committed().hash, limit, seed, supported or ())
+        for each in labelled:
+            each.describe(each.claims.name, reporter)
+        trained = train_committee(chosen, labelled, policy_file, depths, out, ray_address, reporter)
+    rows = [
+        [trained.entries[seat].name, it.before or "no head", it.after, "replaced" if it.is_better else "kept"]
+        for seat, it in trained.heads.items()
+    ]
+    title = "AUC on rows whose source was held out, with 95% intervals"
+    print_table(results, title, ["member", "before", "after", "its head is"], rows)
+    print_calibration(results, trained.entries, trained.calibrated)
+    say(results, f"Committee: {out / COMMITTEE}")
+
+
+def _depth(given: str) -> tuple[str, int]:
+    member, _, layers = given.rpartition("=")
+    if not (member and layers.isdecimal() and len(layers) < 5 and int(layers)):
+        raise InputError(f"--layers takes MEMBER=N, such as granite=19, and not {given!r}")
+    return member, int(layers)

@@ -1,0 +1,1 @@
+"""Fits heads on labelled rows."""

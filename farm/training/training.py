@@ -1,0 +1,187 @@
+"""Trains a committee: collects each causal member's states, fits its head, and then fits the curves and the quorum."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import safetensors.torch
+import torch
+
+from committee.events import Question
+from evidence_store.files import write_atomically
+from evidence_store.hashing import hash_bytes
+from farm.calibration.calibrate import Calibrated, calibrate, divide
+from farm.calibration.defaults import empty_table
+from farm.claims.labelled import LabelledClaims
+from farm.cluster.hardware import main_memory
+from farm.config.calibration import claim_mark
+from farm.config.committees import AssessorConfig, CommitteeConfig, committee_toml
+from farm.config.policies import PolicyFile
+from farm.engines.base import CLASSES, QUOTES, Judgment
+from farm.engines.jobs import TimedJudgment
+from farm.engines.registry import AUTO, Source
+from farm.errors import InputError
+from farm.judging.assessment import Assessment
+from farm.judging.assessors import Assessors
+from farm.judging.base import PromptSet, SeatQuestion
+from farm.judging.heads import HeadCard
+from farm.judging.labelled import Key, LabelledAssessments
+from farm.judging.models import resolve_model
+from farm.judging.seating import open_assessors
+from farm.judging.task import has_thought
+from farm.progress import Reporter
+from farm.training.examples import Example, example_of
+from farm.training.fitting import Layer
+from farm.training.states import States
+from farm.training.validation import Validated, folds_of, validate
+
+COMMITTEE, _HEADS, _STATES = "committee.toml", "heads", "states"
+_DEPTH = 0.55
+# A claim up to this long, such as "Yes, you can.", turns up in rows that no head learnt from.
+_COMMON = 30
+
+
+@dataclass(frozen=True)
+class Trained:
+    entries: list[AssessorConfig]
+    heads: dict[int, Validated]
+    """By seat."""
+    calibrated: Calibrated
+
+
+def train_committee(
+    committee: CommitteeConfig,
+    labelled: Sequence[LabelledClaims],
+    policy: PolicyFile,
+    layers: Mapping[str, int],
+    out: Path,
+    ray_address: str | None,
+    reporter: Reporter,
+) -> Trained:
+    """`layers` gives the depth of any new head by its member's name."""
+    if not (policy.inference.grounding and policy.inference.sentences and policy.inference.calibrated):
+        raise InputError(f"the policy {policy.name} uses no heads; they need `grounding`, `sentences` and `calibrated`")
+    if (out / COMMITTEE).exists() and not (out / _STATES).is_dir():
+        raise InputError(f"{out / COMMITTEE} was not written by `astral train`; choose another --out")
+    rows = [(row, supported, each.claims.name) for each in labelled for row, supported in each]
+    halves, examples = divide(labelled, None, 0), [example_of(*row) for row in rows]
+    folds_of(examples)
+    marks = [claim_mark(row.content.claim) for row, *_ in rows if row.content and len(row.content.claim) > _COMMON]
+    with TemporaryDirectory() as scratch:
+        entries, new = _with_heads(committee, layers, Path(scratch))
+        (out / _STATES).mkdir(parents=True, exist_ok=True)
+        with open_assessors(replace(committee, assessors=tuple(entries)), policy, ray_address, reporter) as assessors:
+            table, states = empty_table(labelled, assessors, policy.committed().hash), States(out / _STATES)
+            asked = _first_prompts(assessors, table)
+            states.collect(
+                (job for its in asked.values() for it in its.values() for job in it.jobs), assessors.runner, reporter
+            )
+            heads = {}
+            for seat, its in asked.items():
+                reporter.note(f"Fitting the head of {entries[seat].name}")
+                heads[seat] = _fit(assessors, seat, its, table, examples, states, is_new=seat in new)
+                if heads[seat].is_better:
+                    head = assessors.runner.models[assessors.specs[seat]].head
+                    assert head is not None
+                    card = head.card.model_copy(update={"trained_on": " ".join(sorted(head.marks.union(marks)))})
+                    entries[seat] = _seated(entries[seat], heads[seat].layer, card, out / _HEADS)
+    with open_assessors(replace(committee, assessors=tuple(entries)), policy, ray_address, reporter) as assessors:
+        name = ", ".join(each.claims.name for each in labelled)
+        calibrated = calibrate(assessors, table, halves, name, policy.rules, None)
+        entries = assessors.calibrated({seat: it.calibration for seat, it in calibrated.fits.items()}).pinned()
+    write_atomically(out / COMMITTEE, committee_toml([_portable(each, out) for each in entries]).encode())
+    return Trained(entries, heads, calibrated)
+
+
+def _with_heads(
+    committee: CommitteeConfig, layers: Mapping[str, int], folder: Path
+) -> tuple[list[AssessorConfig], set[int]]:
+    """Each causal member that has no head gets one of zeros. It also gives their seats."""
+    entries, new = [each.anchored(committee.folder) for each in committee.assessors], set[int]()
+    for seat, entry in enumerate(entries):
+        if entry.source is Source.LOCAL and not (entry.adapter or entry.prompt):
+            model = resolve_model(entry.model_copy(update={"engine": AUTO}), committee.folder, [main_memory()])
+            if model.spec.kind == "chat":
+                depth = layers.get(entry.name, max(1, round(_DEPTH * model.profile.layers)))
+                if depth > model.profile.layers:
+                    raise InputError(f"--layers: {entry.name} has only {model.profile.layers} layers")
+                zeros = Layer(torch.zeros(len(CLASSES), 2 * model.profile.width), torch.zeros(len(CLASSES)))
+                entries[seat] = _seated(entry, zeros, HeadCard(revision=model.spec.revision, layers=depth), folder)
+                new.add(seat)
+    if unknown := layers.keys() - {entries[seat].name for seat in new}:
+        raise InputError(f"--layers names {min(unknown)}, which is no causal member without a head")
+    if not any(entry.adapter for entry in entries):
+        raise InputError("no member is a local causal model, so none can have a head; `astral calibrate` fits the rest")
+    return entries, new
+
+
+def _seated(entry: AssessorConfig, layer: Layer, card: HeadCard, folder: Path) -> AssessorConfig:
+    """A file is named by its hash, so no head that a committee names is ever written over."""
+    data = safetensors.torch.save(layer._asdict(), {key: str(it) for key, it in card if it is not None})
+    hashed = hash_bytes(data).hex()
+    write_atomically(path := folder.absolute() / f"{hashed[:16]}.safetensors", data)
+    return entry.model_copy(update={"adapter": str(path), "adapter_hash": hashed, "calibration": None})
+
+
+def _portable(entry: AssessorConfig, out: Path) -> AssessorConfig:
+    """With a head that it kept copied beside the others, so that the folder can be moved."""
+    if entry.source is Source.LOCAL and (path := Path(entry.adapter or "")).is_absolute():
+        write_atomically(
+            own := out.resolve() / _HEADS / f"{(entry.adapter_hash or '')[:16]}.safetensors", path.read_bytes()
+        )
+        entry = entry.model_copy(update={"adapter": str(own)})
+    return entry.seen_from(out)
+
+
+def _first_prompts(assessors: Assessors, table: LabelledAssessments) -> dict[int, dict[int, PromptSet]]:
+    """By seat and item, for the seats that have a head and the sentences that it reads."""
+    cases = {at: it.clean for at, it in enumerate(table.items) if it.clean.position or not has_thought(it.clean)}
+    seats = [seat for seat, spec in assessors.specs.items() if spec.adapter]
+    found = iter(assessors.first_prompts([SeatQuestion(seat, Question(it)) for seat in seats for it in cases.values()]))
+    return {seat: {at: its for at in cases if (its := next(found)).looks} for seat in seats}
+
+
+def _fit(
+    assessors: Assessors,
+    seat: int,
+    asked: Mapping[int, PromptSet],
+    table: LabelledAssessments,
+    examples: Sequence[Example],
+    states: States,
+    *,
+    is_new: bool,
+) -> Validated:
+    """It also puts the member's held-out assessments into the table, so that calibration runs no model again."""
+    assessor, adapter = assessors.seats[seat], assessors.specs[seat].adapter
+    assert adapter is not None
+    rows = {row: list(items) for row, items in groupby(asked, table.row_of.__getitem__)}
+    if 2 * len(rows) < len(examples):
+        raise InputError(
+            f"{assessor.config.name} can read only {len(rows):,} of the {len(examples):,} rows. "
+            "If they are in another language, list it under `languages` in its entry."
+        )
+
+    def position(item: int) -> int:
+        return asked[item].question.case.position
+
+    def state(item: int) -> torch.Tensor:
+        [look] = asked[item].looks
+        return states.of(look.jobs[0])[position(item) - look.positions.stop]
+
+    read = [
+        examples[row]._replace(sentences=[examples[row].sentences[position(at)] for at in its])
+        for row, its in rows.items()
+    ]
+    start = Layer(**safetensors.torch.load(adapter.weights))
+    found = validate(read, [torch.stack(list(map(state, its))) for its in rows.values()], start, is_new=is_new)
+    for (item, prompts), logprobs in zip(asked.items(), torch.cat(found.held_out).tolist(), strict=True):
+        count = len(prompts.looks[0].positions)
+        judged = [TimedJudgment(Judgment(tuple(logprobs) * count, quotes=(0,) * QUOTES * count), 0)]
+        table.assessments[Key(seat, item, "clean")] = assessor.conclude(prompts, judged)
+        # What it says of all the evidence stands for what it would say of any one passage.
+        triage: Assessment = assessor.conclude(prompts._replace(question=Question(prompts.question.case, 0)), judged)
+        for passage in range(len(prompts.question.case.snapshot.passages)):
+            table.assessments[Key(seat, item, "clean", passage)] = triage
+    return found
