@@ -16,7 +16,7 @@ from tests.support.web import completion, serving
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md")), REPOSITORY / "CHANGELOG.md"]
 # These take real models, and have tests of their own.
 ELSEWHERE = ("astral doctor averitec", "astral bench", "astral score averitec")
-MEMBERS = ("granite", "flan-t5-large", "deberta-large", "deberta-base")
+MEMBERS = ("granite", "smollm3", "olmo-2-1b", "smollm2-1.7b")
 
 
 def code_blocks(page, language):
