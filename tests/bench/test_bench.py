@@ -11,6 +11,7 @@ from farm.errors import RunError
 from tests.support.cli import REPOSITORY, astral, claims_file, write_committee, write_lines
 
 
+@pytest.mark.slow
 def test_the_benchmarks_without_models_give_ratios_and_leave_the_home_alone(home):
     options = "--only", "protocol,scale,start-up", "--recorded", "60", "--json"
     protocol, scale, *starts = astral("bench", claims_file("ab"), *options).rows
@@ -44,6 +45,7 @@ def test_a_model_is_timed_beside_transformers_with_its_labels_compared(twins):
     )
 
 
+@pytest.mark.slow
 def test_the_load_benchmark_gives_figures_only_for_right_verdicts():
     rows = astral("bench", claims_file("ab"), "--only", "serving", "--recorded", "60", "--json").rows
     assert [row["against"] for row in rows] == ["one Ed25519 verification", "idle", "idle", "idle"]

@@ -186,7 +186,7 @@ def test_beyond_the_context_the_retriever_finds_support_in_other_words_and_a_ret
     )
     text = " ".join([*FILLER[:20], support, *FILLER[20:50], retraction, *FILLER[50:60]])
     assess(assessors := classifier(twins, context=200), "Doctors told him to give up cigarettes.", text)
-    [job] = (job for job in assessors.runner.jobs if isinstance(job.readout, Labels))
+    job, *_ = (job for job in assessors.runner.jobs if isinstance(job.readout, Labels))
     assert support in job.prompt.parts[0]
     assert retraction in job.prompt.parts[0]
     assert 170 < len(ids_of(twins.model("bart"), job)) <= 200

@@ -65,7 +65,7 @@ def test_shared_evidence_is_computed_once_and_a_row_scores_the_same_in_any_compa
 
 
 def test_an_answer_takes_one_pass_which_holds_the_evidence_the_question_and_the_answer_as_written(twins):
-    text = "May shipped `x**2` and a[1] in May [2].\n\n- It is **not** the same. No, it isn't."
+    text = "May shipped `x**2` and a[1] in May [2].\n\n- It is **not** the same. No, that can't be."
     found = assess(assessors := scripted(twins), text, "One.  Two.", "Three.", question="Isn't it slow?")
     [reading] = assessors.runner.asked(Sentences)
     seen = (tokenizer := twins.model("llama").tokenizer).written(tokenizer.reading(reading).token_ids)

@@ -27,7 +27,7 @@ from tests.support.twins import ARCHITECTURES, SMOLLM
 
 
 @pytest.mark.parametrize(
-    "names", [["phi3", "mixtral"], pytest.param(set(ARCHITECTURES) - {"phi3"}, marks=pytest.mark.slow)]
+    "names", [["phi3"], pytest.param({*ARCHITECTURES, "mixtral"} - {"phi3"}, marks=pytest.mark.slow)]
 )
 def test_the_papers_architectures_and_a_mixture_of_experts_answer_as_the_torch_engine_does(home, twins, names):
     models = {name: twins.model(name, engine="vllm") for name in sorted(names)}
