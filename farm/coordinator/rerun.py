@@ -33,6 +33,8 @@ from farm.progress import Reporter
 
 # How far a raw probability may move between two machines, by the coarser of their precisions.
 TOLERANCE: dict[str | None, float] = {"float32": 0.01, "float16": 0.05, "bfloat16": 0.05, "int8": 0.25, None: 0.25}
+# Between int8 and the other precisions, a head's probability was seen to move by 0.04 at most.
+_HEAD_TOLERANCE = 0.1
 _CLAIMS_AT_ONCE = 1024
 # In millionths. The number of threads can move the last bits of a head's own sums.
 _LAST_BITS = 10
@@ -87,6 +89,8 @@ def rerun(
                     found.tolerance = max(
                         TOLERANCE.get(it, 0.25) for it in (seat.precision, assessors.specs[0].precision)
                     )
+                    if assessors.specs[0].adapter is not None:
+                        found.tolerance = min(found.tolerance, _HEAD_TOLERANCE)
                     _compare(at, iter(claims), assessors, found)
                     is_alike = found.exact >= max(_ALIKE_VOTES, _ALIKE_SHARE * found.votes)
                     if is_alike and seat.precision == assessors.specs[0].precision == "int8":
