@@ -279,12 +279,10 @@ class Tokenizer:
 
     def _plain(self, asked: Sequence[Sequence[str]]) -> list[Prompt]:
         columns = (list(column) for column in zip(*asked, strict=True))
-        encoded, prompts = (
-            self._inner(
-                *columns, return_special_tokens_mask=True, return_token_type_ids=self._has_segments, verbose=False
-            ),
-            [],
+        encoded = self._inner(
+            *columns, return_special_tokens_mask=True, return_token_type_ids=self._has_segments, verbose=False
         )
+        prompts = []
         all_segments = encoded.get("token_type_ids")
         for at, (ids, is_added) in enumerate(zip(encoded["input_ids"], encoded["special_tokens_mask"], strict=True)):
             segments = all_segments[at] if all_segments else ()

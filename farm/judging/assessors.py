@@ -157,10 +157,12 @@ class Assessors:
 
     def _tasks(self, asked: Sequence[SeatQuestion], screened: Mapping[bytes, Screened]) -> list[Task | None]:
         """All the questions about one row, from every member of this process, share one."""
+        if self._retriever is None:
+            return [None] * len(asked)
         segments, tasks, found = dict[bytes, Evidence](), dict[object, Task](), list[Task | None]()
         for seat, question, _ in asked:
             case, root = question.case, question.case.snapshot.root
-            if self._retriever is None or seat not in self.specs or isinstance(aside := screened.get(root, ()), str):
+            if seat not in self.specs or isinstance(aside := screened.get(root, ()), str):
                 found.append(None)
                 continue
             cited = None if self.seats[seat].triages_on_all_evidence else question.passage
@@ -171,8 +173,7 @@ class Assessors:
             found.append(tasks[key])
         seated = zip(asked, found, strict=True)
         long = list({task: None for each, task in seated if task and self.seats[each.seat].is_outgrown_by(task)})
-        for start in range(0, len(long), _RANKED_AT_ONCE) if self._retriever else ():
-            assert self._retriever is not None
+        for start in range(0, len(long), _RANKED_AT_ONCE):
             self._retriever.rank(long[start : start + _RANKED_AT_ONCE], self.runner.infer)
         return found
 

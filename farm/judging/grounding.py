@@ -29,8 +29,6 @@ _UNREADABLE = {
 }
 # Letters, digits, currencies and mathematical signs. A lost bracket or emoji changes no claim.
 _TELLING = ("L", "N", "Sc", "Sm")
-# What does not depend on the model is worked out once for all the members of a process.
-_shared = lru_cache(maxsize=1024)
 
 
 @dataclass
@@ -161,7 +159,8 @@ def _readable(evidence: Evidence, languages: frozenset[str]) -> Evidence:
     return tuple(each for each in evidence if foreign.get(each.span.passage, 0) < _SURELY_FOREIGN)
 
 
-@_shared
+# It does not depend on the model, so it is worked out once for all the members of a process.
+@lru_cache(maxsize=1024)
 def _read_and_differing(claim: str, evidence: Evidence) -> tuple[tuple[Span, ...], Span | None]:
     differing = mismatch(without_marks(claim), [" ".join(segment.text.split()) for segment in evidence])
     return spans_of(evidence), None if differing is None else evidence[differing].span
