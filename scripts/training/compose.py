@@ -135,14 +135,14 @@ def compose(data: Path, infotabs: Path) -> dict[str, Iterable[Row]]:
     def flat(sources: list[list[Row]], most: int = 6) -> list[Row]:
         return [row for its in sources for row in its[:most]]
 
-    ragtruth, vitaminc = fit("ragtruth"), flat(groups(fit("vitaminc"), 170), 4)
+    ragtruth, vitaminc = fit("ragtruth"), flat(groups(fit("vitaminc"), 450), 4)
     return {
         "written": [*written(), *pleasantries()],
-        "infotabs": records(infotabs, 110),
+        "infotabs": records(infotabs, 150),
         "vitaminc": vitaminc,
         "corrections": corrections(row for row in vitaminc[::4] if row["label"] == SUPPORTED),
         "summedits": edits(fit("summedits"), 28),
-        "scifact": flat(groups(abstracts(data / "scifact/claims_train_sample.jsonl"), 24)),
+        "scifact": flat(groups(abstracts(data / "scifact/claims_train_sample.jsonl"), 60)),
         "cg2c": flat(groups(fit("cg2c"), 20), 2),
         "wice": flat(groups(fit("wice"), 10, lambda row: len(row["evidence"][0]) < 4000)),
     } | {
