@@ -34,7 +34,7 @@ from farm.engines.base import (
     Sentences,
 )
 from farm.engines.torch_engine import TorchEngine, dtype_of
-from farm.engines.twins import SEVEN, SMALL, twin_config
+from scripts.benchmarks.twins import SEVEN, SMALL, twin_config
 
 LABELS, CONTEXT = Labels((1, 2)), 4096
 TOLERANCE: dict[Precision, float] = {"float32": 1e-3, "bfloat16": 0.1}

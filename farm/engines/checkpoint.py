@@ -15,6 +15,8 @@ from farm.errors import InputError
 
 def check_weights(spec: ModelSpec, folder: Path) -> None:
     """It reads only the files' headers, and holds however an engine renames or a quantiser packs the tensors."""
+    if spec.is_pickled:
+        return
     stored = _stored_sizes(spec, folder)
     config = read_config(folder)
     wanted = {name: each.numel() for name, each in skeleton_of(config, spec.kind).named_parameters()}

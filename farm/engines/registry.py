@@ -39,11 +39,9 @@ class EngineEntry:
     """It runs quantised checkpoints, and divides a model between GPUs."""
     compiles_kernels: bool = False
     """On a GPU it needs a C compiler and Python's headers."""
-    is_simulated: bool = False
-    """It has no weights. Only a benchmark's devices offer it, and no committee file can name it."""
 
 
-AUTO, REFERENCE, RECORDED, SERVED, SIMULATED = "auto", "torch", "recorded", "served", "simulated"
+AUTO, REFERENCE, RECORDED, SERVED = "auto", "torch", "recorded", "served"
 ENGINES = {
     "vllm": EngineEntry(
         Source.LOCAL,
@@ -58,24 +56,17 @@ ENGINES = {
     "openai": EngineEntry(Source.ENDPOINT, "farm.engines.openai_engine:OpenAIEngine"),
     RECORDED: EngineEntry(Source.RECORDING),
     SERVED: EngineEntry(Source.SERVER),
-    SIMULATED: EngineEntry(
-        Source.LOCAL,
-        "farm.engines.simulated:SimulatedEngine",
-        automatic_on=("cuda",),
-        is_for_large_models=True,
-        is_simulated=True,
-    ),
 }
 
 
 def engine_names() -> list[str]:
     """Those that a committee file can give."""
-    return [AUTO, *(name for name, entry in ENGINES.items() if not entry.is_simulated)]
+    return [AUTO, *ENGINES]
 
 
 def installed_engines() -> tuple[str, ...]:
     """The local engines that this process could load."""
-    local = ((name, it.package) for name, it in ENGINES.items() if it.source is Source.LOCAL and not it.is_simulated)
+    local = ((name, it.package) for name, it in ENGINES.items() if it.source is Source.LOCAL)
     return tuple(name for name, package in local if not package or find_spec(package))
 
 
@@ -85,18 +76,13 @@ def engine_loader(name: str) -> Callable[..., Any]:
 
 
 def model_folder(spec: ModelSpec) -> Path:
-    """With the weights, if its engine reads any."""
+    """With the weights."""
     # This brings in the hub's client, which reading a committee file does without.
     from farm.engines.hub import fetch
 
-    return fetch(spec.model, spec.revision, weights=not ENGINES[spec.engine].is_simulated, pickled=spec.is_pickled)
+    return fetch(spec.model, spec.revision, weights=True, pickled=spec.is_pickled)
 
 
 def load_engine(spec: ModelSpec, budget: DeviceBudget, folder: Path | None = None) -> Engine:
-    from farm.engines.checkpoint import check_weights
-
-    folder = folder or model_folder(spec)
-    if not (ENGINES[spec.engine].is_simulated or spec.is_pickled):
-        check_weights(spec, folder)
-    engine: Engine = engine_loader(spec.engine)(spec, folder, budget)
+    engine: Engine = engine_loader(spec.engine)(spec, folder or model_folder(spec), budget)
     return engine

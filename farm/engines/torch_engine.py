@@ -25,6 +25,7 @@ from farm.engines.base import (
 )
 from farm.engines.batching import batches_by_length
 from farm.engines.bfloat16 import prepack
+from farm.engines.checkpoint import check_weights
 from farm.engines.cpu_features import cpu_features
 from farm.engines.cpu_tuning import fuse_activations, keep_freed_memory, multiply_with_onednn
 from farm.engines.head import SentenceReader
@@ -94,6 +95,7 @@ def _tune_for_cpu(spec: ModelSpec, model: Any) -> PackedModel | None:
 class TorchEngine:
     @classmethod
     def load(cls, spec: ModelSpec, folder: Path, device_budget: DeviceBudget) -> Self:
+        check_weights(spec, folder)
         # Weights that are rounded layer by layer need never all be in 32 bits.
         dtype = "auto" if spec.precision == "int8" else dtype_of(spec)
         options = {

@@ -19,6 +19,7 @@ from farm.engines.base import (
     Sentences,
     reply_until_stop,
 )
+from farm.engines.checkpoint import check_weights
 from farm.engines.cut_checkpoint import cut_checkpoint
 from farm.engines.head import SentenceReader
 from farm.engines.profile import read_config, read_profile
@@ -44,6 +45,7 @@ from vllm.config import PoolerConfig
 
 class VllmEngine:
     def __init__(self, spec: ModelSpec, folder: Path, budget: DeviceBudget) -> None:
+        check_weights(spec, folder)
         profile, self._device = read_profile(folder), budget.device
         # vLLM builds a multimodal model's processor from its tokenizer, even if it is given only text.
         reading: dict[str, object] = (

@@ -45,8 +45,6 @@ class LocalModel:
     @property
     def bytes_to_download(self) -> int:
         spec = self.spec
-        if ENGINES[spec.engine].is_simulated:
-            return 0
         return bytes_to_download(spec.model, spec.revision, self.profile.stored_bytes, pickled=spec.is_pickled)
 
     @property

@@ -1,20 +1,28 @@
 """The benchmarks run and compare like with like. How fast anything is, no test says."""
 
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import httpx
 import pytest
 
-from farm.bench.serving import check_verdicts
 from farm.errors import RunError
+from scripts.benchmarks.serving import check_verdicts
 from tests.support.cli import REPOSITORY, astral, claims_file, write_committee, write_lines
+
+
+def benchmark(*options):
+    command = [sys.executable, "-m", "scripts.benchmarks", Path(claims_file("ab")).absolute(), *options]
+    printed = subprocess.run(command, cwd=REPOSITORY, stdout=subprocess.PIPE, check=True).stdout
+    return list(map(json.loads, printed.splitlines()))
 
 
 @pytest.mark.slow
 def test_the_benchmarks_without_models_give_ratios_and_leave_the_home_alone(home):
     options = "--only", "protocol,scale,start-up", "--recorded", "60", "--json"
-    protocol, scale, *starts = astral("bench", claims_file("ab"), *options).rows
+    protocol, scale, *starts = benchmark(*options)
     assert all(outcome in protocol["note"] for outcome in ("stable", "rejected", "disputed"))
     assert (scale["what"], scale["against"], scale["ratio"]) == (
         "verify, 600 claims in .jsonl",
@@ -26,7 +34,7 @@ def test_the_benchmarks_without_models_give_ratios_and_leave_the_home_alone(home
 
 @pytest.mark.slow
 def test_the_memory_benchmark_measures_each_command_in_a_process_of_its_own():
-    rows = astral("bench", claims_file("ab"), "--only", "memory", "--recorded", "3", "--json").rows
+    rows = benchmark("--only", "memory", "--recorded", "3", "--json")
     assert [row["what"].split()[3] for row in rows] == ["verify,", "audit,", "show,", "export,"]
     assert len({row["ours"] for row in rows}) == 4
 
@@ -47,7 +55,7 @@ def test_a_model_is_timed_beside_transformers_with_its_labels_compared(twins):
 
 @pytest.mark.slow
 def test_the_load_benchmark_gives_figures_only_for_right_verdicts():
-    rows = astral("bench", claims_file("ab"), "--only", "serving", "--recorded", "60", "--json").rows
+    rows = benchmark("--only", "serving", "--recorded", "60", "--json")
     assert [row["against"] for row in rows] == ["one Ed25519 verification", "idle", "idle", "idle"]
     for outcomes in ([], ["invalid"], ["rejected"]):
         reply = httpx.Response(200, json={"verdicts": [{"id": "0", "outcome": each} for each in outcomes]})

@@ -11,11 +11,11 @@ from transformers import LlamaConfig
 from farm.cluster.footprint import Footprint, footprint
 from farm.cluster.hardware import GIB, Device
 from farm.cluster.placement import plan
-from farm.engines import twins
 from farm.engines.base import ModelSpec
 from farm.engines.profile import read_profile
-from farm.engines.twins import twin_config
 from farm.errors import RunError
+from scripts.benchmarks import twins
+from scripts.benchmarks.twins import twin_config
 
 
 def model(name, config, engine="vllm", context=4096, **settings):

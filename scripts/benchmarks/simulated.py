@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from farm.cluster.actor import EngineActor
 from farm.engines.base import (
     QUOTES,
     DeviceBudget,
@@ -21,11 +22,21 @@ from farm.engines.base import (
     Tagging,
 )
 from farm.engines.profile import read_profile
+from farm.engines.registry import ENGINES, EngineEntry, Source
 
+SIMULATED = "simulated"
 RATE_VARIABLE = "ASTRAL_SIMULATED_FLOPS"
 _DISSENTING_ONE_IN = 8
 _SUPPORTED = tuple(map(math.log, (0.97, 0.01, 0.01, 0.01)))
 _EMBEDDING = (384**-0.5,) * 384
+
+ENGINES[SIMULATED] = EngineEntry(
+    Source.LOCAL, f"{__name__}:SimulatedEngine", automatic_on=("cuda",), is_for_large_models=True
+)
+
+
+class SimulatedActor(EngineActor):
+    """Ray imports this module to make one, and so the actor's process knows the engine too."""
 
 
 class SimulatedEngine:

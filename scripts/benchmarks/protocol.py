@@ -9,14 +9,14 @@ from statistics import median
 
 from nacl.signing import SigningKey
 
-from farm.bench.commands import measure_command
 from farm.bench.ratios import Ratio, cold_home, timed
-from farm.bench.workload import MEMBERS, write_workload
 from farm.claims.reading import Claims, read_claims
 from farm.config.policies import load_policy
 from farm.coordinator.verifier import open_verifier
 from farm.progress import Reporter
 from farm.runs.folder import ROSTER, Run
+from scripts.benchmarks.commands import measure_command
+from scripts.benchmarks.workload import MEMBERS, write_workload
 
 _VERIFICATIONS, _STARTS = 10_000, 5
 

@@ -19,7 +19,6 @@ import httpx
 import psutil
 import tomli_w
 
-from farm.bench.protocol import verification_seconds
 from farm.bench.ratios import Ratio, cold_home, timed
 from farm.config.committees import AssessorConfig, committee_toml
 from farm.config.policies import load_policy
@@ -27,6 +26,7 @@ from farm.engines.registry import RECORDED
 from farm.errors import RunError
 from farm.serving.limits import MAX_QUEUED_REQUESTS
 from farm.serving.tokens import Tokens
+from scripts.benchmarks.protocol import verification_seconds
 
 _PROMPT_SECONDS, _FLOODED_CLAIMS = 0.02, 200
 LARGE_BYTES, _LARGE_BODIES, _CLAIMS_A_BODY = 33_000_000, 6, 40

@@ -14,7 +14,6 @@ from unittest import mock
 import psutil
 
 from evidence_store.snapshot import Snapshot
-from farm.bench.protocol import verification_seconds
 from farm.bench.ratios import Ratio, cold_home, timed
 from farm.claims.reading import Claims
 from farm.claims.rows import Row
@@ -25,13 +24,13 @@ from farm.config.committees import CommitteeConfig, load_committee
 from farm.config.policies import load_policy
 from farm.coordinator.verifier import Verifier
 from farm.engines.hub import fetch, model_files
-from farm.engines.registry import SIMULATED
-from farm.engines.simulated import RATE_VARIABLE
-from farm.engines.twins import twin_config
 from farm.errors import RunError
 from farm.judging.assessors import Assessors
 from farm.judging.runner import ModelRunner
 from farm.progress import Reporter
+from scripts.benchmarks.protocol import verification_seconds
+from scripts.benchmarks.simulated import RATE_VARIABLE, SIMULATED, SimulatedActor
+from scripts.benchmarks.twins import twin_config
 
 # About what a card with 125 TFLOP/s on paper reaches.
 SIMULATED_FLOPS = 80e12
@@ -74,7 +73,7 @@ class LogicalGpus(Cluster):
 
 
 def paper_twins(folder: Path) -> tuple[CommitteeConfig, int]:
-    """The seven as folders without weights, and how many had to borrow a tokenizer that could be downloaded."""
+    """The seven as folders with empty weights, and how many had to borrow a tokenizer that could be downloaded."""
     entries, tokenizers = load_committee("paper").assessors, {}
     for entry in entries:
         with suppress(RunError):
@@ -86,6 +85,7 @@ def paper_twins(folder: Path) -> tuple[CommitteeConfig, int]:
         for path in model_files(tokenizers.get(entry.name, borrowed)):
             if "model" not in path.stem.partition(".")[0]:
                 shutil.copyfile(path, folder / entry.name / path.name)
+        (folder / entry.name / "model.safetensors").touch()
         twin_config(entry.name, entry.context or 0).save_pretrained(folder / entry.name)
     twins = tuple(each.model_copy(update={"model": str(folder / each.name), "revision": None}) for each in entries)
     return CommitteeConfig("paper", twins, folder), len(entries) - len(tokenizers)
@@ -94,7 +94,11 @@ def paper_twins(folder: Path) -> tuple[CommitteeConfig, int]:
 @contextmanager
 def _simulated(gpus: int, flops: float, claims: Claims, reporter: Reporter) -> Iterator[tuple[Verifier, Path, int]]:
     policy = load_policy("default")
-    with cold_home() as home, mock.patch.dict(os.environ, {RATE_VARIABLE: str(flops)}):
+    with (
+        cold_home() as home,
+        mock.patch.dict(os.environ, {RATE_VARIABLE: str(flops)}),
+        mock.patch("farm.cluster.pool.EngineActor", SimulatedActor),
+    ):
         committee, borrowed = paper_twins(home)
         with closing(LogicalGpus(home, gpus)) as cluster, closing(ModelRunner(home, cluster, reporter)) as runner:
             assessors = Assessors(committee, policy.inference, runner)

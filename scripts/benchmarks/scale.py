@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from committee.roster import MAX_SEATS
-from farm.bench.commands import Usage, measure_command
 from farm.bench.ratios import Ratio, cold_home
-from farm.bench.workload import MEMBERS, write_workload
 from farm.claims.reading import Claims
 from farm.runs.folder import ROSTER
+from scripts.benchmarks.commands import Usage, measure_command
+from scripts.benchmarks.workload import MEMBERS, write_workload
 
 # Several waves of the largest committee, which takes a hundred times as long for a claim.
 _MOST_CLAIMS_FOR_SEATS = 256
