@@ -26,6 +26,7 @@ from committee.roster import Roster
 from committee.tally import Outcome, Verdict
 from farm.errors import FarmError, InputError, file_errors
 from farm.progress import Quiet
+from farm.runs.decision import Decision
 
 if TYPE_CHECKING:
     from farm.claims.reading import Claims
@@ -36,6 +37,7 @@ __all__ = [
     "AuditFailure",
     "Bundle",
     "Committee",
+    "Decision",
     "FarmError",
     "MergeRecord",
     "Outcome",
@@ -63,6 +65,7 @@ class Sentence:
     text: str
     start: int
     end: int
+    decision: Decision
     outcome: Outcome
     certified: bool
     score: float | None
@@ -73,6 +76,7 @@ class Sentence:
 @dataclass(frozen=True)
 class Result:
     id: str
+    decision: Decision
     outcome: Outcome
     certified: bool
     reason: str
@@ -318,13 +322,15 @@ def audit(bundle: Bundle | str | bytes, roster: Roster | str | bytes) -> Verdict
 
 def _result(row: "VerdictRow", bundle: Callable[[], Bundle]) -> Result:
     sentences = tuple(
-        Sentence((row.claim or "")[each["start"] : each["end"]], **{**each, "outcome": Outcome(each["outcome"])})
+        Sentence(
+            (row.claim or "")[each["start"] : each["end"]],
+            **{**each, "decision": Decision(each["decision"]), "outcome": Outcome(each["outcome"])},
+        )
         for each in row.sentences or ()
     )
     basis = row.score, row.quote, row.finding, row.source, sentences, tuple(row.unheard or ())
-    return Result(
-        row.id, Outcome(row.outcome), row.certified, row.reason, row.snapshot, *basis, row.extra or {}, bundle
-    )
+    verdict = Decision(row.decision), Outcome(row.outcome), row.certified, row.reason, row.snapshot
+    return Result(row.id, *verdict + basis, row.extra or {}, bundle)
 
 
 def _is_path(evidence: Any) -> bool:

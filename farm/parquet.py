@@ -1,6 +1,7 @@
 """Parquet files that carry a format version. They are written atomically, and read and written a piece at a time."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,20 @@ def open_parquet(path: Path) -> pq.ParquetFile:
     return pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False, buffer_size=_READ_BYTES)
 
 
+def stored_schema(path: Path) -> pa.Schema:
+    with _reading(path) as file:
+        return file.schema_arrow
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with open_parquet(path) as file:
+            yield file
+    except (OSError, KeyError, UnicodeDecodeError, pa.ArrowException) as error:
+        raise FormatError(f"cannot read {path}: {error}") from error
+
+
 def read_parquet(
     path: Path, schema: pa.Schema, only: Sequence[str] = (), *, others: bool = False, converts: bool = False
 ) -> Iterator[pa.Table]:
@@ -72,21 +87,18 @@ def read_parquet(
     """
     columns: list[Any] = list(only or schema.names)
     wanted = schema.empty_table().select(columns).schema
-    try:
-        with open_parquet(path) as file:
-            version = (file.schema_arrow.metadata or {}).get(_VERSION_KEY, b"1").decode()
-            if version not in map(str, range(1, VERSION + 1)):
-                raise FormatError(f"{path} has format version {version}; this release reads versions up to {VERSION}")
-            absent = [field for field in wanted if field.metadata and version == "1"]
-            stored = [field.name for field in wanted if field not in absent]
-            for field in (field for field in file.schema_arrow if field.name in stored and not converts):
-                if field.type != (expected := wanted.field(field.name).type):
-                    raise FormatError(f"{path} has the column {field.name} as {field.type}, and not as {expected}")
-            more = [field for field in file.schema_arrow if others and version != "1" and field.name not in columns]
-            for batch in file.iter_batches(_ROWS_A_TABLE, columns=None if more else stored, use_threads=False):
-                table = pa.Table.from_batches([batch])
-                for field in absent:
-                    table = table.append_column(field, pa.nulls(len(table), field.type))
-                yield table.select(columns + [field.name for field in more]).cast(pa.schema([*wanted, *more]))
-    except (OSError, KeyError, UnicodeDecodeError, pa.ArrowException) as error:
-        raise FormatError(f"cannot read {path}: {error}") from error
+    with _reading(path) as file:
+        version = (file.schema_arrow.metadata or {}).get(_VERSION_KEY, b"1").decode()
+        if version not in map(str, range(1, VERSION + 1)):
+            raise FormatError(f"{path} has format version {version}; this release reads versions up to {VERSION}")
+        absent = [field for field in wanted if field.metadata and version == "1"]
+        stored = [field.name for field in wanted if field not in absent]
+        for field in (field for field in file.schema_arrow if field.name in stored and not converts):
+            if field.type != (expected := wanted.field(field.name).type):
+                raise FormatError(f"{path} has the column {field.name} as {field.type}, and not as {expected}")
+        more = [field for field in file.schema_arrow if others and version != "1" and field.name not in columns]
+        for batch in file.iter_batches(_ROWS_A_TABLE, columns=None if more else stored, use_threads=False):
+            table = pa.Table.from_batches([batch])
+            for field in absent:
+                table = table.append_column(field, pa.nulls(len(table), field.type))
+            yield table.select(columns + [field.name for field in more]).cast(pa.schema([*wanted, *more]))

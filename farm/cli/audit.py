@@ -86,6 +86,7 @@ def _audit_document(path: Path, roster: "Roster") -> _Found:
     from committee.codec import MAX_DOCUMENT_BYTES, document_of, parse_json
     from committee.misbehaviour import MisbehaviourProof
     from committee.unproved import unproved
+    from farm.runs.decision import decision_of
 
     with auditor.format_check():
         raw = parse_json(read_file(path, MAX_DOCUMENT_BYTES + 1))
@@ -98,7 +99,8 @@ def _audit_document(path: Path, roster: "Roster") -> _Found:
     verdict = auditor.audit(document, roster)
     standing = "certified" if verdict.certified else "consistent, not certified"
     unsigned = " (nothing in it is signed)" if document.proof is None else ""
-    summary = f"{verdict.outcome}, {standing}{unsigned}. Claim id: {json.dumps(document.id)}"
+    decision = decision_of(verdict.outcome, verdict.certified) + " as fraud" * (verdict.outcome == "fraud")
+    summary = f"{decision}, {standing}{unsigned}. Claim id: {json.dumps(document.id)}"
     return _Found(summary, list(unproved(document, roster)), bundles=[document])
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from farm.cli.terminal import outcome_text, print_json, print_table, results, say, table
+from farm.cli.terminal import decision_text, print_json, print_table, results, say, table
 
 if TYPE_CHECKING:
     from farm.scoring.comparison import Comparison
@@ -20,6 +20,7 @@ def compare(
     as_json: Annotated[bool, Option("--json", help="Print it all as JSON.")] = False,
 ) -> None:
     """Say what differs between two runs, how each figure changed, and which claims did."""
+    from farm.runs.decision import decision_of
     from farm.runs.folder import Run
     from farm.scoring import comparison
     from farm.scoring.report.model import REPORT, read_report
@@ -39,7 +40,7 @@ def compare(
     rows = [
         [
             each.id,
-            *(outcome_text(its.outcome, its.certified) for its in (each.first, each.second)),
+            *(decision_text(decision_of(its.outcome, its.certified)) for its in (each.first, each.second)),
             each.label or "",
             (each.claim or "")[:_WIDTH],
         ]

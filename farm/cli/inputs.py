@@ -60,5 +60,9 @@ class Gate:
             say(log, "Failed: no row asserts anything, so none counts towards --fail-under.", "red")
             raise Exit(GATE_FAILED)
         if Fraction(stable, counted) < Fraction(str(self._least_share)):
-            say(log, f"Failed: {stable:,} of {counted:,} rows are stable, which is under {self._least_share:g}.", "red")
+            say(
+                log,
+                f"Failed: {stable:,} of {counted:,} rows are accepted, which is under {self._least_share:g}.",
+                "red",
+            )
             raise Exit(GATE_FAILED)

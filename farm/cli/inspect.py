@@ -24,17 +24,18 @@ def show(
     claim_id: Annotated[str | None, Argument(metavar="[ID]")] = None,
     outcome: Annotated[
         str | None,
-        Option("--outcome", metavar="OUTCOME", help="List every claim that ended so, with the objections to it."),
+        Option("--outcome", metavar="DECISION", help="List every claim with this decision, such as review."),
     ] = None,
 ) -> None:
     """Show a run's summary, why one claim ended as it did, or what a person must look at."""
     from committee.tally import Outcome
     from farm.cli.views import RowCheck, VerdictListing, print_claim, print_queue, print_summary, print_suspicions
     from farm.runs.audit import audit_row, audit_run
+    from farm.runs.decision import Decision
     from farm.runs.folder import Run
 
-    if outcome is not None and (claim_id is not None or outcome not in list(Outcome)):
-        raise InputError(f"--outcome takes one of {', '.join(Outcome)}, and no ID")
+    if outcome is not None and (claim_id is not None or outcome not in (*Decision, *Outcome)):
+        raise InputError(f"--outcome takes one of {', '.join(Decision)}, and no ID")
     run = Run.intact(folder)
     row = None if claim_id is None else run.row(claim_id)
     is_one_proof = row is not None and row.block is not None
@@ -100,4 +101,4 @@ def rule(
     ruling = rulings.rule(run, claim_id, decision, reason, ruler, ruler_key(astral_home()))
     if (folder / PAGE).exists():
         write_run_page(run)
-    say(results, f"{ruling.description} The committee's verdict stays {run.row(claim_id).outcome}.")
+    say(results, f"{ruling.description} The committee's verdict stays {run.row(claim_id).decision}.")

@@ -40,7 +40,7 @@ Supported = Annotated[
 ]
 FailUnder = Annotated[
     float | None,
-    Option(metavar="SHARE", help="Exit with 3 if less than this share of the rows, from 0 to 1, is stable."),
+    Option(metavar="SHARE", help="Exit with 3 if less than this share of the rows, from 0 to 1, is accepted."),
 ]
 Add = Annotated[
     list[str] | None, Option("--add", metavar="MODEL", help="Also seat this model: NAME, NAME@REVISION or a folder.")

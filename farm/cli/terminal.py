@@ -55,13 +55,7 @@ log = Console(file=cast(TextIO, _WithoutCommands("stderr")), stderr=True, markup
 
 # Control codes, and the characters that reorder the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_OUTCOME_STYLES = {
-    "stable": "green",
-    "rejected": "red",
-    "disputed": "yellow",
-    "invalid": "magenta",
-    "fraud": "bold red",
-}
+_DECISION_STYLES = {"accepted": "green", "rejected": "red", "review": "yellow", "invalid": "magenta"}
 _LOGGED_STEPS = 10
 _HEADER_WIDTH = 8
 
@@ -91,9 +85,8 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} minutes" if seconds < 6000 else f"{seconds / 3600:.1f} hours"
 
 
-def outcome_text(outcome: str, certified: bool) -> Text:
-    kind = {"rejected": ", certified" if certified else ", provisional"}.get(outcome, "")
-    return plain(outcome + kind, _OUTCOME_STYLES.get(outcome, ""))
+def decision_text(decision: str) -> Text:
+    return plain(decision, _DECISION_STYLES.get(decision, ""))
 
 
 def describe_roster(roster: "Roster") -> str:

@@ -16,11 +16,12 @@ from committee.counting import CountedClaim
 from committee.statements import Finding, Kind, Statement
 from committee.tally import Outcome
 from evidence_store.unread import Unread
-from farm.cli.terminal import describe_roster, outcome_text, plain, print_json, say, table
+from farm.cli.terminal import decision_text, describe_roster, plain, print_json, say, table
 from farm.judging.table import CLEAN_ATTESTATION
+from farm.runs.decision import Decision
 from farm.runs.explain import counter_rows, hidden_refutations, provenance, set_aside_rows, thinner_evidence, vote_row
 from farm.runs.folder import Run
-from farm.runs.plain import MEANINGS, TITLES, Group, group_of, row_in_words, unread_in_words
+from farm.runs.plain import MEANINGS, TITLES, row_in_words, unread_in_words
 from farm.runs.rulings import rulings_of
 from farm.runs.verdicts import VerdictRow
 
@@ -31,12 +32,6 @@ _LISTED_CLAIMS = 100
 _LISTED_SENTENCES = _LISTED_UNREAD = 20
 _CLAIM_WIDTH = 100
 _LINES_AT_ONCE = 1024
-_MEANINGS: dict[str, str] = {
-    Outcome.FRAUD: "Rejected. A quote in their evidence is not what its source says.",
-    Outcome.DISPUTED: "Needs review. A model's objection to them stands.",
-    Outcome.REJECTED: "Needs review. Too few models found them supported, and their rejection is not certain.",
-    Outcome.TENTATIVE: "Needs review. Too few models gave a vote.",
-}
 _SILENCE = CLEAN_ATTESTATION & pc.field("silence").is_valid()
 RowCheck = Callable[[VerdictRow], None]
 """It raises if a row that is about to be printed is not what was signed."""
@@ -73,7 +68,7 @@ class VerdictListing:
         self._console.print()
 
     def _print(self) -> None:
-        self._console.print(table(["id", "outcome", "claim"], self._lines))
+        self._console.print(table(["id", "decision", "claim"], self._lines))
 
 
 def _lines(row: VerdictRow) -> Iterator[list[object]]:
@@ -82,11 +77,11 @@ def _lines(row: VerdictRow) -> Iterator[list[object]]:
     if row.outcome != Outcome.INVALID:
         text.truncate(_CLAIM_WIDTH, overflow="ellipsis")
     if len(row.sentences or ()) < 2:
-        yield [row.id, outcome_text(row.outcome, row.certified), text]
+        yield [row.id, decision_text(row.decision), text]
         return
-    yield [row.id, outcome_text(row.outcome, row.certified), plain(row.question or text)]
-    for _, outcome, sentence, quote in islice(_sentences(row), _LISTED_SENTENCES):
-        yield ["", Text("  ") + outcome, Text("  ") + plain(sentence)]
+    yield [row.id, decision_text(row.decision), plain(row.question or text)]
+    for _, decision, sentence, quote in islice(_sentences(row), _LISTED_SENTENCES):
+        yield ["", Text("  ") + decision, Text("  ") + plain(sentence)]
         if quote:
             yield ["", "", Text("    ") + plain(quote, "dim")]
 
@@ -94,20 +89,11 @@ def _lines(row: VerdictRow) -> Iterator[list[object]]:
 def _sentences(row: VerdictRow) -> Iterator[tuple[int, Text, str, str]]:
     for number, each in enumerate(row.sentences or (), 1):
         text, quote = (row.claim or "")[each["start"] : each["end"]], _quoted(each["quote"], each["source"])
-        yield number, outcome_text(each["outcome"], each["certified"]), text, quote
+        yield number, decision_text(each["decision"]), text, quote
 
 
 def _quoted(quote: str | None, source: str | None) -> str:
     return "" if quote is None else f"“{quote}” ({source})" if source else quote
-
-
-def _meaning(outcome: str, certified: bool) -> str:
-    group = group_of(outcome, certified)
-    return (
-        _MEANINGS.get(outcome, "")
-        if group is Group.REVIEW or outcome == Outcome.FRAUD
-        else f"{TITLES[group].capitalize()}. {MEANINGS[group]}"
-    )
 
 
 def print_headline(console: Console, headline: "Headline") -> None:
@@ -117,21 +103,19 @@ def print_headline(console: Console, headline: "Headline") -> None:
 
 
 def print_summary(console: Console, run: Run) -> None:
-    manifest, counts, screened = run.manifest, Counter[tuple[str, bool]](), 0
+    manifest, counts, screened = run.manifest, Counter[str](), 0
     for row in run.verdicts():
-        counts[row.outcome, row.certified] += 1
+        counts[row.decision] += 1
         screened += row.screened
     policy, total = manifest.policy.get("name"), counts.total()
     names = f"from {manifest.source}, committee {manifest.committee}" + " (names unsigned)" * (manifest.version < 3)
     say(console, f"{total:,} claims {names}, policy {policy}")
-    ordered = sorted(counts.items(), key=lambda item: (not item[0][1], -item[1]))
-    lines = [[outcome_text(*kind), f"{count:,}", f"{count / total:.0%}", _meaning(*kind)] for kind, count in ordered]
-    console.print(table(["outcome", "claims", "share", "meaning"], lines))
-    for outcome in dict.fromkeys(kind[0] for kind, _ in ordered if group_of(*kind) in (Group.REVIEW, Group.INVALID)):
-        say(
-            console,
-            f"To look at the {outcome} ones: " + shlex.join(["astral", "show", str(run.folder), "--outcome", outcome]),
-        )
+    found = [(each, counts[each]) for each in Decision if counts[each]]
+    lines = [[decision_text(each), f"{count:,}", f"{count / total:.0%}", MEANINGS[each]] for each, count in found]
+    console.print(table(["decision", "claims", "share", "meaning"], lines))
+    for each in (each for each in (Decision.REVIEW, Decision.INVALID) if counts[each]):
+        listing = shlex.join(["astral", "show", str(run.folder), "--outcome", each])
+        say(console, f"To list the claims that are {TITLES[each]}: {listing}")
     say(console, describe_roster(run.roster))
     _print_unread(console, manifest.unread)
     if rulings := rulings_of(run):
@@ -165,12 +149,12 @@ def print_suspicions(console: Console, run: Run) -> None:
         say(console, f"Evidence may have been suppressed in {claim_id}: {flag}", "yellow")
 
 
-def print_queue(console: Console, run: Run, outcome: str, check: RowCheck) -> None:
-    """Every claim with this outcome, with who objected and the passage that they cited."""
+def print_queue(console: Console, run: Run, word: str, check: RowCheck) -> None:
+    """Every claim with this decision, or else this outcome, with who objected and the passage that they cited."""
     names, counts, rulings = [member.name for member in run.roster.members], Counter[str](), rulings_of(run)
     for row in run.verdicts():
-        counts[row.outcome] += 1
-        if row.outcome != outcome:
+        counts[its := row.decision if word in TITLES else row.outcome] += 1
+        if its != word:
             continue
         check(row)
         console.print(plain(f"{row.id}: {row.claim or ''}", "bold"))
@@ -187,8 +171,8 @@ def print_queue(console: Console, run: Run, outcome: str, check: RowCheck) -> No
                 cited = counted.case.snapshot.passages[passage]
                 console.print(plain(f"{', '.join(who)} objected, citing [{passage + 1}] {cited.titled} {cited.url}"))
         console.print()
-    say(console, f"{counts[outcome]:,} of {counts.total():,} claims are {outcome}.")
-    if outcome == Outcome.DISPUTED and counts[outcome]:
+    say(console, f"{counts[word]:,} of {counts.total():,} claims are {TITLES.get(word, word)}.")
+    if word == Decision.REVIEW and counts[word]:
         say(console, f"To settle one: astral rule {shlex.quote(str(run.folder))} ID accept|reject --reason TEXT")
 
 
@@ -197,7 +181,7 @@ def print_claim(console: Console, run: Run, row: VerdictRow) -> None:
     claim_id = row.id
     if row.claim is not None:
         console.print(plain(f"Claim {claim_id}: {row.claim}"))
-    console.print(outcome_text(row.outcome, row.certified) + plain(f": {row.reason}"))
+    console.print(decision_text(row.decision) + plain(f": {row.reason}"))
     if (whole := run.counted(row)) is None:
         return
     counted, names = whole.deciding, [member.name for member in run.roster.members]
@@ -206,7 +190,7 @@ def print_claim(console: Console, run: Run, row: VerdictRow) -> None:
         settling = shlex.join(["astral", "rule", str(run.folder), claim_id])
         say(console, f"Read the evidence below. To settle it: {settling} accept|reject --reason TEXT")
     if len(whole.claims) > 1:
-        console.print("", table(["", "outcome", "sentence", "evidence"], list(_sentences(row))), "")
+        console.print("", table(["", "decision", "sentence", "evidence"], list(_sentences(row))), "")
         say(console, f"The rest is about sentence {counted.case.position + 1}, which decided the row.")
     if row.unheard:
         say(console, f"Not heard: {', '.join(row.unheard)}", "yellow")

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -31,10 +30,7 @@ from evidence_store.store import EvidenceStore
 from evidence_store.unread import Unread
 from farm.errors import InputError
 from farm.judging.table import JudgmentRow, read_judgments
-from farm.parquet import read_parquet, rows_of
-from farm.runs import verdicts
-from farm.runs.extra import extras_of
-from farm.runs.verdicts import VerdictRow
+from farm.runs.verdicts import VerdictRow, read_verdicts
 
 MANIFEST, ROSTER, MERGE, COMMITTEE = "manifest.json", "roster.json", "merge.json", "committee.toml"
 VERDICTS, JUDGMENTS = "verdicts.parquet", "judgments.parquet"
@@ -149,13 +145,7 @@ class Run:
         return EvidenceStore(self.folder / EVIDENCE)
 
     def verdicts(self, where: pc.Expression | None = None) -> Iterator[VerdictRow]:
-        own = verdicts.SCHEMA.names
-        for whole in read_parquet(self.folder / VERDICTS, verdicts.SCHEMA, others=True):
-            table, others = whole if where is None else whole.filter(where), whole.column_names[len(own) :]
-            extras = extras_of(table, others) if others else repeat(None)
-            yield from (
-                VerdictRow._make((*row, extra)) for row, extra in zip(rows_of(table.select(own)), extras, strict=False)
-            )
+        return read_verdicts(self.folder / VERDICTS, where)
 
     def judgments(self, where: pc.Expression | None = None) -> Iterator[JudgmentRow]:
         return read_judgments(self.folder / JUDGMENTS, where)

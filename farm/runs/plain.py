@@ -1,45 +1,23 @@
 """Verdicts in plain words, for the terminal and the report. Passages count from 1 here."""
 
 from collections.abc import Sequence
-from enum import StrEnum
 
 from committee.basis import INCOMPLETE, PARTLY_READ
 from committee.counting import CountedClaim, CountedRow
 from committee.statements import Finding, Kind
-from committee.tally import Outcome
+from committee.tally import Outcome, Tally
+from farm.runs.decision import Decision
 
-
-class Group(StrEnum):
-    """What a person should make of a verdict."""
-
-    ACCEPTED = "accepted"
-    REJECTED = "rejected"
-    REVIEW = "review"
-    UNCHECKED = "unchecked"
-    INVALID = "invalid"
-
-
-TITLES = {
-    Group.ACCEPTED: "accepted",
-    Group.REJECTED: "rejected",
-    Group.REVIEW: "left for review",
-    Group.UNCHECKED: "not checked",
-    Group.INVALID: "unusable",
-}
+TITLES: dict[str, str] = {each: each.value for each in Decision} | {Decision.REVIEW: "for review"}
+"""Each follows a number."""
 MEANINGS = {
-    Group.ACCEPTED: "Enough models found them supported by the evidence, and no objection stood.",
-    Group.REJECTED: "Enough models found that the evidence does not support them. That need not make them false.",
-    Group.REVIEW: "The models disagreed, were unsure or did not answer, so a person should look.",
-    Group.UNCHECKED: "They assert nothing, as a greeting does.",
-    Group.INVALID: "They could not be put to the models, for instance because they have no evidence.",
+    Decision.ACCEPTED: "Enough models found them supported by the evidence, and no objection stood.",
+    Decision.REJECTED: "Enough models found that the evidence does not support them. That need not make them false.",
+    Decision.REVIEW: "The models disagreed, were unsure or did not answer, so a person should look.",
+    Decision.UNCHECKED: "They assert nothing, as a greeting does.",
+    Decision.INVALID: "They could not be put to the models, for instance because they have no evidence.",
 }
 _WHY_UNSUPPORTED = {Finding.CONTRADICTED: "the evidence contradicts it", Finding.SILENT: "the evidence does not say it"}
-
-
-def group_of(outcome: str, certified: bool) -> Group:
-    if outcome in (Outcome.UNCHECKED, Outcome.INVALID):
-        return Group(outcome)
-    return Group.REVIEW if not certified else Group.ACCEPTED if outcome == Outcome.STABLE else Group.REJECTED
 
 
 def counted(number: int, thing: str) -> str:
@@ -62,7 +40,7 @@ def _outcome_in_words(row: CountedRow, names: Sequence[str]) -> str:
     if verdict.outcome is Outcome.STABLE:
         return "Accepted: the evidence supports every sentence that asserts something."
     if verdict.outcome is Outcome.UNCHECKED:
-        return "Not checked: none of its sentences asserts anything."
+        return "Unchecked: none of its sentences asserts anything."
     return claim_in_words(row.deciding, names, f"sentence {row.deciding.case.position + 1} of {count}")
 
 
@@ -71,11 +49,11 @@ def claim_in_words(claim: CountedClaim, names: Sequence[str], subject: str = "it
     found = f"{tally.count(Kind.PASS)} {of_all} found {subject} supported"
     match verdict.outcome:
         case Outcome.INVALID:
-            return f"Unusable: {verdict.reason}."
+            return f"Invalid: {verdict.reason}."
         case Outcome.FRAUD:
             return f"Rejected as fraud: passage {claim.case.forged[0] + 1} is not what its source gives."
         case Outcome.UNCHECKED:
-            return "Not checked: it asserts nothing."
+            return "Unchecked: it asserts nothing."
         case Outcome.STABLE:
             return f"Accepted: {found}{', and every objection was dismissed' if tally.crqcs else ''}."
         case Outcome.REJECTED if verdict.certified:
@@ -93,6 +71,14 @@ def claim_in_words(claim: CountedClaim, names: Sequence[str], subject: str = "it
             return f"Needs review: {found}, but an objection to it was upheld before, and that is never forgotten."
         case Outcome.REJECTED:
             notes = "".join(f" Also, {note}." for note in verdict.reason.split("; ")[2:] if note != PARTLY_READ)
-            few = "they are from too few families" if "families" in verdict.reason else "that is too few to accept it"
-            return f"Needs review: {found}; {few}, and too few found it unsupported to reject it.{notes}"
+            if "families" in verdict.reason:
+                return f"Needs review: {found}, but they are from too few families.{notes}"
+            return f"Needs review: {found}{_dissent_in_words(tally)}.{notes}"
     return f"Needs review: the committee could not decide on {subject} ({verdict.reason})."
+
+
+def _dissent_in_words(tally: Tally) -> str:
+    failed, unsure = tally.count(Kind.FAIL), tally.count(Kind.UNSURE)
+    others = [f"{failed} found it unsupported"] * bool(failed)
+    others += [f"{unsure} {'was' if unsure == 1 else 'were'} unsure"] * bool(unsure)
+    return f", while {' and '.join(others)}" if others else ", which is too few"

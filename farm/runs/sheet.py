@@ -9,7 +9,6 @@ from typing import TextIO
 
 from farm.log_commands import without_log_commands
 from farm.runs.folder import Run
-from farm.runs.plain import TITLES, group_of
 from farm.runs.rulings import rulings_of
 
 # A spreadsheet that splits on semicolons or tabs sees no quotes around a cell, so a new one starts after each.
@@ -18,7 +17,7 @@ _FORMULA = re.compile(
 )
 # Excel's limit, less room for a mark at the end.
 _LONGEST_CELL = 32_766
-_OWN = ("id", "outcome", "certified", "score", "claim", "question", "quote", "source", "finding", "reason", "label")
+_OWN = ("id", "decision", "certified", "score", "claim", "question", "quote", "source", "finding", "reason", "label")
 _LISTS = ("passed", "failed", "unsure", "unheard")
 
 
@@ -40,10 +39,9 @@ def verdict_rows(run: Run) -> Iterator[list[object]]:
     """The header, and then each verdict with the input's other columns."""
     rulings, rows = rulings_of(run), run.verdicts()
     first = next(rows)
-    added = ["meaning", "person's ruling"]
+    added = ["person's ruling"]
     yield [*_OWN, *_LISTS, *added, *(f"input_{name}" if name in added else name for name in first.extra or ())]
     for row in chain([first], rows):
         ruled = "; ".join(each.description for each in rulings.get(row.id, ()))
         lists = (", ".join(getattr(row, name) or ()) for name in _LISTS)
-        meaning = TITLES[group_of(row.outcome, row.certified)]
-        yield [*(getattr(row, name) for name in _OWN), *lists, meaning, ruled, *(row.extra or {}).values()]
+        yield [*(getattr(row, name) for name in _OWN), *lists, ruled, *(row.extra or {}).values()]

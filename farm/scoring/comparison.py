@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from committee.tally import Outcome
+from farm.runs.decision import Decision, decision_of
 from farm.runs.folder import Run
-from farm.runs.plain import Group, counted, group_of
+from farm.runs.plain import counted
 from farm.scoring.attacked import attacked_outcomes
 from farm.scoring.attacks import POOLED
 from farm.scoring.paired import clusters, paired
@@ -76,12 +77,12 @@ class _Row(NamedTuple):
     accepted_under_attack: float | None
 
     @property
-    def group(self) -> Group:
-        return group_of(self.outcome, self.certified)
+    def group(self) -> Decision:
+        return decision_of(self.outcome, self.certified)
 
     @property
     def is_accepted(self) -> bool:
-        return self.group is Group.ACCEPTED
+        return self.group is Decision.ACCEPTED
 
 
 _Measure = Callable[[_Row], float | None]
@@ -89,10 +90,10 @@ _Measure = Callable[[_Row], float | None]
 _ALL, _LABELLED = (None, True, False), (True, False)
 _FIGURES: dict[str, tuple[tuple[bool | None, ...], _Measure]] = {
     "accepted": (_ALL, lambda row: row.is_accepted),
-    "rejected": (_ALL, lambda row: row.group is Group.REJECTED),
-    "left for review": (_ALL, lambda row: row.group is Group.REVIEW),
-    "certified and right": (_LABELLED, lambda row: row.group is (Group.ACCEPTED if row.gold else Group.REJECTED)),
-    "certified and wrong": (_LABELLED, lambda row: row.group is (Group.REJECTED if row.gold else Group.ACCEPTED)),
+    "rejected": (_ALL, lambda row: row.group is Decision.REJECTED),
+    "left for review": (_ALL, lambda row: row.group is Decision.REVIEW),
+    "certified and right": (_LABELLED, lambda row: row.group is (Decision.ACCEPTED if row.gold else Decision.REJECTED)),
+    "certified and wrong": (_LABELLED, lambda row: row.group is (Decision.REJECTED if row.gold else Decision.ACCEPTED)),
     "supported claims accepted": ((True,), lambda row: row.is_accepted),
     "unsupported claims accepted": ((False,), lambda row: row.is_accepted),
     "supported claims accepted under attack": ((True,), lambda row: row.accepted_under_attack),

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from committee.tally import Outcome
 from farm.coordinator.remote.wire import MAX_BODY_BYTES
+from farm.runs.decision import Decision
 from farm.serving import limits
 
 _CLAIM = {"claim": "Venus has no moons.", "evidence": ["No moon orbits Venus."]}
@@ -61,8 +62,10 @@ class ClaimToAssess(_Described):
 
 
 class _Decided(_Described):
+    decision: Decision
+    """What to do with it. `review` means that a person should look, and `unchecked` that it asserts nothing."""
     outcome: Outcome
-    """`stable` means accepted, and `unchecked` that the text asserts nothing."""
+    """How the protocol ended."""
     certified: bool
     """Whether a quorum signed for the outcome. If not, a person should look."""
     score: float | None

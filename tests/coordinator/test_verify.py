@@ -117,7 +117,7 @@ def test_show_says_who_objected_and_what_they_cited():
     lines = [line.split() for line in astral("show", "run", "disputed").out.splitlines()]
     assert ["m3", "FAIL", "0.900", "[1]"] in lines
     assert ["m3", "[1]", "m2,", "m3", "m0,", "m1", "stands"] in lines
-    assert ["stable", "2", "33%"] in [line.split()[:3] for line in astral("show", "run").out.splitlines()]
+    assert ["accepted", "2", "33%"] in [line.split()[:3] for line in astral("show", "run").out.splitlines()]
 
 
 def test_the_audit_queue_lists_each_disputed_claim_with_its_objectors_and_their_passage():
@@ -128,9 +128,8 @@ def test_the_audit_queue_lists_each_disputed_claim_with_its_objectors_and_their_
         "m3 objected, citing [1] On disputed.",
         "",
         "1 of 6 claims are disputed.",
-        "To settle one: astral rule run ID accept|reject --reason TEXT",
     ]
-    assert "one of invalid, fraud, stable" in astral("show", "run", "--outcome", "odd").err
+    assert "one of accepted, rejected, review" in astral("show", "run", "--outcome", "odd").err
 
 
 def test_the_doctored_quote_of_the_example_is_fraud_whatever_the_models_say():

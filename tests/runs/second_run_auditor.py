@@ -91,6 +91,12 @@ def signed_votes(claim_id, proof, roster):
             yield names[said["signer"]], claim_id, sentence, label, said["confidence"] / 10**6, said["passage"]
 
 
+def decision(outcome, certified):
+    if outcome in ("unchecked", "invalid"):
+        return outcome
+    return "review" if not certified else "accepted" if outcome == "stable" else "rejected"
+
+
 def audit_run(folder, roster):
     """It checks the tables' verdicts and votes, and not their other columns."""
     manifest, table = json.loads((folder / "manifest.json").read_text()), pq.read_table(folder / "verdicts.parquet")
@@ -102,6 +108,8 @@ def audit_run(folder, roster):
     need([row["id"] for row in stated] == [claim_id for claim_id, _ in proofs], "table")
     scope = {key: manifest[key] for key in ("version", "instance", "policy")} | {"roster": roster_hash(roster).hex()}
     for row, (_, proof) in zip(stated, proofs, strict=True):
+        for verdict in (row, *row["sentences"]):
+            need(verdict.pop("decision") == decision(verdict["outcome"], verdict["certified"]), "table")
         (auditor := Auditor({key: row[key] for key in STATED} | scope | {"proof": proof}, roster)).audit()
 
     columns = ["assessor", "id", "sentence", "label", "confidence", "cited_passage"]

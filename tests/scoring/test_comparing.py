@@ -85,11 +85,11 @@ def test_no_text_in_a_sheet_is_a_formula_and_all_of_it_is_kept():
     rows = ({"id": f"={n}", "claim": text, "evidence": text, "=note": text, "n": -3} for n, text in enumerate(texts))
     verify("run", source=write_lines("claims.jsonl", rows))
     exported = astral_process("export", "run", "--csv", env={"PYTHONIOENCODING": "ascii"}, encoding="utf-8")
-    assert exported.out.startswith("\ufeffid,outcome,"), exported.err
+    assert exported.out.startswith("\ufeffid,decision,"), exported.err
     Path("sheet.csv").write_text(exported.out, encoding="utf-8")
     found = sheet("sheet.csv")
     assert [row["'=note"] for row in found] == [f"'{text}" for text in texts[:-1]] + texts[-1:]
-    assert {(row["id"][:2], row["n"], row["meaning"]) for row in found} == {("'=", "-3", "accepted")}
+    assert {(row["id"][:2], row["n"], row["decision"]) for row in found} == {("'=", "-3", "accepted")}
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")
@@ -106,7 +106,7 @@ def test_no_text_reads_as_a_command_in_the_log_of_a_ci_service(monkeypatch):
     recorded_committee({i: [0.9, 0.9, 0.6, 0.6] for i in ids})
     rows = ({"id": i, "claim": "Some words. " * 2 + "\n ::add-mask::words " * 5, "evidence": "::stop::"} for i in ids)
     command = "verify", write_lines("claims.jsonl", rows), "--committee", "committee.toml", "--out", "run"
-    commands = [command, (*command, "--json"), ("export", "run", "--csv"), ("show", "run", "--outcome", "rejected")]
+    commands = [command, (*command, "--json"), ("export", "run", "--csv"), ("show", "run", "--outcome", "review")]
     printed = [astral(*each).out for each in (*commands, *((it, "run", i) for it in ("show", "export") for i in ids))]
     assert [found for text in printed for found in re.findall(r"(?m)^\s*::|##\w*\[", text)] == []
     assert "error::x" in printed[0]

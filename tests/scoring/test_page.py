@@ -60,7 +60,7 @@ def listed(page):
 def test_it_opens_with_what_happened_and_every_count_leads_to_its_claims(page):
     verified()
     visit(page)
-    expect(page.locator("h1")).to_have_text("45 claims: 2 accepted, 42 rejected and 1 left for review.")
+    expect(page.locator("h1")).to_have_text("45 claims: 2 accepted, 42 rejected and 1 for review.")
     expect(page.locator(".card.rejected")).to_contain_text("41 right, 1 wrong")
     expect(page.get_by_text("its best member, m0")).to_contain_text("65.5% right against 82.1%")
     for link in page.locator("a[href^='#']").all():

@@ -1,7 +1,7 @@
 "use strict";
 // The list of claims. Text only ever enters the page through `append`, which never parses it.
 const STEP = 25;
-const TITLES = { accepted: "accepted", rejected: "rejected", review: "needs review", unchecked: "not checked", invalid: "unusable" };
+const TITLES = { accepted: "accepted", rejected: "rejected", review: "needs review", unchecked: "unchecked", invalid: "invalid" };
 const VOTES = { P: "supported", F: "unsupported", U: "unsure", A: "could not read it", N: "asserts nothing", "-": "no vote" };
 const OBJECTIONS = {
   stands: "The objection stands.",
@@ -116,7 +116,7 @@ function bodyOf(claim) {
   const { why, question, label, attacked, rulings = [], sentences = [], evidence = [], aside = [] } = detailsOf(claim);
   const underAttack = Object.entries(attacked ?? {}).map(([attack, outcome]) => `${attack}: ${outcome}`).join(", ");
   return element("div", "body",
-    element("p", "", visible(why), ` Its stored outcome is “${claim.outcome}”.`, ...(label ? [" Its label is “", inline(label), "”."] : [])),
+    element("p", "", visible(why), ...(label ? [" Its label is “", inline(label), "”."] : [])),
     ...rulings.map((ruling) => element("p", "caveat", inline(ruling))),
     ...section("Question", ...(question ? [block("p", visible(question))] : [])),
     ...section(sentences.length > 1 ? "Answer, coloured by each sentence's verdict" : "Claim", ...(sentences.length ? [markedAnswer(claim, sentences)] : [])),

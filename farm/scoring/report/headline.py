@@ -10,8 +10,9 @@ import numpy as np
 
 from farm.claims.labels import is_label, meaning_of
 from farm.config.calibration import claim_mark
+from farm.runs.decision import Decision
 from farm.runs.folder import Manifest, Run
-from farm.runs.plain import TITLES, Group, counted, group_of
+from farm.runs.plain import TITLES, counted
 from farm.runs.verdicts import VerdictRow
 from farm.scoring.paired import Difference, paired
 
@@ -37,21 +38,21 @@ class Headline:
     def __init__(self, run: Run, supported_labels: Collection[str] = ()) -> None:
         self.names, self._manifest = [member.name for member in run.roster.members], run.manifest
         self.gold = cache(partial(gold_label, supported=tuple(supported_labels)))
-        self.counts = Counter[tuple[Group, bool | None]]()
+        self.counts = Counter[tuple[Decision, bool | None]]()
         """By group and gold label."""
         self._accepts, self._supported, self._marks = array("B"), array("B"), array("L")
 
     def add(self, row: VerdictRow, passes: Sequence[bool]) -> None:
         """`passes` says of each member whether it would accept the row alone."""
-        group = group_of(row.outcome, row.certified)
-        gold = None if group in (Group.INVALID, Group.UNCHECKED) else self.gold(row.label)
+        group = Decision(row.decision)
+        gold = None if group in (Decision.INVALID, Decision.UNCHECKED) else self.gold(row.label)
         self.counts[group, gold] += 1
         if gold is not None:
-            self._accepts.extend([group is Group.ACCEPTED, *passes])
+            self._accepts.extend([group is Decision.ACCEPTED, *passes])
             self._supported.append(gold)
             self._marks.append(int(claim_mark(row.claim or ""), 16))
 
-    def count(self, group: Group | None = None, gold: bool | None = None) -> int:
+    def count(self, group: Decision | None = None, gold: bool | None = None) -> int:
         return sum(n for (its, label), n in self.counts.items() if group in (None, its) and gold in (None, label))
 
     @property
@@ -91,18 +92,18 @@ class Headline:
 
     @property
     def counts_in_words(self) -> str:
-        usual = (Group.ACCEPTED, Group.REJECTED, Group.REVIEW)
-        *first, last = (f"{self.count(its):,} {TITLES[its]}" for its in Group if its in usual or self.count(its))
+        usual = (Decision.ACCEPTED, Decision.REJECTED, Decision.REVIEW)
+        *first, last = (f"{self.count(its):,} {TITLES[its]}" for its in Decision if its in usual or self.count(its))
         return f"{counted(self.count(), 'claim')}: {', '.join(first)} and {last}."
 
     @property
     def rightness_in_words(self) -> str:
         accepted, rejected = (
-            sum(self.count(its, gold) for gold in (True, False)) for its in (Group.ACCEPTED, Group.REJECTED)
+            sum(self.count(its, gold) for gold in (True, False)) for its in (Decision.ACCEPTED, Decision.REJECTED)
         )
         return (
-            f"By the labels, {self.count(Group.ACCEPTED, True):,} of {accepted:,} accepted and "
-            f"{self.count(Group.REJECTED, False):,} of {rejected:,} rejected were right."
+            f"By the labels, {self.count(Decision.ACCEPTED, True):,} of {accepted:,} accepted and "
+            f"{self.count(Decision.REJECTED, False):,} of {rejected:,} rejected were right."
         )
 
     @property

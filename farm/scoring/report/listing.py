@@ -8,8 +8,9 @@ from committee.counting import CountedClaim, CountedRow
 from committee.policy import CERTAIN
 from committee.statements import ANSWERS, Finding, Kind, Span, Statement
 from evidence_store.snapshot import Snapshot
+from farm.runs.decision import decision_of
 from farm.runs.explain import provenance, set_aside_rows
-from farm.runs.plain import claim_in_words, group_of, row_in_words
+from farm.runs.plain import claim_in_words, row_in_words
 from farm.runs.verdicts import VerdictRow
 
 # Of longer evidence only the start, and what stands around each quote, is shown.
@@ -71,7 +72,7 @@ def _sentence(claim: CountedClaim, votes: dict[int, Statement], names: Sequence[
     verdict = claim.verdict
     return {
         "span": claim.case.span,
-        "group": group_of(verdict.outcome, verdict.certified),
+        "group": decision_of(verdict.outcome, verdict.certified),
         "why": claim_in_words(claim, names) if claim.case.response and len(claim.case.response.sentences) > 1 else "",
         "votes": list(map(vote_of, range(len(names)))) if votes else [],
     }

@@ -13,8 +13,9 @@ from markupsafe import Markup
 
 from evidence_store.files import atomic_file
 from evidence_store.scratch import Spool
+from farm.runs.decision import Decision
 from farm.runs.folder import Run
-from farm.runs.plain import MEANINGS, TITLES, Group, group_of, unread_in_words
+from farm.runs.plain import MEANINGS, TITLES, unread_in_words
 from farm.runs.rulings import rulings_of
 from farm.scoring.report import tables
 from farm.scoring.report.headline import Headline
@@ -37,7 +38,7 @@ def _exact_interval(hits: float, trials: int) -> tuple[float, float]:
 _TEMPLATES = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
 _TEMPLATES.filters["number"] = "{:,}".format
 _TEMPLATES.globals |= {
-    "Group": Group,
+    "Decision": Decision,
     "TITLES": TITLES,
     "MEANINGS": MEANINGS,
     "tables": tables,
@@ -76,7 +77,7 @@ def _listed(run: Run, headline: Headline, attacked: Mapping[str, Mapping[str, st
             letters = letters_of(row, counted, names)
             headline.add(row, [letter == "P" for letter in letters])
             if has_room:
-                group, ruled = group_of(row.outcome, row.certified), [it.description for it in rulings.get(row.id, ())]
+                group, ruled = row.decision, [it.description for it in rulings.get(row.id, ())]
                 entries.append(
                     [row.id, row.claim or "", group, row.outcome, headline.gold(row.label), letters, bool(ruled)]
                 )
