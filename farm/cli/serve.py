@@ -83,7 +83,7 @@ def roster(
     from farm.config.policies import load_policy
     from farm.coordinator.verifier import open_verifier
     from farm.home import astral_home
-    from farm.serving import approvals
+    from farm.serving.hearings import approvals
 
     if approve is not None:
         theirs = read_roster(approve)

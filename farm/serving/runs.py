@@ -12,8 +12,8 @@ from evidence_store.files import flush
 from farm.errors import InputError
 from farm.home import private_folder
 from farm.runs.folder import Run
+from farm.serving.http.schemas import ListedRun
 from farm.serving.limits import HttpError
-from farm.serving.schemas import ListedRun
 
 
 class ClientRuns:

@@ -11,8 +11,8 @@ from pathlib import Path
 import uvicorn
 
 from farm.errors import InputError, RunError
-from farm.serving.connections import ImpatientProtocol
-from farm.serving.routes import make_app
+from farm.serving.http.connections import ImpatientProtocol
+from farm.serving.http.routes import make_app
 from farm.serving.service import Service
 from farm.serving.tokens import Tokens
 

@@ -26,7 +26,7 @@ from farm.judging.base import SeatQuestion
 from farm.judging.table import ATTESTATION_LABELS, TRIAGE_LABELS
 from farm.runs.verdicts import VerdictRow
 from farm.serving.batcher import Batcher
-from farm.serving.hearings import Hearings
+from farm.serving.hearings.seats import Hearings
 from farm.serving.limits import MAX_CLAIMS, MAX_QUEUED_CLAIMS, MAX_SENTENCES, HttpError
 from farm.serving.metrics import Metrics
 from farm.serving.runs import ClientRuns

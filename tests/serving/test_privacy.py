@@ -19,7 +19,7 @@ from farm.coordinator.verifier import open_verifier
 from farm.database import BoundedTable, seal
 from farm.home import astral_home
 from farm.judging.cache import JudgmentCache
-from farm.serving import parcels
+from farm.serving.hearings import parcels
 from farm.serving.limits import HttpError
 from farm.serving.opinions import Opinions
 from farm.serving.server import listen

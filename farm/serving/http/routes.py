@@ -22,14 +22,14 @@ from starlette.background import BackgroundTask
 from committee.codec import FormatError
 from farm.coordinator.remote.wire import CBOR, OUTBOX
 from farm.errors import FarmError, InputError
-from farm.serving.admission import AdmissionMiddleware, Rooms
-from farm.serving.auth import AuthMiddleware
-from farm.serving.docs import docs_page
-from farm.serving.hearings import HearingKey
+from farm.serving.hearings.member import ServedMember
+from farm.serving.hearings.parcels import events_of
+from farm.serving.hearings.seats import HearingKey
+from farm.serving.http.admission import AdmissionMiddleware, Rooms
+from farm.serving.http.auth import AuthMiddleware
+from farm.serving.http.docs import docs_page
+from farm.serving.http.schemas import Assessors, ClaimsToVerify, ClaimToAssess, Runs, SignedJudgment, Verdicts, errors
 from farm.serving.limits import MAX_HEARINGS, MAX_REQUESTS_OF_ALL, HttpError, refusal
-from farm.serving.member import ServedMember
-from farm.serving.parcels import events_of
-from farm.serving.schemas import Assessors, ClaimsToVerify, ClaimToAssess, Runs, SignedJudgment, Verdicts, errors
 from farm.serving.service import Service, Work
 from farm.serving.tokens import Tokens
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Template
 
-from farm.serving.auth import FROM_THE_DOCS
+from farm.serving.http.auth import FROM_THE_DOCS
 
 
 def docs_page(openapi: dict[str, Any], assessors: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from farm.coordinator.remote.wire import MAX_BODY_BYTES, PEER, peer_of
-from farm.serving.admission import TOO_LARGE
+from farm.serving.http.admission import TOO_LARGE
 from farm.serving.limits import refusal
 from farm.serving.service import Service
 from farm.serving.tokens import Tokens

@@ -1,4 +1,4 @@
-"""The seats that this server's members hold on other committees."""
+"""Seats a member in a run of an approved roster, and bounds what the open hearings hold."""
 
 import shutil
 import threading
@@ -24,10 +24,10 @@ from farm.home import private_folder
 from farm.judging.assessment import Assessment
 from farm.judging.base import SeatQuestion
 from farm.serving import limits
-from farm.serving.approvals import approved
 from farm.serving.batcher import Batcher
+from farm.serving.hearings.approvals import approved
+from farm.serving.hearings.member import EVIDENCE, VOTES, ServedMember
 from farm.serving.limits import HttpError
-from farm.serving.member import EVIDENCE, VOTES, ServedMember
 
 HearingKey = tuple[bytes, bytes, int]
 """A roster's hash, a run's instance, and a seat."""

@@ -1,0 +1,1 @@
+"""The HTTP side of the server: who may call, how much, and the routes."""
