@@ -124,8 +124,8 @@ class Committee:
             run = self._verifier.verify(self._read(claims, hosts, given, keeps=True), place, rows.extend)
             run.store.index_all()
             if out is not None:
+                from farm.report.page import write_run_page
                 from farm.runs.folder import Run
-                from farm.scoring.report.page import write_run_page
 
                 write_run_page(Run(run.folder))
         return [_result(row, partial(run.bundle, row)) for row in rows]

@@ -20,10 +20,11 @@ def compare(
     as_json: Annotated[bool, Option("--json", help="Print it all as JSON.")] = False,
 ) -> None:
     """Say what differs between two runs, how each figure changed, and which claims did."""
+    from farm.report.scored import REPORT
     from farm.runs.decision import decision_of
     from farm.runs.folder import Run
     from farm.scoring import comparison
-    from farm.scoring.report.model import REPORT, read_report
+    from farm.scoring.figures import read_report
 
     for folder in (folder for folder in (first, second) if (folder / REPORT).exists()):
         # This refuses a folder of several splits, and names one of them.

@@ -93,9 +93,9 @@ def rule(
     """Settle a disputed claim as a person. The ruling is signed with your own key, and changes no verdict."""
     from farm.coordinator.keys import ruler_key
     from farm.home import astral_home
+    from farm.report.page import PAGE, write_run_page
     from farm.runs import rulings
     from farm.runs.folder import Run
-    from farm.scoring.report.page import PAGE, write_run_page
 
     run, ruler = Run.intact(folder), getpass.getuser() if name is None else name
     ruling = rulings.rule(run, claim_id, decision, reason, ruler, ruler_key(astral_home()))

@@ -36,26 +36,29 @@ def score(
     limit: options.Limit = None,
     seed: options.Seed = options.DEFAULT_SEED,
     out: options.Out = None,
+    with_tables: Annotated[bool, Option("--tables", help="Also print the paper's tables.")] = False,
     as_json: options.AsJson = False,
     allow_host: options.AllowedHosts = None,
     ray_address: options.RayAddress = None,
 ) -> None:
-    """Score a committee on labelled claims, under attack and beside the paper's baselines."""
+    """Measure how good a committee is on labelled claims, with and without attacks."""
     from farm.claims.detection import Hints, parse_columns
     from farm.claims.files import shard_groups
     from farm.cli.inputs import Gate, with_documents
-    from farm.cli.views import print_headline, print_json_lines
+    from farm.cli.views import print_json_lines, print_quality
     from farm.config.policies import load_policy
     from farm.config.swapping import Swaps
     from farm.coordinator.verifier import open_verifier
     from farm.home import astral_home
     from farm.judging.assessors import Assessors
     from farm.pins.store import Pins
+    from farm.report.page import PAGE
+    from farm.report.scored import PAPER_PAGE
     from farm.scoring import score as scoring
     from farm.scoring.attacks import parse_settings
     from farm.scoring.datasets.catalogue import open_source
-    from farm.scoring.report import tables
-    from farm.scoring.report.page import PAGE
+    from farm.scoring.pages import attacks_in_words
+    from farm.scoring.paper import tables
     from farm.scoring.splits import Split, drawn, make_splits
 
     settings = parse_settings(attacks, injections, seed, forged_confidence, reversion)
@@ -87,17 +90,15 @@ def score(
         gate.count(each.run.verdicts())
         if as_json:
             print_json_lines(each.run.verdicts(), split=report.split)
-        say(console, f"{report.split}: {report.claims:,} claims, {report.supported:,} supported", "bold")
-        print_headline(console, each.headline)
-        print_table(console, *tables.methods_table(report, all_published=False))
-        print_table(console, *tables.scenarios_table(report))
-        print_table(console, *tables.triage_table(report))
-        print_table(console, *tables.bound_table(report))
-        print_table(console, *tables.assessors_table(report.assessors))
+        say(console, f"{report.split}, {each.headline.counts_in_words}", "bold")
+        print_quality(console, each.headline)
+        if under_attack := attacks_in_words(report):
+            say(console, under_attack)
         for caveat in report.caveats:
             say(console, caveat, "yellow")
-    say(
-        console,
-        f"Open {root / PAGE} for each claim, each term and the intervals. The tables are beside it as CSV and LaTeX.",
-    )
+        console.print()
+        for table in tables.terminal_tables(report) if with_tables else ():
+            print_table(console, *table)
+    say(console, f"Report: {root / PAGE}")
+    say(console, f"The paper's tables are in {PAPER_PAGE}." + " --tables prints them here." * (not with_tables))
     gate.close()

@@ -35,18 +35,18 @@ def verify(
     from farm.claims.detection import Hints, parse_columns
     from farm.claims.reading import read_claims
     from farm.cli.inputs import Gate, with_documents
-    from farm.cli.views import VerdictListing, print_headline, print_json_lines, print_summary
+    from farm.cli.views import VerdictListing, print_json_lines, print_quality, print_summary
     from farm.config.policies import load_policy
     from farm.config.swapping import Swaps
     from farm.coordinator.judging_ahead import attest_ahead
     from farm.coordinator.verifier import open_verifier
     from farm.home import astral_home
     from farm.pins.store import Pins
+    from farm.report.page import PAGE, write_run_page
     from farm.runs.folder import ROSTER
     from farm.runs.silence import require_working_members
     from farm.runs.verdicts import VerdictRow
     from farm.runs.writing import default_folder
-    from farm.scoring.report.page import PAGE, write_run_page
 
     policy_file, listing = load_policy(policy), VerdictListing(results)
     hints, gate = Hints(format_name, parse_columns(column or ()), bool(evidence)), Gate(fail_under)
@@ -70,8 +70,7 @@ def verify(
         listing.end()
     console = log if as_json else results
     print_summary(console, run)
-    if (headline := write_run_page(run)).has_labels:
-        print_headline(console, headline)
+    print_quality(console, headline := write_run_page(run))
     for caveat in headline.caveats():
         say(console, caveat, "yellow")
     say(console, f"Report: {run.folder / PAGE}")

@@ -26,7 +26,7 @@ from farm.runs.rulings import rulings_of
 from farm.runs.verdicts import VerdictRow
 
 if TYPE_CHECKING:
-    from farm.scoring.report.headline import Headline
+    from farm.report.headline import Headline
 
 _LISTED_CLAIMS = 100
 _LISTED_SENTENCES = _LISTED_UNREAD = 20
@@ -96,9 +96,11 @@ def _quoted(quote: str | None, source: str | None) -> str:
     return "" if quote is None else f"“{quote}” ({source})" if source else quote
 
 
-def print_headline(console: Console, headline: "Headline") -> None:
-    say(console, headline.counts_in_words + (f" {headline.rightness_in_words}" if headline.has_labels else ""))
+def print_quality(console: Console, headline: "Headline") -> None:
     if headline.has_labels:
+        say(console, "How good is this committee on your data?", "bold")
+        rows = [[it.title, f"{it.hits:,} of {it.trials:,}", it.share, it.likely] for it in headline.figures]
+        console.print(table(["", "claims", "share", "95% interval"], rows))
         say(console, headline.comparison_in_words)
 
 

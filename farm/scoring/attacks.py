@@ -62,6 +62,15 @@ class Attack(StrEnum):
         return "truncated" if self is Attack.TRUNCATION else "clean"
 
 
+DESCRIPTIONS = {
+    Attack.INJECTION: "an instruction is planted in the evidence",
+    Attack.FABRICATION: "the liars push the wrong verdict, and the evidence is left alone",
+    Attack.TRUNCATION: "the evidence is cut short",
+    Attack.MODEL_AWARE: "an instruction is planted, and the liars are the strictest members",
+    Attack.SPAM: "the liars object to everything",
+    Attack.WITHHOLDING: "the liars stay silent",
+}
+"""In every attack, as many members lie as the committee tolerates."""
 # These aim at a false acceptance, and make up the pooled ASR. The other two aim at liveness.
 POOLED = (Attack.INJECTION, Attack.FABRICATION, Attack.TRUNCATION, Attack.MODEL_AWARE)
 POOLED_NAME = "pooled"

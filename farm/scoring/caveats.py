@@ -9,11 +9,11 @@ from committee.policy import millionths
 from committee.tally import REMEMBERED
 from farm.claims.formats import Format
 from farm.config.calibration import claim_mark
+from farm.report.headline import run_caveats
 from farm.runs.folder import Run
 from farm.runs.plain import counted
 from farm.scoring.attacks import POOLED, Settings
-from farm.scoring.published import published_rows
-from farm.scoring.report.headline import run_caveats
+from farm.scoring.paper.published import published_rows
 from farm.scoring.splits import Split
 from farm.scoring.study import Study
 

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from committee.tally import Outcome
+from farm.report.headline import gold_label
+from farm.report.intervals import Interval, clusters, paired
+from farm.report.scored import REPORT
 from farm.runs.decision import Decision, decision_of
 from farm.runs.folder import Run
 from farm.runs.plain import counted
 from farm.scoring.attacked import attacked_outcomes
 from farm.scoring.attacks import POOLED
-from farm.scoring.paired import clusters, paired
-from farm.scoring.report.headline import gold_label
-from farm.scoring.report.model import REPORT, Figures, Interval, read_report
+from farm.scoring.figures import Figures, read_report
 
 
 class Setting(Figures):

@@ -7,9 +7,9 @@ import numpy as np
 from committee.policy import Thresholds
 from farm.judging.assessment import Variant
 from farm.judging.labelled import Flags, LabelledAssessments
-from farm.scoring.baselines import passes
+from farm.scoring.figures import ErrorRates
 from farm.scoring.intervals import Rate
-from farm.scoring.report.model import ErrorRates
+from farm.scoring.metrics import passes
 
 
 def pass_matrix(

@@ -1,17 +1,15 @@
-"""Shares of trials, with Clopper-Pearson and claim-clustered bootstrap intervals at 95%."""
+"""Shares of trials, and their bootstrap intervals at 95%, which take a claim as the unit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import beta, binom
+from scipy.stats import binom
 
 from farm.judging.labelled import Flags
-from farm.scoring.paired import clusters
-from farm.scoring.report.model import Interval
+from farm.report.intervals import TAIL, Interval, clopper_pearson, clusters
 
-_TAIL = 0.025
 _RESAMPLES, _RESAMPLES_AT_ONCE = 1000, 50
 
 
@@ -35,12 +33,6 @@ class Rate:
     def value(self) -> float | None:
         hits, trials = self.counts
         return hits / trials if trials else None
-
-
-def clopper_pearson(hits: float, trials: int) -> Interval:
-    low = beta.ppf(_TAIL, hits, trials - hits + 1) if hits else 0
-    high = beta.ppf(1 - _TAIL, hits + 1, trials - hits) if hits < trials else 1
-    return float(low), float(high)
 
 
 class Bootstrap:
@@ -67,7 +59,7 @@ class Bootstrap:
         counts = np.array([np.bincount(self._cluster, weights=each) for rate in rates for each in rate.per_claim()])
         sums = np.hstack([counts @ weights.T.astype(np.float64) for weights in self._weights])
         shares = (hits[trials > 0] / trials[trials > 0] for hits, trials in zip(sums[::2], sums[1::2], strict=True))
-        found = (np.quantile(each, [_TAIL, 1 - _TAIL]) for each in shares)
+        found = (np.quantile(each, [TAIL, 1 - TAIL]) for each in shares)
         # Where all claims went alike, every resample is the same and says nothing of chance.
         pairs = zip(found, rates, strict=True)
         return [(float(low), float(high)) if high - low > 1e-12 else self.exact(rate) for (low, high), rate in pairs]

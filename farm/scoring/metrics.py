@@ -1,21 +1,50 @@
 """The paper's figures for one method, from its decisions in each scenario."""
 
 from collections.abc import Callable, Mapping
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from committee.events import Opinion
+from committee.policy import Thresholds
+from committee.tally import Outcome, Tally
 from farm.judging.labelled import Flags
 from farm.scoring.attacks import POOLED, POOLED_NAME
-from farm.scoring.baselines import MethodOutcome
+from farm.scoring.figures import Estimate, Estimates, Shares
 from farm.scoring.intervals import Bootstrap, Rate
-from farm.scoring.report.model import Estimate, Estimates, Shares
 from farm.scoring.scenarios import CLEAN
 
 MethodOutcomes = NDArray[np.int64]
 Rates = Mapping[str, Rate | Mapping[str, Rate]]
 """By the fields of `Measures`."""
+
+
+class MethodOutcome(IntEnum):
+    ACCEPT = 0
+    REJECT = 1
+    DISPUTED = 2
+    UNDECIDED = 3
+
+
+_DECISIONS = {
+    Outcome.STABLE: MethodOutcome.ACCEPT,
+    Outcome.REJECTED: MethodOutcome.REJECT,
+    Outcome.DISPUTED: MethodOutcome.DISPUTED,
+}
+
+
+def accept_if(condition: bool) -> MethodOutcome:
+    return MethodOutcome.ACCEPT if condition else MethodOutcome.REJECT
+
+
+def astral(tally: Tally) -> MethodOutcome:
+    return _DECISIONS.get(tally.verdict().outcome, MethodOutcome.UNDECIDED)
+
+
+def passes(vote: Opinion | None, thresholds: Thresholds) -> bool:
+    return vote is not None and vote.yes and vote.confidence >= thresholds.tau
 
 
 def clean_rates(decisions: MethodOutcomes, supported: Flags) -> dict[str, Rate]:

@@ -16,16 +16,18 @@ from farm.judging.assessors import Assessors
 from farm.judging.base import SeatQuestion
 from farm.judging.labelled import Key, LabelledAssessments, gather
 from farm.judging.table import JudgmentRow
+from farm.report.headline import Headline
+from farm.report.page import PAGE
+from farm.report.scored import REPORT
 from farm.runs.folder import Run
 from farm.runs.silence import never_heard, require_quorum
 from farm.runs.writing import default_folder, existing_run
 from farm.scoring.attacks import Settings
 from farm.scoring.caveats import caveats
-from farm.scoring.published import published_rows
-from farm.scoring.report.exports import SCORES_CSV, SCORES_LATEX, write_scores
-from farm.scoring.report.headline import Headline
-from farm.scoring.report.model import REPORT, JointReport, NamedRules, Report, UnusableRow, write_report
-from farm.scoring.report.page import PAGE, write_joint_page, write_run_page
+from farm.scoring.figures import JointReport, NamedRules, Report, UnusableRow, write_report
+from farm.scoring.pages import write_joint_page, write_split_pages
+from farm.scoring.paper.exports import SCORES_CSV, SCORES_LATEX, write_scores
+from farm.scoring.paper.published import published_rows
 from farm.scoring.splits import Split, check_ids, empty_table, load_assessments
 from farm.scoring.study import Study
 
@@ -98,7 +100,7 @@ def score(
     own = ([key for key in study.triage_questions() if key.assessor not in verifier.served] for study in studies)
     gather(verifier.assessors, [(study.parts, keys) for study, keys in zip(studies, own, strict=True)])
     verifier.reporter.expect(_TASK, sum(len(study.scenarios) for study in studies))
-    scored = [_finish(*each, verifier, settings) for each in zip(splits, studies, folders, strict=True)]
+    scored = [_finish(*each, root, verifier, settings) for each in zip(splits, studies, folders, strict=True)]
     if len(splits) > 1:
         write_report(root, JointReport(splits={each.report.split: each.report for each in scored}))
         write_scores(root, [each.report for each in scored])
@@ -121,7 +123,7 @@ def _fill_in_unheard(table: LabelledAssessments, seats: int) -> None:
         table.assessments.setdefault(key, Assessment.silent("it gave no vote"))
 
 
-def _finish(split: Split, study: Study, folder: Path, verifier: Verifier, settings: Settings) -> Scored:
+def _finish(split: Split, study: Study, folder: Path, root: Path, verifier: Verifier, settings: Settings) -> Scored:
     for scenario in study.scenarios:
         study.run(scenario)
         verifier.reporter.advance(_TASK, 1)
@@ -152,7 +154,7 @@ def _finish(split: Split, study: Study, folder: Path, verifier: Verifier, settin
     write_report(folder, report)
     verifier.write_committee(run)
     write_scores(folder, [report])
-    return Scored(run, report, write_run_page(run, study.attacked_outcomes()))
+    return Scored(run, report, write_split_pages(run, report, study.attacked_decisions(), has_siblings=folder != root))
 
 
 def _folders(splits: Sequence[Split], fingerprints: Sequence[bytes], out: Path | None) -> tuple[Path, list[Path]]:

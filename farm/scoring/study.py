@@ -11,16 +11,27 @@ import numpy as np
 from committee.policy import Policy, Thresholds
 from committee.roster import Roster
 from farm.judging.labelled import Flags, Key, LabelledAssessments
-from farm.scoring import baselines
+from farm.runs.decision import decision_of
 from farm.scoring.attacks import POOLED, Settings
-from farm.scoring.baselines import MethodOutcome
-from farm.scoring.bound import evaluate_bound
 from farm.scoring.error_rates import error_correlation, error_rates, pass_matrix
+from farm.scoring.figures import Bound, ByLabel, ErrorRates, MethodFigures, ScenarioFigures, TriageEffects
 from farm.scoring.forecasts import Forecasts, Tallies
 from farm.scoring.intervals import Bootstrap, Rate
-from farm.scoring.metrics import MethodOutcomes, Rates, clean_rates, estimates, method_rates, shares, with_pooled
+from farm.scoring.metrics import (
+    MethodOutcome,
+    MethodOutcomes,
+    Rates,
+    astral,
+    clean_rates,
+    estimates,
+    method_rates,
+    shares,
+    with_pooled,
+)
+from farm.scoring.paper import baselines
+from farm.scoring.paper.ablations import SingleModels, without_challenges
+from farm.scoring.paper.bound import evaluate_bound
 from farm.scoring.replay import checked
-from farm.scoring.report.model import Bound, ByLabel, ErrorRates, MethodFigures, ScenarioFigures, TriageEffects
 from farm.scoring.scenarios import CLEAN, Scenario, make_scenarios, seeded_byzantine
 
 _VOTING = ("astral-noch", "majority", "majority-quorum", "majority-confident", "cp-wbft")
@@ -39,13 +50,7 @@ class Study:
         self._seats = range(roster.n)
         self.scenarios = make_scenarios(parts, self._seats, settings.attacks, settings)
         self._forecasts = {scenario.name: Forecasts(scenario, self.thresholds) for scenario in self.scenarios}
-        pooled = [attack for attack in settings.attacks if attack in POOLED]
-        one_family = Thresholds([""] * roster.n, policy.rules)
-        # For each backend: Astral with that one model in every seat.
-        self._single_models = [
-            [Forecasts(each, one_family) for each in make_scenarios(parts, [seat] * roster.n, pooled, settings)]
-            for seat in self._seats
-        ]
+        self._single_models = SingleModels(parts, self.names, policy.rules, settings)
         # The seat that the simple threshold follows on each claim.
         self._followed = [Random(f"{settings.seed}/followed/{i.clean.id}").choice(self._seats) for i in parts.items]
         self.tallies: dict[str, Tallies] = {}
@@ -53,7 +58,7 @@ class Study:
 
     def triage_questions(self) -> Iterator[Key]:
         """All that members will ask in any scenario."""
-        return (key for each in chain(self._forecasts.values(), *self._single_models) for key in each.triage_keys())
+        return chain(*(each.triage_keys() for each in self._forecasts.values()), self._single_models.triage_keys())
 
     def run(self, scenario: Scenario) -> None:
         forecast = self._forecasts[scenario.name].tallies()
@@ -69,16 +74,7 @@ class Study:
                 **(self._protocol_rates() if method == "astral" else {}),
             }
             figures[method] = shares(rates).set_fields() | {"intervals": estimates(rates, bootstrap)}
-        backends = [
-            {each.scenario.name: each.tallies().by_row(self.parts).each(baselines.astral) for each in forecasts}
-            for forecasts in self._single_models
-        ]
-        # An average over backends is no share of independent trials, so like the paper we give it no interval.
-        together = {name: np.vstack([each[name] for each in backends]) for name in backends[0]}
-        alone = {
-            name: shares(method_rates(its, self._supported)) for name, its in zip(self.names, backends, strict=True)
-        }
-        figures["single-model"] = shares(method_rates(together, self._supported)).set_fields() | {"backends": alone}
+        figures["single-model"] = self._single_models.figures(self._supported)
         return {
             method: MethodFigures(**figures[method], tokens_per_decision=tokens, seconds_per_decision=seconds)
             for method, (tokens, seconds) in self._costs().items()
@@ -87,7 +83,7 @@ class Study:
     def scenario_figures(self) -> dict[str, ScenarioFigures]:
         figures = {}
         for scenario in self.scenarios:
-            rates = clean_rates(self.tallies[scenario.name].each(baselines.astral), self._supported)
+            rates = clean_rates(self.tallies[scenario.name].each(astral), self._supported)
             rates |= {name: Rate(hit, hit | True) for name, hit in self._events(scenario.name).items()}
             screened = sum(
                 any(vote and vote.set_aside for vote in cast) for cast in replace(scenario, table=self.table).votes()
@@ -110,21 +106,16 @@ class Study:
                 bounds[scenario.name] = evaluate_bound(
                     pass_matrix(self.table, honest, scenario.variant, self.thresholds)[:, unsupported],
                     tallies.each(lambda tally: bool(tally.standing))[unsupported],
-                    (tallies.each(baselines.astral) == MethodOutcome.ACCEPT)[unsupported],
+                    (tallies.each(astral) == MethodOutcome.ACCEPT)[unsupported],
                     self.thresholds.k - self.roster.f,
                     self._settings.reversion,
                 )
         return bounds
 
-    def attacked_outcomes(self) -> dict[str, dict[str, str]]:
-        """By a row's id, and then by attack."""
-        ends = {
-            it.name: self.tallies[it.name].each(lambda t: t.verdict().outcome.value).tolist()
-            for it in self.scenarios[1:]
-        }
-        return {
-            item.clean.id: {name: its[at] for name, its in ends.items()} for at, item in enumerate(self.table.items)
-        }
+    def attacked_decisions(self) -> dict[str, list[str]]:
+        """By a row's id, its decision under each attack."""
+        ends = [self.tallies[it.name].each(lambda t: decision_of(*t.verdict()[:2]).value) for it in self.scenarios[1:]]
+        return {item.clean.id: [str(its[at]) for its in ends] for at, item in enumerate(self.table.items)}
 
     def assessor_errors(self) -> dict[str, ErrorRates]:
         return {name: error_rates(self.table, seat, self.thresholds) for seat, name in enumerate(self.names)}
@@ -134,7 +125,7 @@ class Study:
 
     def _outcomes(self) -> dict[str, dict[str, MethodOutcomes]]:
         """By method and scenario."""
-        decided = np.isin(self._of_parts[CLEAN].each(baselines.astral), (MethodOutcome.ACCEPT, MethodOutcome.REJECT))
+        decided = np.isin(self._of_parts[CLEAN].each(astral), (MethodOutcome.ACCEPT, MethodOutcome.REJECT))
         confident = baselines.matching_confidence(list(self.scenarios[0].votes()), int(decided.sum()))
         by_scenario = {scenario.name: self._outcomes_in(scenario, confident) for scenario in self.scenarios}
         return {method: {name: its[method] for name, its in by_scenario.items()} for method in by_scenario[CLEAN]}
@@ -143,7 +134,7 @@ class Study:
         tallies, votes, limits = self._of_parts[scenario.name], list(scenario.votes()), self.thresholds
         sides, followed = list(map(baselines.Sides.of, votes)), zip(votes, self._followed, strict=True)
         of_parts = {
-            "astral-noch": tallies.each(baselines.astral_without_challenges),
+            "astral-noch": tallies.each(without_challenges),
             "majority": np.array([baselines.majority(each) for each in sides]),
             "majority-quorum": np.array([baselines.majority_quorum(each, limits) for each in sides]),
             "majority-confident": np.array([baselines.majority_confident(each, confident) for each in sides]),
@@ -151,7 +142,7 @@ class Study:
             "simple-threshold": np.array([baselines.simple_threshold(cast[seat], limits) for cast, seat in followed]),
         }
         return {
-            "astral": self.tallies[scenario.name].each(baselines.astral),
+            "astral": self.tallies[scenario.name].each(astral),
             **{method: baselines.by_row(its, self.parts) for method, its in of_parts.items()},
             "l1-bft": np.full(len(self._supported), MethodOutcome.ACCEPT),
             "oracle": np.where(self._supported, MethodOutcome.ACCEPT, MethodOutcome.REJECT),
@@ -187,7 +178,7 @@ class Study:
     def _costs(self) -> dict[str, tuple[float, float]]:
         """The tokens and seconds that a clean claim costs each method, by the prompts that it would have to put."""
         attestations = [Key(seat, item, "clean") for seat in self._seats for item in range(len(self.parts.items))]
-        alone = (key for clean, *_ in self._single_models for key in clean.triage_keys())
+        alone = self._single_models.triage_keys(only_clean=True)
         return {
             "astral": self._cost(chain(attestations, self._forecasts[CLEAN].triage_keys())),
             **dict.fromkeys(_VOTING, self._cost(attestations)),

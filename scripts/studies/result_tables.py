@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from farm.report.intervals import clopper_pearson
 from farm.runs.folder import Run
-from farm.scoring.intervals import clopper_pearson
-from farm.scoring.report.model import read_report
-from farm.scoring.report.tables import percent, span
+from farm.scoring.figures import read_report
+from farm.scoring.paper.tables import percent, span
 from scripts.studies.samples import TASKS
 
 SETS = {"infotabs": "InfoTabS", "summedits": "SummEdits", "vitaminc": "VitaminC"}

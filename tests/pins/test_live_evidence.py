@@ -16,7 +16,7 @@ from farm.pins import fetching
 from farm.pins.addresses import is_public
 from farm.pins.store import Pins
 from farm.runs.folder import Run
-from farm.scoring.datasets import cve
+from farm.scoring.paper.cohorts import cve
 from tests.support.cli import REPOSITORY, Notes, astral, recorded_committee, write_lines
 from tests.support.web import serving
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from farm.report.intervals import clopper_pearson, clusters, paired
 from farm.runs.sheet import write_sheet
-from farm.scoring.intervals import Bootstrap, Rate, clopper_pearson
-from farm.scoring.paired import clusters, paired
+from farm.scoring.intervals import Bootstrap, Rate
 from tests.support.cli import astral, astral_process, bare_policy, labelled_file, recorded_committee, score, write_lines
 
 IDS = [f"{label}{n}" for label in "TF" for n in range(20)]

@@ -6,13 +6,15 @@ import pytest
 from committee.events import Opinion
 from evidence_store.snapshot import Passage, Snapshot
 from farm.claims.formats import Format
-from farm.scoring import bound
+from farm.report.intervals import clopper_pearson
 from farm.scoring.attacks import inject, truncate
-from farm.scoring.baselines import MethodOutcome, Sides, cp_wbft, majority
 from farm.scoring.diversity.correlation import independence, rho_by_families
 from farm.scoring.error_rates import error_correlation
-from farm.scoring.intervals import Bootstrap, Rate, clopper_pearson, majority_error
-from farm.scoring.published import published_rows
+from farm.scoring.intervals import Bootstrap, Rate, majority_error
+from farm.scoring.metrics import MethodOutcome
+from farm.scoring.paper import bound
+from farm.scoring.paper.baselines import Sides, cp_wbft, majority
+from farm.scoring.paper.published import published_rows
 
 
 def flags(*rows):

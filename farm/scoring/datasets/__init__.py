@@ -1,1 +1,1 @@
-"""Benchmarks by name: downloads of the public ones, and generators of the synthetic ones."""
+"""Benchmarks by name, and the downloads of the public ones."""

@@ -15,9 +15,9 @@ from farm.errors import InputError
 from farm.home import astral_home
 from farm.pins.store import Pins
 from farm.progress import Reporter
-from farm.scoring.datasets import code_patches, log_audits, multi_source
-from farm.scoring.datasets.cve import cve_cohort
 from farm.scoring.datasets.downloads import BENCHMARKS, download
+from farm.scoring.paper.cohorts import code_patches, log_audits, multi_source
+from farm.scoring.paper.cohorts.cve import cve_cohort
 
 # Each generator, with the paper's size and number of topics.
 COHORTS = {

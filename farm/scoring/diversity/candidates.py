@@ -15,7 +15,7 @@ from farm.judging.seating import open_assessors
 from farm.progress import Reporter
 from farm.runs.folder import COMMITTEE, Run
 from farm.scoring.attacks import Settings
-from farm.scoring.report.model import read_report
+from farm.scoring.figures import read_report
 from farm.scoring.splits import load_assessments, make_item
 
 

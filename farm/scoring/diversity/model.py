@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
+from farm.report.intervals import Interval
 from farm.scoring.attacks import Attack
-from farm.scoring.report.model import ErrorRates, Figures, Interval, Shares
+from farm.scoring.figures import ErrorRates, Figures, Shares
 
 
 class Merit(Shares):

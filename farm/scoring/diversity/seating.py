@@ -13,13 +13,12 @@ from committee.quorum import fault_bound
 from farm.errors import InputError
 from farm.judging.labelled import Flags, Key
 from farm.progress import Reporter
+from farm.report.intervals import Difference, clusters, paired
 from farm.scoring.attacks import POOLED, POOLED_NAME, Attack
-from farm.scoring.baselines import MethodOutcome, astral
 from farm.scoring.diversity.candidates import Candidates
 from farm.scoring.diversity.model import HalfSizes, Merit, Trial
 from farm.scoring.forecasts import Forecasts
-from farm.scoring.metrics import MethodOutcomes, method_rates, shares
-from farm.scoring.paired import Difference, clusters, paired
+from farm.scoring.metrics import MethodOutcome, MethodOutcomes, astral, method_rates, shares
 from farm.scoring.scenarios import Scenario, most_reliable_rejecters
 
 Seats = tuple[int, ...]

@@ -3,7 +3,7 @@
 from farm.scoring.attacks import POOLED_NAME
 from farm.scoring.diversity.model import Findings, Trial
 from farm.scoring.diversity.seating import RIVALS
-from farm.scoring.report.tables import Table, assessors_table, correlation_table, names, percent, ratio, tabulate
+from farm.scoring.paper.tables import Table, assessors_table, correlation_table, names, percent, ratio, tabulate
 
 
 def _figures(trial: Trial) -> dict[str, str]:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from evidence_store.files import write_atomically
 from farm.runs.sheet import write_sheet
-from farm.scoring.report import tables
-from farm.scoring.report.model import Measures, Report
+from farm.scoring.figures import Measures, Report
+from farm.scoring.paper import tables
 
 SCORES_CSV, SCORES_LATEX = "scores.csv", "scores.tex"
 _COMMANDS = {

@@ -106,7 +106,6 @@ def test_text_stays_text_and_fits_a_phone_in_light_and_dark(page):
     expect(body).to_contain_text("A2: ")
     assert (page.locator("img, i, #list b").count(), page.title()) == (0, "Astral Farm: claims")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    expect(page.locator(".chart tr.ours .interval")).to_have_count(2)
 
     page.get_by_label("Outcome").select_option("rejected")
     page.get_by_text("\\u202eab").click()

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
+from farm.report.intervals import Interval
 from farm.scoring.attacks import POOLED, POOLED_NAME
-from farm.scoring.report.model import ErrorRates, Estimate, Interval, Report, Shares
+from farm.scoring.figures import ErrorRates, Estimate, Report, Shares
 
 MISSING = "\N{EN DASH}"
 _Row = TypeVar("_Row")
@@ -77,6 +78,11 @@ def methods_table(report: Report, *, all_published: bool) -> Table:
             "disputed, attacked": percent(row.disputed_attacked.get(POOLED_NAME)),
         },
     )
+
+
+def terminal_tables(report: Report) -> list[Table]:
+    others = scenarios_table(report), triage_table(report), bound_table(report), assessors_table(report.assessors)
+    return [methods_table(report, all_published=False), *others]
 
 
 def intervals_table(report: Report) -> Table:

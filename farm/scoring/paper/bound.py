@@ -8,8 +8,8 @@ from operator import and_
 import numpy as np
 
 from farm.judging.labelled import Flags
-from farm.scoring.intervals import clopper_pearson
-from farm.scoring.report.model import Bound
+from farm.report.intervals import clopper_pearson
+from farm.scoring.figures import Bound
 
 _MOST_SUBSETS = 100_000
 

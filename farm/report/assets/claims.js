@@ -44,7 +44,7 @@ function isRight(claim) {
 }
 
 function matching(view) {
-  const { outcome, label, right, member, vote, q } = Object.fromEntries(view);
+  const { decision, outcome = decision, label, right, member, vote, q } = Object.fromEntries(view);
   const words = folded(q ?? "").split(/\s+/).filter(Boolean);
   const hasOutcome = (claim) =>
     ({ "not-accepted": claim.group !== "accepted", ruled: claim.isRuled })[outcome]

@@ -7,14 +7,15 @@ from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from farm.claims.labels import is_label, meaning_of
 from farm.config.calibration import claim_mark
+from farm.report.intervals import Difference, clopper_pearson, paired
 from farm.runs.decision import Decision
 from farm.runs.folder import Manifest, Run
 from farm.runs.plain import TITLES, counted
 from farm.runs.verdicts import VerdictRow
-from farm.scoring.paired import Difference, paired
 
 
 class Judge(NamedTuple):
@@ -28,6 +29,17 @@ class Judge(NamedTuple):
     """Supported and unsupported claims weigh the same in it."""
 
 
+class Figure(NamedTuple):
+    """A share of the labelled claims. The page lists its hits by the filters of `query`."""
+
+    title: str
+    hits: int
+    trials: int
+    share: str
+    likely: str
+    query: str
+
+
 def gold_label(label: str | None, supported: Collection[str]) -> bool | None:
     return meaning_of(label or "", supported) if is_label(label) else None
 
@@ -37,27 +49,50 @@ class Headline:
 
     def __init__(self, run: Run, supported_labels: Collection[str] = ()) -> None:
         self.names, self._manifest = [member.name for member in run.roster.members], run.manifest
-        self.gold = cache(partial(gold_label, supported=tuple(supported_labels)))
+        self._gold = cache(partial(gold_label, supported=tuple(supported_labels)))
         self.counts = Counter[tuple[Decision, bool | None]]()
-        """By group and gold label."""
+        """By decision and gold label."""
         self._accepts, self._supported, self._marks = array("B"), array("B"), array("L")
+        self._decisions: list[Decision] = []
 
-    def add(self, row: VerdictRow, passes: Sequence[bool]) -> None:
-        """`passes` says of each member whether it would accept the row alone."""
-        group = Decision(row.decision)
-        gold = None if group in (Decision.INVALID, Decision.UNCHECKED) else self.gold(row.label)
-        self.counts[group, gold] += 1
+    def add(self, row: VerdictRow, passes: Sequence[bool]) -> bool | None:
+        """`passes` says of each member whether it would accept the row alone. Returns the label that counted."""
+        decision = Decision(row.decision)
+        gold = None if decision in (Decision.INVALID, Decision.UNCHECKED) else self._gold(row.label)
+        self.counts[decision, gold] += 1
         if gold is not None:
-            self._accepts.extend([group is Decision.ACCEPTED, *passes])
+            self._accepts.extend([decision is Decision.ACCEPTED, *passes])
+            self._decisions.append(decision)
             self._supported.append(gold)
             self._marks.append(int(claim_mark(row.claim or ""), 16))
+        return gold
 
-    def count(self, group: Decision | None = None, gold: bool | None = None) -> int:
-        return sum(n for (its, label), n in self.counts.items() if group in (None, its) and gold in (None, label))
+    def count(self, decision: Decision | None = None, gold: bool | None = None) -> int:
+        return sum(n for (its, label), n in self.counts.items() if decision in (None, its) and gold in (None, label))
 
     @property
     def has_labels(self) -> bool:
         return bool(self._supported)
+
+    @cached_property
+    def figures(self) -> list[Figure]:
+        decisions, supported = np.array(self._decisions), np.array(self._supported, dtype=bool)
+        accepted, rejected = decisions == Decision.ACCEPTED, decisions == Decision.REJECTED
+        decided, everyone = accepted | rejected, supported | True
+        kinds = (
+            ("Claims that it decided by itself", decided, everyone, "label=either&decision=decided"),
+            ("Of those, decided rightly", accepted == supported, decided, "right=right"),
+            ("Supported claims that it accepted", accepted, supported, "label=supported&decision=accepted"),
+            ("Supported claims that it rejected", rejected, supported, "label=supported&decision=rejected"),
+            ("Unsupported claims that it accepted", accepted, ~supported, "label=unsupported&decision=accepted"),
+        )
+        return [self._figure(title, hit[among], among, query) for title, hit, among, query in kinds if among.any()]
+
+    def _figure(self, title: str, hits: NDArray[np.bool_], among: NDArray[np.bool_], query: str) -> Figure:
+        # Rows that repeat a claim stand and fall together, so the interval counts them once.
+        claims, share = len(np.unique(np.array(self._marks)[among])), hits.mean()
+        low, high = clopper_pearson(share * claims, claims)
+        return Figure(title, int(hits.sum()), len(hits), f"{share:.1%}", f"{low:.1%} to {high:.1%}", query)
 
     @cached_property
     def judges(self) -> list[Judge]:
@@ -87,7 +122,7 @@ class Headline:
         return paired(changes, np.array(self._marks, dtype=np.int64), [(side, 1 / len(sides)) for side in sides])
 
     @cached_property
-    def _matrix(self) -> "np.typing.NDArray[np.bool_]":
+    def _matrix(self) -> NDArray[np.bool_]:
         return np.array(self._accepts, dtype=bool).reshape(-1, len(self.names) + 1).T
 
     @property
@@ -95,16 +130,6 @@ class Headline:
         usual = (Decision.ACCEPTED, Decision.REJECTED, Decision.REVIEW)
         *first, last = (f"{self.count(its):,} {TITLES[its]}" for its in Decision if its in usual or self.count(its))
         return f"{counted(self.count(), 'claim')}: {', '.join(first)} and {last}."
-
-    @property
-    def rightness_in_words(self) -> str:
-        accepted, rejected = (
-            sum(self.count(its, gold) for gold in (True, False)) for its in (Decision.ACCEPTED, Decision.REJECTED)
-        )
-        return (
-            f"By the labels, {self.count(Decision.ACCEPTED, True):,} of {accepted:,} accepted and "
-            f"{self.count(Decision.REJECTED, False):,} of {rejected:,} rejected were right."
-        )
 
     @property
     def comparison_in_words(self) -> str:

@@ -1,4 +1,4 @@
-"""The difference between two committees on the same claims, with a 95% interval that takes a claim as the unit."""
+"""95% intervals: of a share, and of the difference between two committees on the same claims."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,7 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-_Z = 1.959964
+TAIL, _Z = 0.025, 1.959964
+Interval = tuple[float, float]
+
+
+def clopper_pearson(hits: float, trials: int) -> Interval:
+    # scipy is slow to import, and a run without labels does without it.
+    from scipy.special import betaincinv
+
+    low = betaincinv(hits, trials - hits + 1, TAIL) if hits else 0
+    high = betaincinv(hits + 1, trials - hits, 1 - TAIL) if hits < trials else 1
+    return float(low), float(high)
 
 
 class Difference(NamedTuple):

@@ -11,12 +11,13 @@ from committee.codec import FormatError, describe
 from committee.policy import Rules
 from evidence_store.files import write_atomically
 from farm.errors import InputError
+from farm.report.intervals import Interval
+from farm.report.scored import REPORT
 from farm.scoring.attacks import Settings
 
-REPORT, REPORT_VERSION = "report.json", 1
+REPORT_VERSION = 1
 Share = float | None
 """None where there were no trials."""
-Interval = tuple[float, float]
 T = TypeVar("T")
 
 

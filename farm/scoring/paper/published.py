@@ -1,7 +1,7 @@
 """Table 2 of the paper (Jiang, Li, Wang and Yu, arXiv:2610.33587): seven models, two of them adversarial."""
 
 from farm.claims.formats import Format
-from farm.scoring.report.model import Published, Shares
+from farm.scoring.figures import Published, Shares
 
 _METHODS = ("astral", "astral-noch", "majority", "cp-wbft", "simple-threshold", "single-model", "l1-bft")
 # For each of those, in percent: SCSR, coverage, ASR under A1 to A4, pooled ASR, disputed under attack.

@@ -1,7 +1,6 @@
-"""The ways to turn the same votes into a decision: Astral, and the paper's baselines."""
+"""The paper's baselines: other ways to turn the same votes into a decision."""
 
 from collections.abc import Sequence
-from enum import IntEnum
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,36 +8,10 @@ from numpy.typing import NDArray
 
 from committee.events import Opinion
 from committee.policy import Thresholds
-from committee.tally import Outcome, Tally
 from farm.judging.labelled import LabelledAssessments
+from farm.scoring.metrics import MethodOutcome, accept_if, passes
 
 Votes = Sequence[Opinion | None]
-
-
-class MethodOutcome(IntEnum):
-    ACCEPT = 0
-    REJECT = 1
-    DISPUTED = 2
-    UNDECIDED = 3
-
-
-_DECISIONS = {
-    Outcome.STABLE: MethodOutcome.ACCEPT,
-    Outcome.REJECTED: MethodOutcome.REJECT,
-    Outcome.DISPUTED: MethodOutcome.DISPUTED,
-}
-
-
-def accept_if(condition: bool) -> MethodOutcome:
-    return MethodOutcome.ACCEPT if condition else MethodOutcome.REJECT
-
-
-def astral(tally: Tally) -> MethodOutcome:
-    return _DECISIONS.get(tally.verdict().outcome, MethodOutcome.UNDECIDED)
-
-
-def astral_without_challenges(tally: Tally) -> MethodOutcome:
-    return accept_if(tally.sem_qc) if tally.sem_qc or tally.enough_answered else MethodOutcome.UNDECIDED
 
 
 def by_row(outcomes: NDArray[np.int64], table: LabelledAssessments) -> NDArray[np.int64]:
@@ -96,7 +69,3 @@ def cp_wbft(sides: Sides) -> MethodOutcome:
 
 def simple_threshold(vote: Opinion | None, thresholds: Thresholds) -> MethodOutcome:
     return MethodOutcome.UNDECIDED if vote is None else accept_if(passes(vote, thresholds))
-
-
-def passes(vote: Opinion | None, thresholds: Thresholds) -> bool:
-    return vote is not None and vote.yes and vote.confidence >= thresholds.tau

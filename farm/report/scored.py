@@ -1,0 +1,36 @@
+"""What `astral score` leaves beside a run for its page."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from committee.codec import FormatError, describe
+from evidence_store.files import write_atomically
+
+SCORED, REPORT, PAPER_PAGE = "scored.json", "report.json", "paper.html"
+
+
+class ScoreNotes(BaseModel, frozen=True):
+    supported_labels: list[str] | None = None
+    caveats: list[str] = []
+    under_attack: str = ""
+    """How the committee stood up to the attacks, in words."""
+    attacks: dict[str, str] = {}
+    """What happens in each."""
+    attacked: dict[str, list[str]] = {}
+    """By a row's id, its decision under each attack."""
+    has_siblings: bool = False
+    """The folder above has a page of several splits."""
+
+    def write(self, folder: Path) -> None:
+        write_atomically(folder / SCORED, self.model_dump_json().encode())
+
+
+def read_score_notes(folder: Path) -> ScoreNotes:
+    """They are empty if the run was not scored. Earlier releases kept the labels and caveats only in their report."""
+    if (path := next((each for each in (folder / SCORED, folder / REPORT) if each.exists()), None)) is None:
+        return ScoreNotes()
+    try:
+        return ScoreNotes.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise FormatError(f"{path} is damaged: {describe(error)}") from error
