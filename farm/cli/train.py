@@ -10,12 +10,13 @@ from farm.cli.calibrate import print_calibration
 from farm.cli.terminal import print_table, reporting, results, say
 from farm.errors import InputError
 
+_FILES = "Labelled claims or answers, with any `spans`. Without any, members that lack a head learn the public sets."
 _LAYERS = "For a member with no head yet: read it after so many layers. By default, 55% of them."
 
 
 def train(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Labelled claims or answers, with any `spans`.")],
     out: Annotated[Path, Option(metavar="FOLDER", help="For committee.toml, its heads and the kept states.")],
+    files: Annotated[list[Path] | None, Argument(metavar="[FILE]...", help=_FILES)] = None,
     committee: options.CommitteeName = None,
     add: options.Add = None,
     layers: Annotated[list[str] | None, Option(metavar="MEMBER=N", help=_LAYERS)] = None,
@@ -40,18 +41,34 @@ def train(
     from farm.home import astral_home
     from farm.judging.seating import DEFAULT_COMMITTEE
     from farm.pins.store import Pins
-    from farm.training.training import COMMITTEE, train_committee
+    from farm.training.public.composing import public_rows
+    from farm.training.training import COMMITTEE, lacks_heads, train_committee
 
+    if not files and (evidence or supported or column or format_name):
+        raise InputError("--evidence, --supported, --column and --format describe a FILE, and none is given")
     policy_file, depths = load_policy(policy), dict(map(_depth, layers or ()))
     chosen = Swaps(add or ()).applied_to(load_committee(committee or DEFAULT_COMMITTEE))
     with reporting() as reporter:
-        pins = Pins(astral_home(), allow_host or (), reporter)
-        hints = Hints(format_name, parse_columns(column or ()), bool(evidence))
-        sources = with_documents([read_claims(file, hints, pins) for file in files], evidence, policy_file, reporter)
+        if files:
+            pins = Pins(astral_home(), allow_host or (), reporter)
+            hints = Hints(format_name, parse_columns(column or ()), bool(evidence))
+            sources = with_documents([read_claims(it, hints, pins) for it in files], evidence, policy_file, reporter)
+        elif lacks_heads(chosen, depths):
+            sources = [public_rows(astral_home(), reporter)]
+            # The screen is slow, and is for evidence that a stranger chose.
+            unscreened = policy_file.inference.model_copy(update={"screen": None})
+            policy_file = policy_file.model_copy(update={"inference": unscreened})
+        else:
+            raise InputError(
+                "there is nothing to learn: every local causal member has a head. "
+                "Give a FILE of your own rows, or seat a new model with --add."
+            )
         labelled = take_labelled(sources, policy_file.committed().hash, limit, seed, supported or ())
         for each in labelled:
             each.describe(each.claims.name, reporter)
-        trained = train_committee(chosen, labelled, policy_file, depths, out, ray_address, reporter)
+        trained = train_committee(
+            chosen, labelled, policy_file, depths, out, ray_address, reporter, keeps_heads=not files
+        )
     rows = [
         [trained.entries[seat].name, it.before or "no head", it.after, "replaced" if it.is_better else "kept"]
         for seat, it in trained.heads.items()

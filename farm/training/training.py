@@ -59,8 +59,10 @@ def train_committee(
     out: Path,
     ray_address: str | None,
     reporter: Reporter,
+    *,
+    keeps_heads: bool = False,
 ) -> Trained:
-    """`layers` gives the depth of any new head by its member's name."""
+    """`layers` gives the depth of any new head by its member's name. With `keeps_heads`, only new heads are seated."""
     if not (policy.inference.grounding and policy.inference.sentences and policy.inference.calibrated):
         raise InputError(f"the policy {policy.name} uses no heads; they need `grounding`, `sentences` and `calibrated`")
     if (out / COMMITTEE).exists() and not (out / _STATES).is_dir():
@@ -74,12 +76,23 @@ def train_committee(
         (out / _STATES).mkdir(parents=True, exist_ok=True)
         with open_assessors(replace(committee, assessors=tuple(entries)), policy, ray_address, reporter) as assessors:
             table, states = empty_table(labelled, assessors, policy.committed().hash), States(out / _STATES)
-            asked = _first_prompts(assessors, table)
+            seats = [seat for seat, spec in assessors.specs.items() if spec.adapter]
+            if keeps_heads:
+                # A head that never saw these rows is calibrated on its own scores, as a classifier is.
+                seats = [seat for seat in seats if seat in new or _has_seen(assessors, seat, marks)]
+            asked = _first_prompts(assessors, table, seats)
             states.collect(
                 (job for its in asked.values() for it in its.values() for job in it.jobs), assessors.runner, reporter
             )
             heads = {}
             for seat, its in asked.items():
+                if keeps_heads and seat not in new:
+                    reporter.note(
+                        f"{entries[seat].name} keeps its head, which has seen these rows. "
+                        "So its figures and its calibration come from stand-in heads, scored on held-out rows."
+                    )
+                    _fit(assessors, seat, its, table, examples, states, is_new=True)
+                    continue
                 reporter.note(f"Fitting the head of {entries[seat].name}")
                 heads[seat] = _fit(assessors, seat, its, table, examples, states, is_new=seat in new)
                 if heads[seat].is_better:
@@ -93,6 +106,16 @@ def train_committee(
         entries = assessors.calibrated({seat: it.calibration for seat, it in calibrated.fits.items()}).pinned()
     write_atomically(out / COMMITTEE, committee_toml([_portable(each, out) for each in entries]).encode())
     return Trained(entries, heads, calibrated)
+
+
+def lacks_heads(committee: CommitteeConfig, layers: Mapping[str, int]) -> bool:
+    with TemporaryDirectory() as scratch:
+        return bool(_with_heads(committee, layers, Path(scratch))[1])
+
+
+def _has_seen(assessors: Assessors, seat: int, marks: Sequence[str]) -> bool:
+    head = assessors.runner.models[assessors.specs[seat]].head
+    return head is not None and 2 * sum(mark in head.marks for mark in marks) > len(marks)
 
 
 def _with_heads(
@@ -135,10 +158,11 @@ def _portable(entry: AssessorConfig, out: Path) -> AssessorConfig:
     return entry.seen_from(out)
 
 
-def _first_prompts(assessors: Assessors, table: LabelledAssessments) -> dict[int, dict[int, PromptSet]]:
-    """By seat and item, for the seats that have a head and the sentences that it reads."""
+def _first_prompts(
+    assessors: Assessors, table: LabelledAssessments, seats: Sequence[int]
+) -> dict[int, dict[int, PromptSet]]:
+    """By seat and item, for the sentences that its head reads."""
     cases = {at: it.clean for at, it in enumerate(table.items) if it.clean.position or not has_thought(it.clean)}
-    seats = [seat for seat, spec in assessors.specs.items() if spec.adapter]
     found = iter(assessors.first_prompts([SeatQuestion(seat, Question(it)) for seat in seats for it in cases.values()]))
     return {seat: {at: its for at in cases if (its := next(found)).looks} for seat in seats}
 
@@ -175,6 +199,8 @@ def _fit(
         for row, its in rows.items()
     ]
     start = Layer(**safetensors.torch.load(adapter.weights))
+    if is_new:
+        start = Layer(*map(torch.zeros_like, start))
     found = validate(read, [torch.stack(list(map(state, its))) for its in rows.values()], start, is_new=is_new)
     for (item, prompts), logprobs in zip(asked.items(), torch.cat(found.held_out).tolist(), strict=True):
         count = len(prompts.looks[0].positions)

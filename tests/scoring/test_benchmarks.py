@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 from evidence_store.snapshot import Passage
+from farm.claims.downloads import BENCHMARKS
 from farm.claims.reading import read_claims
 from farm.config.policies import load_policy
 from farm.errors import InputError, RunError
 from farm.scoring.datasets.catalogue import generate, open_source
-from farm.scoring.datasets.downloads import BENCHMARKS
 from farm.scoring.splits import make_splits
 from tests.support.cli import DATA, Notes, needs_data, recorded_committee, score, write_lines
 

@@ -8,6 +8,7 @@ import tomli_w
 import torch
 
 from evidence_store.snapshot import Passage, Snapshot
+from farm.claims.reading import read_claims
 from farm.claims.rows import Content, Row
 from farm.config.committees import load_committee
 from farm.config.policies import load_policy
@@ -15,6 +16,7 @@ from farm.errors import InputError
 from farm.training import examples
 from farm.training.examples import Example, example_of, weights_of
 from farm.training.fitting import Layer
+from farm.training.public import composing
 from farm.training.validation import folds_of, validate
 from tests.support.cli import astral, write_committee, write_lines
 
@@ -30,7 +32,7 @@ def answers(numbers):
         yield {"id": str(n), "claim": claim, "evidence": [f"Mill {n} stands."], "label": not spans, "spans": spans}
 
 
-def test_a_new_member_gets_a_head_that_a_run_uses_and_fitting_again_loads_no_model(twins):
+def test_a_new_member_gets_a_head_that_a_run_uses_and_fitting_again_loads_no_model(twins, monkeypatch):
     policy = load_policy("default").model_dump(exclude_none=True)
     del policy["inference"]["screen"]
     Path("policy.toml").write_text(tomli_w.dumps(policy))
@@ -52,6 +54,18 @@ def test_a_new_member_gets_a_head_that_a_run_uses_and_fitting_again_loads_no_mod
     options = "--committee", "moved/committee.toml", "--policy", "policy.toml", "--json"
     verdicts = astral("verify", write_lines("new.jsonl", unseen), *options).rows
     assert [each["outcome"] == "stable" for each in verdicts] == [row["label"] for row in unseen]
+
+    # These stand for the public sets, so that their states are at hand. The default policy's screen must not load.
+    monkeypatch.setattr(composing, "public_rows", lambda *_: read_claims(Path("fit.jsonl")))
+    assert "nothing to learn" in astral("train", "--committee", "moved/committee.toml", "--out", "moved").err
+    write_committee([twins.seat("llama", adapter=f"moved/{entry.adapter}"), twins.seat("llama") | {"name": "new"}])
+    added = astral("train", "--committee", "committee.toml", "--out", "moved")
+    assert "llama keeps its head, which has seen these rows" in added.err
+    assert "loaded 1 models" not in added.err
+    old, new = load_committee("moved/committee.toml").assessors
+    assert old.adapter_hash == entry.adapter_hash
+    # Each was calibrated on the held-out scores of heads that started from nothing.
+    assert old.calibration.slope == new.calibration.slope
 
 
 @pytest.mark.parametrize(

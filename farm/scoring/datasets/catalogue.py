@@ -7,6 +7,7 @@ from random import Random
 
 from evidence_store.snapshot import Snapshot
 from farm.claims.detection import Hints
+from farm.claims.downloads import BENCHMARKS, download
 from farm.claims.files import STANDARD_INPUT
 from farm.claims.formats import Format
 from farm.claims.reading import Claims, read_claims
@@ -15,7 +16,6 @@ from farm.errors import InputError
 from farm.home import astral_home
 from farm.pins.store import Pins
 from farm.progress import Reporter
-from farm.scoring.datasets.downloads import BENCHMARKS, download
 from farm.scoring.paper.cohorts import code_patches, log_audits, multi_source
 from farm.scoring.paper.cohorts.cve import cve_cohort
 

@@ -3,9 +3,13 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+import zlib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from zipfile import BadZipFile, ZipFile
 
 import pooch
 
@@ -24,6 +28,8 @@ class Benchmark:
     """What to take out of an archive, the claims first."""
     git_blobs: Mapping[str, str] = field(default_factory=dict)
     """In place of `sha256`, for files in one folder of a repository: the id that git gives each, the claims first."""
+    is_repacked: bool = False
+    """Its host packs the zip file anew, and may give other bytes, so `sha256` is its `hash_of_contents`."""
 
 
 BENCHMARKS = {
@@ -84,39 +90,60 @@ BENCHMARKS = {
 
 
 def download(name: str, home: Path, reporter: Reporter) -> Path:
-    """The claims file, fetched once and checked against its hash at every use."""
-    benchmark, folder = BENCHMARKS[name], home / "data" / name
+    """The claims of the split that is scored."""
+    benchmark = BENCHMARKS[name]
     if benchmark.sha256 is None and not benchmark.git_blobs:
         raise InputError(f"{name} needs a browser: get it from {benchmark.url}, unpack it, and score its dev.tsv")
     reporter.note(benchmark.credit)
-    if benchmark.git_blobs:
-        files = [_git_blob(f"{benchmark.url}/{file}", blob, folder) for file, blob in benchmark.git_blobs.items()]
-        return _test_split(files[0])
+    claims = fetch(benchmark, home / "data" / name, "Fetch it yourself, and give its path.")[0]
+    return _test_split(claims) if name == "ragtruth" else claims
+
+
+def fetch(benchmark: Benchmark, folder: Path, remedy: str) -> list[Path]:
+    """Its files, fetched once and checked against their hashes at every use."""
+    pooch.get_logger().setLevel("WARNING")
+    mirror = os.environ.get("ASTRAL_DATA_MIRROR")
+
+    def retrieve(url: str, known_hash: str | None, processor: object) -> Path:
+        file = url.rpartition("/")[2]
+        url = f"{mirror.rstrip('/')}/{folder.name}/{file}" if mirror else url
+        try:
+            pooch.retrieve(url, known_hash, file, folder, processor=processor)
+        except (OSError, ValueError) as error:
+            raise RunError(f"cannot get {folder.name} from {url}: {error}. {remedy}") from error
+        return folder / file
+
+    if blobs := benchmark.git_blobs.items():
+        return [retrieve(f"{benchmark.url}/{file}", None, partial(_check, _git_blob, blob)) for file, blob in blobs]
+    if benchmark.is_repacked:
+        return [retrieve(benchmark.url, None, partial(_check, hash_of_contents, benchmark.sha256))]
     unpacker = pooch.Unzip if benchmark.url.endswith(".zip") else pooch.Untar
     unpack = unpacker(list(benchmark.members), extract_dir=".") if benchmark.members else None
-    file = _retrieve(benchmark.url, f"sha256:{benchmark.sha256}", folder, unpack)
-    return folder / benchmark.members[0] if benchmark.members else file
+    file = retrieve(benchmark.url, f"sha256:{benchmark.sha256}", unpack)
+    return [folder / member for member in benchmark.members] or [file]
 
 
-def _retrieve(url: str, known_hash: str | None, folder: Path, unpack: object = None) -> Path:
-    file, mirror = url.rpartition("/")[2], os.environ.get("ASTRAL_DATA_MIRROR")
-    url = f"{mirror.rstrip('/')}/{folder.name}/{file}" if mirror else url
-    pooch.get_logger().setLevel("WARNING")
-    try:
-        pooch.retrieve(url, known_hash, file, folder, processor=unpack)
-    except (OSError, ValueError) as error:
-        raise RunError(
-            f"cannot get {folder.name} from {url}: {error}. Fetch it yourself, and give its path."
-        ) from error
-    return folder / file
+def _check(hash_of: Callable[[Path], str], expected: str | None, file: str, *_: object) -> None:
+    """For the hashes that pooch does not know."""
+    with suppress(BadZipFile, zlib.error):
+        if hash_of(Path(file)) == expected:
+            return
+    Path(file).unlink()
+    raise ValueError("what came is not the publisher's file")
 
 
-def _git_blob(url: str, blob: str, folder: Path) -> Path:
-    data = (path := _retrieve(url, None, folder)).read_bytes()
-    if hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest() != blob:
-        path.unlink()
-        raise RunError(f"what came for {url} is not the publisher's file. Fetch it yourself, and give its path.")
-    return path
+def _git_blob(path: Path) -> str:
+    data = path.read_bytes()
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest()
+
+
+def hash_of_contents(path: Path) -> str:
+    hashed = hashlib.sha256()
+    with ZipFile(path) as archive:
+        for name in sorted(name for name in archive.namelist() if not name.endswith("/")):
+            data = archive.read(name)
+            hashed.update(b"%b %d\0%b" % (name.encode(), len(data), data))
+    return hashed.hexdigest()
 
 
 def _test_split(responses: Path) -> Path:
