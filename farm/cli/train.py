@@ -11,7 +11,7 @@ from farm.cli.terminal import print_table, reporting, results, say
 from farm.errors import InputError
 
 _FILES = "Labelled claims or answers, with any `spans`. Without any, members that lack a head learn the public sets."
-_LAYERS = "For a member with no head yet: read it after so many layers. By default, 55% of them."
+_LAYERS = "Read a member that has no head yet after so many layers, and not 55%. Only so does a classifier get one."
 
 
 def train(

@@ -19,7 +19,7 @@ QUOTES = 8
 
 @dataclass(frozen=True, slots=True)
 class Adapter:
-    """A head on a causal model's first `layers`. `weights` is its file."""
+    """A head on a model's first `layers`. `weights` is its file."""
 
     hash: bytes
     layers: int

@@ -1,4 +1,4 @@
-"""What is read from a causal model's hidden states: a head's classes for each sentence, and the evidence behind it."""
+"""What is read from a model's hidden states: a head's classes for each sentence, and the evidence behind it."""
 
 from functools import lru_cache
 from itertools import pairwise

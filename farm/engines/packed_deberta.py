@@ -1,5 +1,6 @@
 """DeBERTa-v3 on packed prompts."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -24,7 +25,8 @@ class PackedDeberta:
 
     @torch.inference_mode()
     def __init__(self, model: Any, attention: torch.dtype | None = None) -> None:
-        self._model, self._encoder, self._dtype = model, model.deberta.encoder, attention or model.deberta.dtype
+        self._model, self._encoder = model, model.base_model.encoder
+        self._dtype = attention or model.base_model.dtype
         attentions = [layer.attention.self for layer in self._encoder.layer]
         self._heads: int = attentions[0].num_attention_heads
         self._scale: float = (3 * attentions[0].attention_head_size) ** -0.5
@@ -61,6 +63,10 @@ class PackedDeberta:
             hidden = layer.output(layer.intermediate(hidden), hidden)
             yield hidden
 
+    def last_states(self, pack: Sequence[Prompt]) -> Sequence[torch.Tensor]:
+        """For each prompt."""
+        return deque(self.states(pack), maxlen=1)[0].split(lengths_of(pack))
+
     def _by_head(self, rows: torch.Tensor) -> torch.Tensor:
         return by_head(rows.to(self._dtype), self._heads)
 
@@ -75,7 +81,7 @@ class PackedDeberta:
 
     def _embedded(self, prompt: Prompt) -> torch.Tensor:
         segments = torch.tensor([prompt.segment_ids]) if prompt.segment_ids else None
-        embedded: torch.Tensor = self._model.deberta.embeddings(torch.tensor([prompt.token_ids]), segments)
+        embedded: torch.Tensor = self._model.base_model.embeddings(torch.tensor([prompt.token_ids]), segments)
         return embedded[0]
 
     def _buckets(self, longest: int) -> torch.Tensor:

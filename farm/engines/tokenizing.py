@@ -17,6 +17,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from farm.engines.base import ModelKind, Prompt, Reading, Text
 from farm.engines.replies import after_thought
+from farm.errors import InputError
 
 _USER_TEXT = "ASTRAL_USER_TEXT"
 # Some templates write the day into the prompt, which would change its answer overnight.
@@ -183,23 +184,36 @@ class Tokenizer:
 
     def reading(self, reading: Reading) -> Prompt:
         """Its parts are tokenised apart, so that each has the same tokens whatever stands beside it."""
-        question = f"Question: {reading.question}\n\n" if reading.question else ""
-        opening, (lead, _) = self._opening, self._divided((f"\n\n{question}{_BEFORE_ANSWER}",))
+        (opening, between, closing), question = self._reading_frame, reading.question
+        if self._kind == "nli":
+            lead = f" Question: {question}" if question else ""
+        else:
+            lead = "\n\n" + (f"Question: {question}\n\n" if question else "") + _BEFORE_ANSWER
         (evidence, segments), (answer, sentences) = self._divided(reading.evidence), self._divided(reading.answer)
-        cuts = tuple(accumulate(map(len, (opening, evidence, lead))))
+        parts = opening, evidence, self._divided((lead,))[0] + between, answer + closing
+        cuts = tuple(accumulate(map(len, parts[:3])))
         return Prompt(
-            opening + evidence + lead + answer,
-            cuts=cuts,
+            sum(parts, ()),
+            (0,) * cuts[2] + (1,) * len(parts[3]) if self._has_segments else (),
+            cuts,
             segments=tuple(cuts[0] + at for at in segments),
             sentences=tuple(cuts[2] + at for at in sentences),
         )
 
     @cached_property
-    def _opening(self) -> tuple[int, ...]:
+    def _reading_frame(self) -> tuple[tuple[int, ...], ...]:
+        """The tokens before the evidence, before the answer, and after it. An encoder reads the two as a pair."""
+        if self._kind == "nli":
+            pair = self._inner("a", "b", return_special_tokens_mask=True)
+            runs = groupby(zip(pair["input_ids"], pair["special_tokens_mask"], strict=True), key=lambda it: it[1])
+            added = [tuple(token for token, _ in run) for is_added, run in runs if is_added]
+            if len(added) != 3:
+                raise InputError("a head needs an encoder whose tokenizer marks the start, middle and end of a pair")
+            return tuple(added)
         # Without this mark, SmolLM3's template would put a page of its own before the message.
         system = _CHECKER + " /system_override" * ("/system_override" in str(self._inner.chat_template))
         before = self._frame(system).before if self._is_chat else f"{self._inner.bos_token or ''}{_CHECKER}\n\n"
-        return tuple(self.ids(before + _BEFORE_EVIDENCE))
+        return tuple(self.ids(before + _BEFORE_EVIDENCE)), (), ()
 
     def _divide(self, parts: tuple[str, ...], *, is_trusted: bool = False) -> tuple[tuple[int, ...], list[int]]:
         """The tokens of a user's text, and the edges of its parts. A token belongs to the part in which it begins."""

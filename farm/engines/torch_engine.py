@@ -106,9 +106,9 @@ class TorchEngine:
         }
         config = read_config(folder, spec.adapter.layers if spec.adapter else None)
         # Under a head there is no output layer, as in a model that embeds.
-        loader = auto_class(config, "embedding" if spec.adapter else spec.kind)
+        loader = auto_class(config, kind := "embedding" if spec.adapter else spec.kind)
         model, loaded = loader.from_pretrained(folder, config=config, output_loading_info=True, **options)
-        if missing := [name for name in loaded["missing_keys"] if spec.kind != "embedding" or "pooler" not in name]:
+        if missing := [name for name in loaded["missing_keys"] if kind != "embedding" or "pooler" not in name]:
             raise missing_weights(spec, missing)
         return cls(spec, model, device_budget)
 
@@ -165,16 +165,24 @@ class TorchEngine:
         return [judgments[index] for index in range(len(prompts))]
 
     def _weigh(self, prompts: Sequence[Prompt], readout: Sentences) -> list[Judgment]:
-        reader, body = SentenceReader(self._adapter, readout, self._device), self._model.base_model
-        if self._causal is None:
-            for index, prompt in enumerate(prompts):
-                reader.add(index, prompt, body(**self._inputs([prompt]), use_cache=False).last_hidden_state[0])
-            return reader.judgments()
-        for pack in self._causal.packs(prompts):
-            states = self._causal.run(body, pack).last_hidden_state[0]
-            for index, rows in pack.prompts.items():
-                reader.add(index, prompts[index], rows_of(states, rows))
+        reader = SentenceReader(self._adapter, readout, self._device)
+        for index, states in self._states(prompts):
+            reader.add(index, prompts[index], states)
         return reader.judgments()
+
+    def _states(self, prompts: Sequence[Prompt]) -> Iterator[tuple[int, torch.Tensor]]:
+        """Each prompt's index, and its tokens' states after the last layer that is loaded."""
+        body = self._model.base_model
+        if self._causal is not None:
+            for pack in self._causal.packs(prompts):
+                states = self._causal.run(body, pack).last_hidden_state[0]
+                yield from ((index, rows_of(states, rows)) for index, rows in pack.prompts.items())
+        elif isinstance(packed := self._packed, PackedDeberta):
+            yield from enumerate(each for pack in packs(prompts) for each in packed.last_states(pack))
+        else:
+            for batch in batches_by_length(lengths_of(prompts), BATCH_TOKENS[self._device], pads=self._pads):
+                inputs = self._inputs([prompts[index] for index in batch])
+                yield from zip(batch, body(**inputs, use_cache=False).last_hidden_state, strict=True)
 
     def _next_tokens(self, causal: PackedCausal, prompts: Sequence[Prompt], readout: Labels) -> list[Judgment]:
         order, found = list[int](), []

@@ -18,7 +18,7 @@ from farm.judging.base import PromptSet
 from farm.judging.closer import closer_looks
 from farm.judging.languages import SAMPLE_CHARACTERS, has_foreign_name, is_foreign
 from farm.judging.mismatches import mismatch
-from farm.judging.scorers import HeadScorer, Look, PromptScorer, Scorer, Scores, Why
+from farm.judging.scorers import HeadScorer, Look, PromptScorer, Scorer, Scores, Why, spelt
 from farm.judging.segments import Evidence, by_passage, spans_of, texts_of
 from farm.judging.task import Task
 
@@ -135,7 +135,7 @@ class GroundedReader:
     def _unreadable(self, claim: str, readable: Evidence) -> Finding | None:
         if not readable or is_foreign(claim, self._languages):
             return Finding.LANGUAGE
-        lost = filter(self._model.tokenizer.loses, set(self.scorer.spelt(claim)))
+        lost = filter(self._model.tokenizer.loses, set(spelt(self._model, claim)))
         if any(unicodedata.category(each).startswith(_TELLING) for each in lost):
             return Finding.CHARACTERS
         has_name = not claim.isascii() and has_foreign_name(claim, "".join(texts_of(readable)), self._languages)

@@ -42,7 +42,7 @@ class HeadFile:
 
     def suits(self, profile: Profile) -> bool:
         wanted = [[len(CLASSES), 2 * profile.width], [len(CLASSES)]]
-        return profile.kind == "chat" and self.shapes == wanted and self.card.layers <= profile.layers
+        return profile.kind in ("chat", "nli") and self.shapes == wanted and self.card.layers <= profile.layers
 
 
 def read_head(entry: AssessorConfig, committee_folder: Path) -> HeadFile | None:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from farm.config.policies import Inference
@@ -79,9 +80,6 @@ class Scorer(Protocol):
     def scores(self, task: Task, position: int, look: Look, judged: Sequence[TimedJudgment]) -> Scores | str:
         """A string says why the judgments give none."""
 
-    def spelt(self, text: str) -> str:
-        """As its tokenizer is given it."""
-
 
 class HeadScorer:
     finds_contradictions = True
@@ -96,7 +94,7 @@ class HeadScorer:
         if len(whole) == 1 or (task.may_fit(context) and self.fits(task, whole, task.evidence)):
             yield whole
             return
-        left = context - tokenizer.size(reading_of(task, range(0), task.evidence)) if task.may_fit(context) else 0
+        left = context - tokenizer.size(self._reading(task, range(0), task.evidence)) if task.may_fit(context) else 0
         room, used = max(context // 4, left - len(whole)), 0
         for at in whole:
             if (used := used + (size := tokenizer.count(task.sentences[at]))) > room and at > start:
@@ -105,11 +103,13 @@ class HeadScorer:
         yield range(start, whole.stop)
 
     def fits(self, task: Task, positions: range, evidence: Evidence) -> bool:
-        reading, tokenizer = reading_of(task, positions, evidence), self._model.tokenizer
+        reading, tokenizer = self._reading(task, positions, evidence), self._model.tokenizer
         return tokenizer.surely_fits(reading, room := self._model.spec.context - 1) or tokenizer.size(reading) <= room
 
     def look(self, task: Task, positions: range, evidence: Evidence, *, is_triage: bool) -> Look:
-        return Look(positions, evidence, (Job(self._model.spec, reading_of(task, positions, evidence), Sentences()),))
+        return Look(
+            positions, evidence, (Job(self._model.spec, self._reading(task, positions, evidence), Sentences()),)
+        )
 
     def scores(self, task: Task, position: int, look: Look, judged: Sequence[TimedJudgment]) -> Scores | str:
         [(judgment, seconds)], count = judged, len(look.positions)
@@ -120,14 +120,11 @@ class HeadScorer:
         reading = WindowScore(found.support, None, judgment.tokens // count, seconds / count)
         return UNREADABLE if math.isnan(found.support) else found._replace(bearing=bearing, readings=(reading,))
 
-    def spelt(self, text: str) -> str:
-        return text
-
-
-def reading_of(task: Task, positions: range, evidence: Evidence) -> Reading:
-    """A later run of a long answer begins one sentence early, so that its first "it" has something to refer to."""
-    sentences = _lead(task, positions.start) + task.sentences[positions.start : positions.stop]
-    return Reading(texts_of(evidence), task.question, (*(it.lstrip() for it in sentences[:1]), *sentences[1:]))
+    def _reading(self, task: Task, positions: range, evidence: Evidence) -> Reading:
+        """A later run of a long answer begins a sentence early, so that its first "it" has something to refer to."""
+        sentences = _lead(task, positions.start) + task.sentences[positions.start : positions.stop]
+        answer, given = (*(it.lstrip() for it in sentences[:1]), *sentences[1:]), partial(spelt, self._model)
+        return Reading(tuple(map(given, texts_of(evidence))), given(task.question), tuple(map(given, answer)))
 
 
 def _lead(task: Task, position: int) -> tuple[str, ...]:
@@ -177,20 +174,21 @@ class PromptScorer:
 
     def _texts(self, task: Task, position: int, evidence: Evidence) -> list[Text]:
         """For a contradiction, and then for support. A classifier answers both at once."""
-        sentence, given = task.sentences[position].strip(), self.spelt("".join(texts_of(evidence)))
+        sentence, given = task.sentences[position].strip(), spelt(self._model, "".join(texts_of(evidence)))
         before = [task.question] * (len(sentence) <= _SHORT_REPLY) + [*_lead(task, position)]
         lead = " ".join(each.strip() for each in before if each)
         context = self._context.replace("$before", lead) if lead else ""
         asked = (self._triage,) if self._asks_once else (self._triage, self._attest)
-        return [each.text(given, self.spelt(sentence), context=context) for each in asked]
+        return [each.text(given, spelt(self._model, sentence), context=context) for each in asked]
 
-    def spelt(self, text: str) -> str:
-        """A letter that the tokenizer would lose is written without its accent."""
-        if text.isascii():
-            return text
-        if self._model.spec.kind != "chat":
-            # Their tokenizers lower a raised digit, which would make 104 of 10⁴.
-            text = _FRACTION.sub(" ", _RAISED.sub("^", text))
-        lost = filter(self._model.tokenizer.loses, set(_NOT_ASCII.findall(text)))
-        bare = {each: unicodedata.normalize("NFD", each)[0] for each in lost if each.isalpha()}
-        return text.translate({ord(each): letter for each, letter in bare.items() if letter.isascii()})
+
+def spelt(model: LanguageModel, text: str) -> str:
+    """As its tokenizer is given it. A letter that the tokenizer would lose is written without its accent."""
+    if text.isascii():
+        return text
+    if model.spec.kind != "chat":
+        # Their tokenizers lower a raised digit, which would make 104 of 10⁴.
+        text = _FRACTION.sub(" ", _RAISED.sub("^", text))
+    lost = filter(model.tokenizer.loses, set(_NOT_ASCII.findall(text)))
+    bare = {each: unicodedata.normalize("NFD", each)[0] for each in lost if each.isalpha()}
+    return text.translate({ord(each): letter for each, letter in bare.items() if letter.isascii()})

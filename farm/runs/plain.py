@@ -1,6 +1,6 @@
 """Verdicts in plain words, for the terminal and the report. Passages count from 1 here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from committee.basis import INCOMPLETE, PARTLY_READ
 from committee.counting import CountedClaim, CountedRow
@@ -17,6 +17,7 @@ MEANINGS = {
     Decision.UNCHECKED: "They assert nothing, as a greeting does.",
     Decision.INVALID: "They could not be put to the models, for instance because they have no evidence.",
 }
+_MOST_NAMED = 8
 _WHY_UNSUPPORTED = {Finding.CONTRADICTED: "the evidence contradicts it", Finding.SILENT: "the evidence does not say it"}
 
 
@@ -30,7 +31,21 @@ def unread_in_words(count: int) -> str:
 
 
 def row_in_words(row: CountedRow, names: Sequence[str]) -> str:
-    return _outcome_in_words(row, names) + f" {PARTLY_READ.capitalize()}." * (PARTLY_READ in row.verdict.reason)
+    partly_read = [f"{PARTLY_READ.capitalize()}."] * (PARTLY_READ in row.verdict.reason)
+    return " ".join([_outcome_in_words(row, names), *partly_read, *_passed_over(row.deciding, names)])
+
+
+def _passed_over(claim: CountedClaim, names: Sequence[str]) -> Iterator[str]:
+    """Passages of which a member's vote signs nothing as read: they were in another language, or did not fit."""
+    members: dict[tuple[int, ...], list[str]] = {}
+    for seat, vote in sorted(claim.attestations.items()):
+        seen = {span.passage for span in (*vote.grounds.read, *vote.set_aside)} if vote.grounds else set()
+        unseen = (at + 1 for at, it in enumerate(claim.case.snapshot.passages) if at not in seen and it.text.strip())
+        members.setdefault(tuple(unseen) if seen else (), []).append(names[seat])
+    for passages, its in members.items():
+        more = f" and {len(passages) - _MOST_NAMED:,} more" * (len(passages) > _MOST_NAMED)
+        if listed := ", ".join(map(str, passages[:_MOST_NAMED])):
+            yield f"Passed over by {', '.join(its)}: passage{'s' * (len(passages) > 1)} {listed}{more}."
 
 
 def _outcome_in_words(row: CountedRow, names: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""Trains a committee: collects each causal member's states, fits its head, and then fits the curves and the quorum."""
+"""Trains a committee: collects each member's states, fits its head, and then fits the curves and the quorum."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -121,12 +121,12 @@ def _has_seen(assessors: Assessors, seat: int, marks: Sequence[str]) -> bool:
 def _with_heads(
     committee: CommitteeConfig, layers: Mapping[str, int], folder: Path
 ) -> tuple[list[AssessorConfig], set[int]]:
-    """Each causal member that has no head gets one of zeros. It also gives their seats."""
+    """A head of zeros for each causal member without one, and each classifier in `layers`. Also their seats."""
     entries, new = [each.anchored(committee.folder) for each in committee.assessors], set[int]()
     for seat, entry in enumerate(entries):
         if entry.source is Source.LOCAL and not (entry.adapter or entry.prompt):
             model = resolve_model(entry.model_copy(update={"engine": AUTO}), committee.folder, [main_memory()])
-            if model.spec.kind == "chat":
+            if model.spec.kind == "chat" or (model.spec.kind == "nli" and entry.name in layers):
                 depth = layers.get(entry.name, max(1, round(_DEPTH * model.profile.layers)))
                 if depth > model.profile.layers:
                     raise InputError(f"--layers: {entry.name} has only {model.profile.layers} layers")
@@ -134,7 +134,7 @@ def _with_heads(
                 entries[seat] = _seated(entry, zeros, HeadCard(revision=model.spec.revision, layers=depth), folder)
                 new.add(seat)
     if unknown := layers.keys() - {entries[seat].name for seat in new}:
-        raise InputError(f"--layers names {min(unknown)}, which is no causal member without a head")
+        raise InputError(f"--layers names {min(unknown)}, which is no causal model or classifier without a head")
     if not any(entry.adapter for entry in entries):
         raise InputError("no member is a local causal model, so none can have a head; `astral calibrate` fits the rest")
     return entries, new

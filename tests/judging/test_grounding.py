@@ -179,13 +179,16 @@ def test_evidence_that_fits_the_context_is_read_whole_and_needs_no_retriever(twi
     assert not assessors.runner.asked(Embedding)
 
 
-def test_beyond_the_context_the_retriever_finds_support_in_other_words_and_a_retraction(twins):
+@pytest.mark.parametrize(
+    "claim", ["Doctors told him to give up cigarettes.", "Die Ärzte rieten ihm, mit dem Rauchen aufzuhören."]
+)
+def test_beyond_the_context_the_retriever_finds_support_in_other_words_and_a_retraction(twins, claim):
     support, retraction = (
         "Physicians suggested that he stop smoking.",
         "That advice has since been withdrawn as mistaken.",
     )
     text = " ".join([*FILLER[:20], support, *FILLER[20:50], retraction, *FILLER[50:60]])
-    assess(assessors := classifier(twins, context=200), "Doctors told him to give up cigarettes.", text)
+    assess(assessors := classifier(twins, context=200, languages=["*"]), claim, text)
     job, *_ = (job for job in assessors.runner.jobs if isinstance(job.readout, Labels))
     assert support in job.prompt.parts[0]
     assert retraction in job.prompt.parts[0]

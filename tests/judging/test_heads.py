@@ -55,6 +55,30 @@ def test_a_head_reads_its_own_layer_and_the_layers_above_are_never_loaded(twins,
     assert not any("layers.1." in name for name, _ in engine._engine._model.named_parameters() if "vision" not in name)
 
 
+@pytest.mark.parametrize("name", ["deberta", "deberta-v3"])
+def test_an_encoder_with_a_head_reads_the_evidence_and_the_whole_answer_as_one_pair(twins, name):
+    model = twins.model(name, adapter=(path := twins.head(name)), precision="float32")
+    engine, head = load_text_engine(model.spec, DeviceBudget()), safetensors.torch.load_file(path)
+    whole, tokenizer = (each.from_pretrained(twins.folder(name)) for each in (hf.AutoModel, hf.AutoTokenizer))
+    for reading, found in zip(READINGS, engine.run(READINGS, Sentences()), strict=True):
+        premise = "".join(reading.evidence) + f" Question: {reading.question}" * bool(reading.question)
+        ids, edges = (
+            tokenizer(premise, "".join(reading.answer))["input_ids"],
+            model.tokenizer.reading(reading).sentences,
+        )
+        assert [tokenizer.decode(ids[a:b]).strip() for a, b in pairwise(edges)] == list(map(str.strip, reading.answer))
+        states = whole(torch.tensor([ids]), output_hidden_states=True).hidden_states[1][0]
+        pooled = torch.stack([torch.cat([states[a:b].mean(0), states[b - 1]]) for a, b in pairwise(edges)])
+        expected = (pooled @ head["weight"].T + head["bias"]).log_softmax(-1)
+        assert found.logprobs == pytest.approx(expected.flatten().tolist(), abs=1e-3)
+
+
+def test_an_encoder_with_a_head_can_tell_a_power_from_a_longer_number(twins):
+    assessors = seated(twins.seat("bart", adapter=twins.head("bart")))
+    assess(assessors, "It has 10⁴ cells.", "It has 104.")
+    assert assessors.runner.asked(Sentences)[0].answer == ("It has 10^⁴ cells.",)
+
+
 def test_shared_evidence_is_computed_once_and_a_row_scores_the_same_in_any_company(twins):
     model = twins.model("qwen2", adapter=twins.head("qwen2"), precision="int8")
     engine, read = load_text_engine(model.spec, DeviceBudget()), []

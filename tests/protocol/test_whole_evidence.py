@@ -12,6 +12,7 @@ from committee.statements import Finding, Grounds, Span
 from evidence_store.decision import Case
 from evidence_store.response import Response
 from evidence_store.unread import Gap, Unread
+from farm.runs.plain import row_in_words
 from tests.protocol.second_auditor import Auditor
 from tests.support.network import EVIDENCE, Network
 
@@ -61,3 +62,13 @@ def test_the_reason_says_so_where_no_member_read_all_of_the_evidence(read, set_a
 
     network = Reading("pass " * 4, cases=lambda it: it.case.in_sentences(response) if response else [it.case])
     assert audited(network).reason.count("no member read all of the evidence") == (not is_whole)
+
+
+def test_a_passage_that_a_member_passed_over_is_named_with_that_member():
+    class Reading(Network):
+        def opinion(self, seat, question):
+            read, set_aside = [((FIRST, SECOND), ()), ((FIRST,), (SECOND,)), ((FIRST,), ()), ((FIRST,), ())][seat]
+            return Opinion(True, 900_000, 0, set_aside, Grounds(Finding.SUPPORTED, None, read))
+
+    row = CountedRow(tuple(Reading("pass " * 4).run().counted_claims))
+    assert row_in_words(row, "ABCD").endswith("supported. Passed over by C, D: passage 2.")

@@ -47,6 +47,13 @@ _SEEING = {
 _NLI = {"id2label": {0: "contradiction", 1: "neutral", 2: "entailment"}}
 _SMALL_BART = {f"{side}_{size}": n for side in ("encoder", "decoder") for size, n in (("layers", 1), ("ffn_dim", 32))}
 _SMALL_DEBERTA = {"hidden_size": 48, "pooler_hidden_size": 48, "intermediate_size": 32, "num_hidden_layers": 1}
+_RELATIVE = {
+    "relative_attention": True,
+    "share_att_key": True,
+    "position_buckets": 16,
+    "pos_att_type": ["c2p", "p2c"],
+    "position_biased_input": False,
+}
 _RECIPES = {
     "llama": (SMOLLM, lambda: hf.LlamaForCausalLM(hf.LlamaConfig(**_CHAT, tie_word_embeddings=True))),
     "qwen2": (SMOLLM, lambda: hf.Qwen2ForCausalLM(hf.Qwen2Config(**_CHAT | {"num_key_value_heads": 1}))),
@@ -65,6 +72,12 @@ _RECIPES = {
     "bart": (
         BART,
         lambda: hf.BartForSequenceClassification(hf.BartConfig(d_model=32, init_std=0.3, **_SMALL_BART, **_NLI)),
+    ),
+    "deberta-v3": (
+        DEBERTA,
+        lambda: hf.DebertaV2ForSequenceClassification(
+            hf.DebertaV2Config(num_attention_heads=2, initializer_range=0.3, **_SMALL_DEBERTA, **_RELATIVE, **_NLI)
+        ),
     ),
     "deberta": (
         DEBERTA,
@@ -101,8 +114,8 @@ class Twins:
         """A random one on its first layer."""
         if not (path := self._root / f"{name}.safetensors").exists():
             torch.manual_seed(1)
-            card = {"revision": self.model(name).spec.revision, "layers": "1"}
-            safetensors.torch.save_file(torch.nn.Linear(2 * _CHAT["hidden_size"], 4).state_dict(), path, card)
+            card = {"revision": (model := self.model(name)).spec.revision, "layers": "1"}
+            safetensors.torch.save_file(torch.nn.Linear(2 * model.profile.width, 4).state_dict(), path, card)
         return str(path)
 
     def model(self, name, **settings):
