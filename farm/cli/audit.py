@@ -75,7 +75,7 @@ def _audit_run(folder: Path, roster: "Roster") -> _Found:
     return _Found(
         f"{counts[True]:,} certified; {counts[False]:,} consistent, not certified{merge}",
         [*unproved, *audited.unchecked, *rulers],
-        [f"Claim {ruling.id}: {ruling.description}" for ruling in audited.rulings],
+        [f"Claim {ruled.row.id}: {line}" for ruled in audited.rulings for line in ruled.history],
         run=audited.run,
     )
 

@@ -1,15 +1,15 @@
-"""`astral show`, `export` and `rule`: they work on a stored run, and need no model, network, Ray or torch."""
+"""`astral show` and `export`: they work on a stored run, and need no model, network, Ray or torch."""
 
-import getpass
 import io
+import json
 import sys
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
 from farm.cli.options import RunFolder
-from farm.cli.terminal import drop_stdout, print_json, results, say
+from farm.cli.terminal import drop_stdout, log, print_json, results, say
 from farm.errors import InputError
 
 _MOST_BLOCKS_AUDITED = 8
@@ -63,16 +63,22 @@ def export(
     folder: RunFolder,
     claim_id: Annotated[str | None, Argument(metavar="[ID]")] = None,
     as_csv: Annotated[bool, Option("--csv", help="Print every verdict as a sheet, in place of one bundle.")] = False,
+    labelled: Annotated[bool, Option("--labelled", help="Print the rows with rulings, for `astral train`.")] = False,
 ) -> None:
-    """Print one claim's verdict as a self-contained JSON bundle, or all verdicts as a sheet."""
+    """Print one claim's verdict as a self-contained JSON bundle, all verdicts as a sheet, or the ruled rows."""
     from farm.runs.folder import Run
+    from farm.runs.labelled import labelled_rows
     from farm.runs.sheet import verdict_rows, write_sheet
 
-    if as_csv == (claim_id is not None):
-        raise InputError("give either a claim's ID, for its bundle, or --csv, for a sheet of all verdicts")
+    if as_csv + labelled + (claim_id is not None) != 1:
+        raise InputError("give one of these: a claim's ID for its bundle, --csv or --labelled")
     run = Run.intact(folder)
     if claim_id is not None:
         print_json(run.bundle(run.row(claim_id)).to_json())
+        return
+    if labelled:
+        for row in labelled_rows(run, partial(say, log)):
+            print_json(json.dumps(row, default=str))
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
@@ -81,24 +87,3 @@ def export(
         sys.stdout.flush()
     except BrokenPipeError:
         drop_stdout()
-
-
-def rule(
-    folder: RunFolder,
-    claim_id: Annotated[str, Argument(metavar="ID")],
-    decision: Annotated[Literal["accept", "reject"], Argument(metavar="accept|reject")],
-    reason: Annotated[str, Option("--reason", metavar="TEXT", help="Why. It is signed with the ruling.")],
-    name: Annotated[str | None, Option("--name", metavar="NAME", help="Who rules. By default, your login.")] = None,
-) -> None:
-    """Settle a disputed claim as a person. The ruling is signed with your own key, and changes no verdict."""
-    from farm.coordinator.keys import ruler_key
-    from farm.home import astral_home
-    from farm.report.page import PAGE, write_run_page
-    from farm.runs import rulings
-    from farm.runs.folder import Run
-
-    run, ruler = Run.intact(folder), getpass.getuser() if name is None else name
-    ruling = rulings.rule(run, claim_id, decision, reason, ruler, ruler_key(astral_home()))
-    if (folder / PAGE).exists():
-        write_run_page(run)
-    say(results, f"{ruling.description} The committee's verdict stays {run.row(claim_id).decision}.")

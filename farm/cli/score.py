@@ -90,7 +90,7 @@ def score(
         gate.count(each.run.verdicts())
         if as_json:
             print_json_lines(each.run.verdicts(), split=report.split)
-        say(console, f"{report.split}, {each.headline.counts_in_words}", "bold")
+        say(console, f"{report.split}. {each.headline.counts_in_words}", "bold")
         print_quality(console, each.headline)
         if under_attack := attacks_in_words(report):
             say(console, under_attack)

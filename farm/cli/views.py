@@ -14,7 +14,6 @@ from rich.text import Text
 from committee.audit import audit_misbehaviour
 from committee.counting import CountedClaim
 from committee.statements import Finding, Kind, Statement
-from committee.tally import Outcome
 from evidence_store.unread import Unread
 from farm.cli.terminal import decision_text, describe_roster, plain, print_json, say, table
 from farm.judging.table import CLEAN_ATTESTATION
@@ -22,7 +21,7 @@ from farm.runs.decision import Decision
 from farm.runs.explain import counter_rows, hidden_refutations, provenance, set_aside_rows, thinner_evidence, vote_row
 from farm.runs.folder import Run
 from farm.runs.plain import MEANINGS, TITLES, row_in_words, unread_in_words
-from farm.runs.rulings import rulings_of
+from farm.runs.rulings import Ruled, rulings_of
 from farm.runs.verdicts import VerdictRow
 
 if TYPE_CHECKING:
@@ -73,8 +72,8 @@ class VerdictListing:
 
 def _lines(row: VerdictRow) -> Iterator[list[object]]:
     """A row of several sentences is followed by each of them."""
-    text = plain(row.reason if row.outcome == Outcome.INVALID else row.claim)
-    if row.outcome != Outcome.INVALID:
+    text = plain(row.reason if row.decision == Decision.INVALID else row.claim)
+    if row.decision != Decision.INVALID:
         text.truncate(_CLAIM_WIDTH, overflow="ellipsis")
     if len(row.sentences or ()) < 2:
         yield [row.id, decision_text(row.decision), text]
@@ -115,13 +114,15 @@ def print_summary(console: Console, run: Run) -> None:
     found = [(each, counts[each]) for each in Decision if counts[each]]
     lines = [[decision_text(each), f"{count:,}", f"{count / total:.0%}", MEANINGS[each]] for each, count in found]
     console.print(table(["decision", "claims", "share", "meaning"], lines))
+    if counts[Decision.REVIEW]:
+        say(console, "To decide those for review in a browser: " + shlex.join(["astral", "review", str(run.folder)]))
     for each in (each for each in (Decision.REVIEW, Decision.INVALID) if counts[each]):
         listing = shlex.join(["astral", "show", str(run.folder), "--outcome", each])
         say(console, f"To list the claims that are {TITLES[each]}: {listing}")
     say(console, describe_roster(run.roster))
     _print_unread(console, manifest.unread)
-    if rulings := rulings_of(run):
-        say(console, f"A person has ruled on {len(rulings):,} of them. Rulings are not certified.", "cyan")
+    if ruled := sum(bool(each.holding) for each in rulings_of(run).values()):
+        say(console, f"A person has ruled on {ruled:,} of them. Rulings are not certified.", "cyan")
     if screened:
         say(console, f"Members set text aside in {screened:,} of them. `astral show RUN ID` quotes it.", "yellow")
     for path, proof in run.proofs().items():
@@ -162,9 +163,8 @@ def print_queue(console: Console, run: Run, word: str, check: RowCheck) -> None:
         console.print(plain(f"{row.id}: {row.claim or ''}", "bold"))
         whole = run.counted(row)
         console.print(plain(row.reason if whole is None else row_in_words(whole, names)))
-        for ruling in rulings.get(row.id, ()):
-            say(console, ruling.description, "cyan")
         if whole is not None:
+            _print_rulings(console, rulings.get(row.id))
             counted = whole.deciding
             objectors: dict[int, list[str]] = {passage: ["The replay"] for passage in counted.case.forged}
             for filer, passage in counted.tally.standing:
@@ -175,7 +175,12 @@ def print_queue(console: Console, run: Run, word: str, check: RowCheck) -> None:
         console.print()
     say(console, f"{counts[word]:,} of {counts.total():,} claims are {TITLES.get(word, word)}.")
     if word == Decision.REVIEW and counts[word]:
-        say(console, f"To settle one: astral rule {shlex.quote(str(run.folder))} ID accept|reject --reason TEXT")
+        say(console, "To decide them in a browser: " + shlex.join(["astral", "review", str(run.folder)]))
+
+
+def _print_rulings(console: Console, ruled: Ruled | None) -> None:
+    for line in [*ruled.history, ruled.summary] if ruled else ():
+        say(console, line, "cyan")
 
 
 def print_claim(console: Console, run: Run, row: VerdictRow) -> None:
@@ -188,7 +193,7 @@ def print_claim(console: Console, run: Run, row: VerdictRow) -> None:
         return
     counted, names = whole.deciding, [member.name for member in run.roster.members]
     say(console, row_in_words(whole, names), "bold")
-    if not row.certified and row.outcome != Outcome.INVALID:
+    if row.decision == Decision.REVIEW:
         settling = shlex.join(["astral", "rule", str(run.folder), claim_id])
         say(console, f"Read the evidence below. To settle it: {settling} accept|reject --reason TEXT")
     if len(whole.claims) > 1:
@@ -196,8 +201,7 @@ def print_claim(console: Console, run: Run, row: VerdictRow) -> None:
         say(console, f"The rest is about sentence {counted.case.position + 1}, which decided the row.")
     if row.unheard:
         say(console, f"Not heard: {', '.join(row.unheard)}", "yellow")
-    for ruling in rulings_of(run).get(claim_id, ()):
-        say(console, ruling.description, "cyan")
+    _print_rulings(console, rulings_of(run).get(claim_id))
     if row.score is not None:
         say(console, f"Score: {row.score:.3f}")
     if row.quote is not None:

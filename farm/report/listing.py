@@ -1,23 +1,43 @@
-"""One row as the page lists it: a short entry to filter by, and the details that are shown when it is opened."""
+"""A run's rows as the page's script reads them. Places in a text are in code points."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from committee.basis import quoted, score_of
 from committee.counting import CountedClaim, CountedRow
 from committee.policy import CERTAIN
 from committee.statements import ANSWERS, Finding, Kind, Span, Statement
-from evidence_store.snapshot import Snapshot
+from evidence_store.snapshot import Passage
+from farm.report.markdown import markdown_tree
 from farm.runs.decision import decision_of
 from farm.runs.explain import provenance, set_aside_rows
 from farm.runs.plain import claim_in_words, row_in_words
+from farm.runs.rulings import Ruled
 from farm.runs.verdicts import VerdictRow
 
-# Of longer evidence only the start, and what stands around each quote, is shown.
-_WHOLE_CHARACTERS, _AROUND, _MOST_PASSAGES, _LONGEST_QUOTE = 8000, 400, 40, 400
 _LETTERS = {Kind.PASS: "P", Kind.FAIL: "F", Kind.UNSURE: "U", Kind.ABSTAIN: "A", Kind.UNCHECKED: "N"}
 # A member's vote on a row is its first of these on any sentence. A dash is no vote.
 _WORST_FIRST = "FU-APN"
+_HUNDREDTH = CERTAIN // 100
+_MOST_REMEMBERED = 100_000
+
+
+class Passages:
+    """Numbers the passages as they come, so that the page holds one copy of a passage that many rows share."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[bytes, int] = {}
+        self._count = 0
+        self.new: list[tuple[str, str, str]] = []
+        """Those that were numbered since the list was last emptied."""
+
+    def number_of(self, passage: Passage) -> int:
+        if (address := passage.address) not in self._numbers:
+            if len(self._numbers) == _MOST_REMEMBERED:
+                self._numbers.clear()
+            self._numbers[address], self._count = self._count, self._count + 1
+            self.new.append((passage.text, passage.title, passage.url))
+        return self._numbers[address]
 
 
 def letters_of(row: VerdictRow, counted: CountedRow | None, names: Sequence[str]) -> str:
@@ -31,18 +51,35 @@ def letters_of(row: VerdictRow, counted: CountedRow | None, names: Sequence[str]
     return "".join(min(letters, key=_WORST_FIRST.index) for letters in its)
 
 
-def details_of(row: VerdictRow, counted: CountedRow | None, names: Sequence[str]) -> dict[str, Any]:
+def details_of(row: VerdictRow, counted: CountedRow | None, names: Sequence[str], passages: Passages) -> dict[str, Any]:
     if counted is None:
-        return {"why": f"Unusable: {row.reason}.", "sentences": [], "evidence": []}
+        return {"why": f"Invalid: {row.reason}."}
     snapshot, votes = counted.deciding.case.snapshot, list(map(_answers, counted.claims))
-    quotes = [span for claim, its in zip(counted.claims, votes, strict=True) if (span := _quote_of(claim, its))]
     set_aside = {names[seat]: vote.set_aside for seat, vote in votes[0].items()}
     return {
         "why": row_in_words(counted, names),
+        "text": row.claim,
+        "markdown": markdown_tree(row.claim or ""),
         "question": row.question,
+        "label": row.label,
         "sentences": [_sentence(*each, names) for each in zip(counted.claims, votes, strict=True)],
-        "evidence": list(_evidence(snapshot, quotes)),
-        "aside": set_aside_rows(snapshot, set_aside) if row.screened else [],
+        "deciding": counted.deciding.case.position,
+        "evidence": list(map(passages.number_of, snapshot.passages)),
+        "origins": [provenance(snapshot, at) for at in range(len(snapshot.passages)) if snapshot.tool_calls],
+        "aside": [text for text, *_ in set_aside_rows(snapshot, set_aside)] if row.screened else [],
+    }
+
+
+def ruling_of(ruled: Ruled) -> dict[str, Any]:
+    return {
+        "id": ruled.row.id,
+        "decision": ruled.decision,
+        "overrules": ruled.overrules,
+        "sentences": ruled.sentences,
+        "targets": list(ruled.holding),
+        "summary": ruled.summary,
+        "history": ruled.history,
+        "canUndo": bool(ruled.standing),
     }
 
 
@@ -50,45 +87,29 @@ def _answers(claim: CountedClaim) -> dict[int, Statement]:
     return {seat: said for seat, said in claim.statements if said.kind in ANSWERS}
 
 
-def _quote_of(claim: CountedClaim, votes: dict[int, Statement]) -> Span | None:
-    spans = (vote.grounds.quote for vote in votes.values() if vote.grounds and vote.grounds.quote)
-    return next((span for span in spans if quoted(claim.case.snapshot, span) == claim.verdict.quote), None)
-
-
 def _sentence(claim: CountedClaim, votes: dict[int, Statement], names: Sequence[str]) -> dict[str, Any]:
-    states = {counter.filer: f"{claim.tally.state_of(counter)}" for counter in claim.tally.filed}
+    verdict, snapshot = claim.verdict, claim.case.snapshot
+    objections = {counter.filer: [counter.passage, claim.tally.state_of(counter)] for counter in claim.tally.filed}
 
     def vote_of(seat: int) -> list[Any]:
-        """Its letter and score; and for an objection, the passage, the words in it and what became of it."""
+        """Its letter, score, finding and quote; and for an objection, the passage and what became of it."""
         if (vote := votes.get(seat)) is None or vote.confidence is None:
             return [_LETTERS[vote.kind] if vote else "-"]
-        shown: list[Any] = [_LETTERS[vote.kind], score_of(vote) // 1000 * 1000 / CERTAIN]
-        grounds = vote.grounds
-        if seat in states or (grounds and grounds.finding is Finding.MISMATCH):
-            words = quoted(claim.case.snapshot, grounds.quote)[:_LONGEST_QUOTE] if grounds and grounds.quote else ""
-            shown += [(vote.passage or 0) + 1, words, states.get(seat, "mismatch")]
-        return shown
+        # Rounded down, so that a vote that is too weak to pass never shows the score that passes.
+        score = score_of(vote) // _HUNDREDTH / 100
+        finding = vote.grounds.finding if vote.grounds and vote.grounds.finding is not Finding.SUPPORTED else ""
+        return [_LETTERS[vote.kind], score, finding, _quote(vote), *objections.get(seat, ())]
 
-    verdict = claim.verdict
+    quotes = filter(None, map(_quote, votes.values()))
     return {
         "span": claim.case.span,
-        "group": decision_of(verdict.outcome, verdict.certified),
-        "why": claim_in_words(claim, names) if claim.case.response and len(claim.case.response.sentences) > 1 else "",
+        "decision": decision_of(verdict.outcome, verdict.certified),
+        "why": claim_in_words(claim, names),
+        "finding": verdict.finding,
+        "quote": next((span for span in quotes if quoted(snapshot, span) == verdict.quote), None),
         "votes": list(map(vote_of, range(len(names)))) if votes else [],
     }
 
 
-def _evidence(snapshot: Snapshot, quotes: Sequence[Span]) -> Iterator[list[Any]]:
-    """Each passage's number, its source, and its text in pieces of which every second one is a quote."""
-    is_whole = sum(snapshot.lengths) <= _WHOLE_CHARACTERS
-    for at, passage in enumerate(snapshot.passages):
-        text, edges = passage.titled, [0]
-        for _, start, end in sorted(span for span in quotes if span.passage == at):
-            edges += [max(start, edges[-1]), max(end, edges[-1])]
-        if len(edges) == 1 and at >= _MOST_PASSAGES and not is_whole:
-            continue
-        pieces = [text[start:end] for start, end in zip(edges, [*edges[1:], len(text)], strict=True)]
-        if not is_whole:
-            pieces[::2] = [it if len(it) < 2 * _AROUND else f"{it[:_AROUND]} […] {it[-_AROUND:]}" for it in pieces[::2]]
-        origin = provenance(snapshot, at) if snapshot.tool_calls else ""
-        yield [at + 1, "; ".join(filter(None, (passage.url, origin))), *pieces]
+def _quote(vote: Statement) -> Span | None:
+    return vote.grounds.quote if vote.grounds else None

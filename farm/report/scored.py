@@ -8,6 +8,8 @@ from committee.codec import FormatError, describe
 from evidence_store.files import write_atomically
 
 SCORED, REPORT, PAPER_PAGE = "scored.json", "report.json", "paper.html"
+Attacked = dict[str, list[str]]
+"""By a row's id, its decision under each attack."""
 
 
 class ScoreNotes(BaseModel, frozen=True):
@@ -17,8 +19,7 @@ class ScoreNotes(BaseModel, frozen=True):
     """How the committee stood up to the attacks, in words."""
     attacks: dict[str, str] = {}
     """What happens in each."""
-    attacked: dict[str, list[str]] = {}
-    """By a row's id, its decision under each attack."""
+    attacked: Attacked = {}
     has_siblings: bool = False
     """The folder above has a page of several splits."""
 

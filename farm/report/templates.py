@@ -1,6 +1,7 @@
 """Fills in the HTML templates. Every page is one file, which loads nothing else."""
 
 from base64 import b64encode
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,12 @@ from farm.runs.plain import MEANINGS, TITLES, unread_in_words
 ASSETS = Path(__file__).with_name("assets")
 
 
-def write_page(path: Path, template: Path, script: str = "", **values: Any) -> None:
+def write_page(path: Path, parts: Iterable[bytes]) -> None:
+    with atomic_file(path) as file:
+        file.writelines(parts)
+
+
+def rendered(template: Path, script: str = "", **values: Any) -> Iterator[bytes]:
     """The page's policy lets no script run but `script`."""
     loader = FileSystemLoader([template.parent, ASSETS])
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
@@ -22,5 +28,4 @@ def write_page(path: Path, template: Path, script: str = "", **values: Any) -> N
     templates.globals.update(Decision=Decision, TITLES=TITLES, MEANINGS=MEANINGS, unread_in_words=unread_in_words)
     allowed = b64encode(sha256(script.encode()).digest()).decode()
     parts = templates.get_template(template.name).generate(script=script, script_hash=allowed, **values)
-    with atomic_file(path) as file:
-        file.writelines(part.encode(errors="replace") for part in parts)
+    return (part.encode(errors="replace") for part in parts)

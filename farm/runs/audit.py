@@ -22,7 +22,7 @@ from evidence_store.store import StoreError
 from farm.config.calibration import calibration_hash
 from farm.runs.folder import BLOCKS, EVIDENCE, JUDGMENTS, MANIFEST, MERGE, PROOFS, ROSTER, VERDICTS, Run
 from farm.runs.judged import CleanJudgments
-from farm.runs.rulings import RULINGS, Ruling, rulings_of
+from farm.runs.rulings import RULINGS, Ruled, rulings_of
 from farm.runs.verdicts import VerdictRow
 from farm.runs.whole import WholeRun
 
@@ -38,7 +38,7 @@ class Audited:
     """The number of verdicts that are certified, and that are not."""
     unproved: Counter[str] = field(default_factory=Counter)
     """What the run leaves open, with the number of rows for which it does."""
-    rulings: list[Ruling] = field(default_factory=list)
+    rulings: list[Ruled] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
 
 
@@ -50,7 +50,7 @@ def audit_run(folder: Path, roster: Roster) -> Audited:
         if run.roster.hash != roster.hash:
             raise AuditFailure(Check.ROSTER, "the run was made by another roster than the one given")
         _audit_calibrations(run, roster)
-        found = Audited(run, rulings=[each for its in rulings_of(run).values() for each in its])
+        found = Audited(run, rulings=list(rulings_of(run).values()))
         for bundle in _audited_bundles(run, roster, whole):
             found.certified[bundle.certified] += 1
             found.unproved.update(each for each in set(unproved(bundle, roster)) if len(found.unproved) < _MOST_NOTES)

@@ -39,9 +39,10 @@ def verdict_rows(run: Run) -> Iterator[list[object]]:
     """The header, and then each verdict with the input's other columns."""
     rulings, rows = rulings_of(run), run.verdicts()
     first = next(rows)
-    added = ["person's ruling"]
+    added = ["ruled", "person's ruling"]
     yield [*_OWN, *_LISTS, *added, *(f"input_{name}" if name in added else name for name in first.extra or ())]
     for row in chain([first], rows):
-        ruled = "; ".join(each.description for each in rulings.get(row.id, ()))
+        ruled = rulings.get(row.id) if row.block is not None else None
+        said = (ruled.decision, "; ".join(ruled.history)) if ruled else ("", "")
         lists = (", ".join(getattr(row, name) or ()) for name in _LISTS)
-        yield [*(getattr(row, name) for name in _OWN), *lists, ruled, *(row.extra or {}).values()]
+        yield [*(getattr(row, name) for name in _OWN), *lists, *said, *(row.extra or {}).values()]

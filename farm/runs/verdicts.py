@@ -82,6 +82,12 @@ class VerdictRow(NamedTuple):
     def as_json(self) -> dict[str, Any]:
         return dict(zip(self._fields[:-1], self, strict=False)) | (self.extra or {})
 
+    @property
+    def parts(self) -> list[tuple[int, int, str]]:
+        """The start, end and decision of each sentence. A claim of version 1 is one sentence."""
+        found = [(each["start"], each["end"], each["decision"]) for each in self.sentences or ()]
+        return found or [(0, len(self.claim or ""), self.decision)]
+
     def beside(self, extra: dict[str, Any] | None) -> Self:
         return self._replace(extra=beside(extra, (*self._fields[:-1], "split"))) if extra else self
 

@@ -1,6 +1,6 @@
 """Each item's tally in a scenario, without keys or messages. Items with the same votes share the work."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,6 +14,8 @@ from committee.policy import Thresholds
 from committee.rows import deciding
 from committee.tally import Tally
 from farm.judging.labelled import Key, LabelledAssessments
+from farm.report.scored import Attacked
+from farm.runs.decision import decision_of
 from farm.scoring.scenarios import Scenario
 
 _Questions = tuple[tuple[int, int], ...]
@@ -40,6 +42,11 @@ class Tallies:
         verdicts = [tally.verdict() for tally in self.distinct]
         rows = ([self.places[item] for item in items] for items in table.rows)
         return Tallies(self.distinct, [its[deciding([verdicts[place] for place in its])] for its in rows])
+
+
+def decisions_by_row(rows: LabelledAssessments, by_attack: Sequence[Tallies]) -> Attacked:
+    ends = [its.each(lambda tally: decision_of(*tally.verdict()[:2]).value).tolist() for its in by_attack]
+    return {item.clean.id: [its[at] for its in ends] for at, item in enumerate(rows.items) if ends}
 
 
 class Forecasts:

@@ -11,11 +11,11 @@ import numpy as np
 from committee.policy import Policy, Thresholds
 from committee.roster import Roster
 from farm.judging.labelled import Flags, Key, LabelledAssessments
-from farm.runs.decision import decision_of
+from farm.report.scored import Attacked
 from farm.scoring.attacks import POOLED, Settings
 from farm.scoring.error_rates import error_correlation, error_rates, pass_matrix
 from farm.scoring.figures import Bound, ByLabel, ErrorRates, MethodFigures, ScenarioFigures, TriageEffects
-from farm.scoring.forecasts import Forecasts, Tallies
+from farm.scoring.forecasts import Forecasts, Tallies, decisions_by_row
 from farm.scoring.intervals import Bootstrap, Rate
 from farm.scoring.metrics import (
     MethodOutcome,
@@ -112,10 +112,8 @@ class Study:
                 )
         return bounds
 
-    def attacked_decisions(self) -> dict[str, list[str]]:
-        """By a row's id, its decision under each attack."""
-        ends = [self.tallies[it.name].each(lambda t: decision_of(*t.verdict()[:2]).value) for it in self.scenarios[1:]]
-        return {item.clean.id: [str(its[at]) for its in ends] for at, item in enumerate(self.table.items)}
+    def attacked_decisions(self) -> Attacked:
+        return decisions_by_row(self.table, [self.tallies[each.name] for each in self.scenarios[1:]])
 
     def assessor_errors(self) -> dict[str, ErrorRates]:
         return {name: error_rates(self.table, seat, self.thresholds) for seat, name in enumerate(self.names)}

@@ -14,8 +14,8 @@ from tests.support.servers import TOKEN, Server, running
 from tests.support.web import completion, serving
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md")), REPOSITORY / "CHANGELOG.md"]
-# These take real models, and have tests of their own.
-ELSEWHERE = ("astral doctor averitec", "astral bench", "astral score averitec")
+# These take real models or never end, and have tests of their own.
+ELSEWHERE = ("astral doctor averitec", "astral bench", "astral review", "astral score averitec")
 MEMBERS = ("granite", "smollm3", "olmo-2-1b", "smollm2-1.7b")
 
 

@@ -50,6 +50,8 @@ def run(*arguments):
 def runs():
     run("verify", "claims.jsonl", *OPTIONS, "run")
     run("rule", "run", "disputed", "accept", "--reason", "I read it.", "--name", "tester")
+    run("rule", "run", "stable", "reject", "--name", "tester")
+    run("rule", "run", "stable", "undo", "--name", "tester")
     for name, claim_id in {"bundle.json": "stable", "fraud.json": "doctored"}.items():
         Path(name).write_text(run("export", "run", claim_id))
     rows = [json.loads(line) for line in Path("claims.jsonl").read_text().splitlines()]
@@ -75,6 +77,7 @@ def incomplete_run_and_misbehaviour():
             claims = replace(claims, rows=[row], unread=UNREAD)
             made = verifier.verify_once(claims, Path("incomplete"), lambda _: None, Scripted())
         signer = Signer(verifier.keys[0], made.scope)
+    run("rule", "incomplete", "hours", "reject", "--sentence", "2", "--name", "tester")
     votes = (signer.sign(1, 1, [Statement(kind, bytes(32), None, 0, 900_000)]) for kind in (Kind.PASS, Kind.FAIL))
     accusation = Accusation(Offence.SEMANTIC_EQUIVOCATION, tuple(each.excerpt(0) for each in votes))
     Path("misbehaviour.json").write_text(MisbehaviourProof.of(accusation, made.scope).to_json())

@@ -15,6 +15,8 @@ import pytest
 
 from evidence_store.store import EvidenceStore
 from farm.coordinator.vote_log import VoteLog
+from farm.runs.folder import Run
+from farm.scoring.pages import score_notes
 from farm.serving.tokens import Tokens
 from tests.protocol.second_auditor import Failed
 from tests.runs.second_run_auditor import audit_run
@@ -22,6 +24,7 @@ from tests.support.cli import astral
 from tests.support.servers import Server, running
 
 OUTCOMES = ["stable", "rejected", "disputed", "stable", "fraud", "stable", "invalid"]
+DECISIONS = ["accepted", "rejected", "review", "accepted", "rejected", "accepted", "invalid"]
 VERIFY = "verify", "claims.jsonl", "--committee", "committee.toml", "--policy", "policy.toml", "--json", "--out"
 
 
@@ -67,11 +70,21 @@ def test_a_scored_run_audits_and_is_studied_and_scored_again_to_the_same_report(
     before = json.loads(Path("scored/report.json").read_text())
     assert "Audit passed" in audit("scored").out
     assert astral("diversity", "scored").status == 0
+    Path("scored/scored.json").unlink(missing_ok=True)
+    worked_out = score_notes(Path("scored")).attacked
     again = astral("score", "labelled.jsonl", *VERIFY[2:], "scored")
+    assert worked_out == json.loads(Path("scored/scored.json").read_text())["attacked"] != {}
     assert "already holds this run" in again.err
     after = json.loads(Path("scored/report.json").read_text())["methods"]
     for name, figures in before["methods"].items():
         assert after[name] | {"intervals": None} == figures | {"intervals": None}
+
+
+def test_its_rows_have_decisions_and_take_rulings():
+    assert [row.decision for row in Run(Path("run")).verdicts()] == DECISIONS
+    assert astral("rule", "run", "stable", "reject").status == 0
+    assert astral("export", "run", "--labelled").rows[0]["label"] == "unsupported"
+    assert "Audit passed" in audit("run").out
 
 
 def test_a_server_keeps_its_clients_and_its_opinions():
@@ -100,6 +113,7 @@ def test_a_run_on_incomplete_evidence_keeps_its_sentences_and_what_was_unread():
         pytest.skip("version 3 was the first to have one")
     assert "Audit passed: 0 certified; 1 consistent" in audit("incomplete").out
     assert "Not read: prices.pdf, page 2: it is a scan" in astral("show", "incomplete").out
+    assert astral("export", "incomplete", "--labelled").rows[0]["spans"] == [{"start": 18, "end": 34}]
     assert "may support it; no member read all of the evidence" in astral("show", "incomplete", "hours").out
 
 

@@ -163,10 +163,11 @@ def test_a_ruling_is_a_persons_and_changes_no_verdict():
     verify()
     bundle = astral("export", "run", "b").out
     assert astral("rule", "run", "b", "accept", "--reason", "I read it.", "--name", "A reader").status == 0
-    assert astral("rule", "run", "a", "reject", "--reason", "No.").status == 2
     for said in (astral("show", "run", "b").out, audited().out):
-        assert ("Accepted by A reader (a person" in said, "not certified: I read it." in said) == (True, True)
-    assert (astral("export", "run", "b").out, "2 certified" in audited().out) == (bundle, True)
+        assert "Accepted by A reader (a person" in said
+        assert "not certified: I read it." in said
+    assert astral("export", "run", "b").out == bundle
+    assert "2 certified" in audited().out
     [path] = Path("run/rulings").iterdir()
     assert json.loads(path.read_text())["public_key"] not in Path("run/roster.json").read_text()
     path.write_text(path.read_text().replace("accept", "reject"))

@@ -115,11 +115,11 @@ def test_the_manifest_is_signed(key):
     assert astral("show", "run").status == 1
 
 
-@pytest.mark.parametrize("claim_id", ["nowhere", "T"])
-def test_a_ruling_on_a_row_that_is_absent_or_certified_fails(claim_id):
+@pytest.mark.parametrize("change", [{"id": "nowhere"}, {"sentence": 1}, {"sentence": -1}])
+def test_a_ruling_on_a_row_or_sentence_that_is_absent_fails(change):
     astral("rule", "run", "Td", "accept", "--reason", "I read it.")
     [path], key = Path("run/rulings").iterdir(), SigningKey.generate()
-    draft = Ruling.from_json(path.read_bytes()).model_copy(update={"id": claim_id, "public_key": bytes(key.verify_key)})
+    draft = Ruling.from_json(path.read_bytes()).model_copy(update=change | {"public_key": bytes(key.verify_key)})
     path.write_text(draft.model_copy(update={"signature": key.sign(draft.hash).signature}).to_json())
     assert "check 'ruling' failed" in audited().out
 

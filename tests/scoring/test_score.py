@@ -260,3 +260,17 @@ def test_bad_usage_is_refused_and_the_earlier_report_is_kept(options, cause):
     result = astral("score", "claims.jsonl", "--committee", "committee.toml", "--out", "run", *options)
     assert (result.status, cause in result.err) == (2, True), result.err
     assert json.loads(Path("run/report.json").read_text()) == before
+
+
+def test_the_terminal_says_first_how_good_the_committee_is_and_gives_the_papers_tables_if_asked():
+    recorded_committee({"T0": [0.9] * 4, "T1": [0.9, 0.9, 0.1, 0.1], "F0": [0.9] * 4, "F1": [0.1] * 4})
+    command = "score", labelled_file(["T0", "T1", "F0", "F1"]), "--committee", "committee.toml", "--attacks", "A2"
+    plain, lines = astral(*command).out, astral(*command, "--tables").out.splitlines()
+    assert lines[:2] == [
+        "claims. 4 claims: 2 accepted, 1 rejected and 1 for review.",
+        "How good is this committee on your data?",
+    ]
+    assert " ".join(lines[4].split()) == "Of those, decided rightly 2 of 3 66.7% 9.4% to 99.2%"
+    assert "with 1 of its 4 members lying, it accepted 50.0% of the unsupported claims" in plain
+    assert "SCSR" not in plain
+    assert "Methods (%)" in lines

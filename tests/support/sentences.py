@@ -7,11 +7,16 @@ from tests.support.cli import recorded_committee
 
 
 def sentence_committee(monkeypatch):
-    """A sentence with "wrong" is refuted, one with "moot" splits the members, and one with "Hello" asserts nothing."""
+    """A sentence with "wrong" is refuted, one with "moot" splits the members, and one with "Hello" asserts nothing.
+
+    The quote is the passage that starts with the sentence's first word, or else the first passage.
+    """
 
     def conclude(assessor, prompts, _):
         question, case = prompts.question, prompts.question.case
-        claim, span = case.decision.claim, Span(0, 0, case.snapshot.lengths[0])
+        claim, passages = case.decision.claim, enumerate(case.snapshot.passages)
+        at = next((at for at, it in passages if it.text.split()[0] == claim.split()[0]), 0)
+        span = Span(at, 0, case.snapshot.lengths[at])
         if "Hello" in claim and not (case.response and case.response.checks_all):
             return Assessment(None, unreadable=Finding.NO_CLAIM)
         is_against = "wrong" in claim or "Hello" in claim or ("moot" in claim and assessor.config.name < "m2")

@@ -1,0 +1,110 @@
+"""What a person's rulings come to, and the labelled rows that they make."""
+
+import csv
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from farm.claims.reading import read_claims
+from farm.runs import rulings
+from farm.runs.folder import Run
+from farm.training.examples import SOUND, UNSUPPORTED, example_of
+from tests.support.cli import astral, write_lines
+from tests.support.sentences import sentence_committee
+
+ANSWERS = {"open": "𝒳 is right. Y is moot. Z is moot.", "flawed": "X is right. Y is wrong.", "sound": "X is right."}
+EVIDENCE = [{"text": "E.", "title": "T", "url": "a.pdf, page 1"}, {"price": 9.5, "stock": {"red": 0}}]
+
+
+@pytest.fixture
+def verify(monkeypatch):
+    def verify(answers=ANSWERS, **more):
+        rows = [{"id": i, "claim": it, "question": f"{i}?", "evidence": EVIDENCE, **more} for i, it in answers.items()]
+        claims = write_lines("claims.jsonl", [*rows, rows[0]])
+        return astral("verify", claims, "--committee", sentence_committee(monkeypatch), "--out", "run", "--json").rows
+
+    return verify
+
+
+def rule(claim_id, steps):
+    """A step is an action, and may end with the number of a sentence."""
+    for step in steps.split():
+        action, _, sentence = step.partition(":")
+        result = astral("rule", "run", claim_id, action, *(["--sentence", sentence] if sentence else []))
+        assert result.status == 0, result.err
+    return result.out
+
+
+def test_each_row_and_sentence_has_one_decision(verify):
+    rows = verify(decision="theirs")
+    assert [row["decision"] for row in rows] == ["review", "rejected", "accepted", "invalid"]
+    assert [each["decision"] for each in rows[0]["sentences"]] == ["accepted", "review", "review"]
+    assert rows[0]["input_decision"] == "theirs"
+    assert "1 of 4 claims are for review." in astral("show", "run", "--outcome", "review").out
+    assert "1 of 4 claims are rejected." in astral("show", "run", "--outcome", "rejected").out
+
+
+@pytest.mark.parametrize(
+    ("claim_id", "steps", "label", "faults"),
+    [
+        ("open", "accept:2", None, None),
+        ("open", "accept:2 accept:3", "supported", []),
+        ("open", "reject", "unsupported", []),
+        ("open", "reject:2 accept", "supported", []),
+        ("open", "accept reject:1", "unsupported", ["𝒳 is right."]),
+        ("open", "reject accept:1 accept:2 accept:3", "supported", []),
+        ("open", "accept reject:3 undo", "supported", []),
+        ("open", "accept undo", None, None),
+        ("flawed", "accept:2", "supported", []),
+        ("flawed", "reject:1", "unsupported", ["X is right.", "Y is wrong."]),
+        ("sound", "accept reject:1", "unsupported", ["X is right."]),
+    ],
+)
+def test_the_latest_ruling_holds(verify, claim_id, steps, label, faults):
+    verify()
+    Path("run/report.html").unlink()
+    rule(claim_id, steps)
+    exported = astral("export", "run", "--labelled").rows
+    found = [(row["label"], [row["claim"][it["start"] : it["end"]] for it in row["spans"]]) for row in exported]
+    assert found == ([(label, faults)] if label else [])
+
+
+def test_a_certified_verdict_is_marked_wrong_and_stays_as_it_was(verify):
+    verify({"sound": "X is right."})
+    assert "the certified verdict is marked wrong" in rule("sound", "reject")
+    sheet = csv.DictReader(astral("export", "run", "--csv").out.splitlines())
+    assert [(row["decision"], row["ruled"]) for row in sheet] == [("accepted", "rejected"), ("invalid", "")]
+    assert "Audit passed: 1 certified" in astral("audit", "run", "--roster", "run/roster.json").out
+
+
+def test_neither_a_clock_that_ran_ahead_nor_a_copied_file_changes_what_holds(verify):
+    verify()
+    with mock.patch.object(rulings, "datetime", wraps=datetime) as clock:
+        clock.now.return_value = datetime(2999, 1, 1, tzinfo=UTC)
+        rule("open", "reject")
+    rule("open", "accept reject undo")
+    for path in list(Path("run/rulings").iterdir()):
+        shutil.copy(path, path.with_stem(f"{path.stem} copy"))
+    assert rulings.rulings_of(Run(Path("run")))["open"].decision == "accepted"
+
+
+def test_training_reads_the_labelled_rows_as_they_were_judged(verify):
+    [judged, *_] = verify()
+    rule("open", "accept:2 reject:3")
+    exported = astral("export", "run", "--labelled")
+    assert list(exported.rows[0]) == ["id", "claim", "question", "evidence", "label", "spans"]
+    Path("labelled.jsonl").write_text(exported.out)
+    [row] = read_claims(Path("labelled.jsonl")).rows
+    assert row.content.snapshot.root.hex() == judged["snapshot"]
+    assert row.content.question == "open?"
+    assert example_of(row, False, "file").sentences == [SOUND, SOUND, UNSUPPORTED]
+
+
+def test_rows_with_the_same_evidence_are_held_out_by_their_question(verify):
+    verify({name: f"{name} is moot." for name in "abcde"})
+    for name in "abcde":
+        rule(name, "accept")
+    assert [row["group"] for row in astral("export", "run", "--labelled").rows] == [f"{name}?" for name in "abcde"]
