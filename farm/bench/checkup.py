@@ -20,7 +20,7 @@ from farm.judging.screen import TokenTagger
 from farm.progress import Reporter
 
 # Where a model is torn, rounding alone moves a probability by a few hundredths in 16 bits, and by up to 0.2 in 8.
-TOLERANCE: dict[str | None, float] = {"float32": 1e-3, "bfloat16": 0.05, "float16": 0.05, "int8": 0.25}
+TOLERANCE: dict[str | None, float] = {"float32": 1e-3, "bfloat16": 0.05, "float16": 0.05, "int8": 0.25, "fp8": 0.25}
 
 _FERRY = (
     "The ferry to Skarvo leaves at 07:40 on weekdays and at 09:10 on Saturdays.",

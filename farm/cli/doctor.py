@@ -69,10 +69,12 @@ def _print_plan(runner: "ModelRunner") -> None:
 
     devices, models = runner.devices, list(runner.models.values())
     rows: list[list[object]] = [
-        [f"{index}: {device.name}", f"{device.free / GIB:.1f}", device.cores, ", ".join(sorted(device.engines))]
-        for index, device in enumerate(devices)
+        [f"{index}: {it.name}", it.capability or "", f"{it.free / GIB:.1f}", it.cores, ", ".join(sorted(it.engines))]
+        for index, it in enumerate(devices)
     ]
-    results.print(table(["device", "GiB free", "cores", "engines"], rows), "")
+    results.print(table(["device", "compute capability", "GiB free", "cores", "engines"], rows), "")
+    if (host_free := devices[0].host_free) is not None:
+        say(results, f"Main memory beside device 0: {host_free / GIB:.1f} GiB free\n")
     rows = []
     for number, turn in enumerate(plan([model.footprint for model in models], devices), 1):
         for slot in turn.slots:

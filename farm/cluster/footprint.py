@@ -1,10 +1,11 @@
 """The memory that a model takes on a device. The figures for vLLM are from the source of its release 0.32."""
 
 from dataclasses import dataclass
+from operator import mul
 from typing import TYPE_CHECKING
 
 from farm.cluster.hardware import GIB, Device
-from farm.engines.base import STEP_PROMPTS, STEP_TOKENS, ModelSpec
+from farm.engines.base import MOST_SCORES, ModelSpec, Step
 from farm.engines.registry import ENGINES
 
 if TYPE_CHECKING:
@@ -12,13 +13,17 @@ if TYPE_CHECKING:
 
 # A process with its libraries, or on a GPU its context and the workspaces of its kernels.
 _PROCESS = {"cpu": GIB, "mps": GIB, "cuda": 5 * GIB // 8}
-# The torch engine's batches are larger than vLLM's steps, and a helper's are short texts.
-_TORCH_BATCH, _HELPER_BATCH, _COMMUNICATION = 11 * GIB // 8, GIB // 4, GIB // 2
+# An estimate of the main memory that a process takes beside its GPU, with CUDA's libraries and a compiler's.
+_TORCH_ON_HOST, _VLLM_ON_HOST = 3 * GIB // 2, 5 * GIB // 2
+# A helper's model is narrow, and its texts are short.
+_TORCH_BATCH, _HELPER_BATCH, _COMMUNICATION = 11 * GIB // 8, 3 * GIB // 4, GIB // 2
 _CACHE_SLACK_TOKENS = 512
 # What oneDNN's compiled kernels and the freed memory that is kept come to, in a long run.
 _KERNELS = GIB // 2
 # vLLM's sampler holds a step's logits, their log-probabilities and a working copy, in float32.
 _COPIES_OF_LOGITS = 3
+# DeBERTa holds its attention scores, two terms for their positions, and their softmax.
+_COPIES_OF_SCORES = 4
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class Footprint:
     work: int
     """The parameters that each token is multiplied by."""
     gpu_batch_bytes: int = _TORCH_BATCH
+    step_bytes: tuple[int, int] | None = None
+    """For an engine that works in steps: what each token of one takes, and each prompt."""
     host_bytes: int = 0
     """What it holds beside its weights on a CPU, and not on a GPU."""
     divisions: tuple[int, ...] = (1,)
@@ -45,14 +52,15 @@ class Footprint:
         """Cards that outnumber the key-value heads each hold a copy of one."""
         return tokens * self.kv_bytes_per_token // min(cards, self.kv_heads)
 
-    def overhead(self, device: Device, cards: int = 1) -> int:
+    def overhead(self, device: Device, cards: int = 1, step: Step | None = None) -> int:
         if device.kind != "cuda":
             return _PROCESS[device.kind] + self.host_bytes
-        return (
-            _PROCESS["cuda"]
-            + (_HELPER_BATCH if self.is_helper else self.gpu_batch_bytes)
-            + _COMMUNICATION * (cards > 1)
-        )
+        in_steps = sum(map(mul, self.step_bytes or (), step or Step()))
+        return _PROCESS["cuda"] + self.gpu_batch_bytes + in_steps + _COMMUNICATION * (cards > 1)
+
+    def beside_gpus(self, cards: int = 1) -> int:
+        """Of main memory. A model that is divided has a process for each card, and one that leads them."""
+        return _TORCH_ON_HOST if self.step_bytes is None else _VLLM_ON_HOST * (cards + (cards > 1))
 
     def needs(self, device: Device, cards: int = 1) -> int:
         """On each card."""
@@ -76,16 +84,19 @@ def footprint(spec: ModelSpec, profile: "Profile", *, is_helper: bool = False) -
         cache, rounded = 0, profile.active_parameters * (spec.precision == "int8")
         weights = rounded + width * (profile.parameters - rounded) + _KERNELS * bool(rounded)
     if not ENGINES[spec.engine].is_for_large_models:
-        return Footprint(spec, weights + head, cache, profile.active_parameters, is_helper=is_helper)
-    step = (
-        STEP_TOKENS * profile.activations_per_token * width + _COPIES_OF_LOGITS * STEP_PROMPTS * profile.vocabulary * 4
-    )
+        scores = _COPIES_OF_SCORES * profile.heads * max(MOST_SCORES, spec.context**2) * width
+        batch = _HELPER_BATCH if is_helper else _TORCH_BATCH + scores * (spec.kind != "chat")
+        return Footprint(spec, weights + head, cache, profile.active_parameters, batch, is_helper=is_helper)
+    if spec.precision == "fp8":
+        weights -= profile.active_parameters
+    logits = _COPIES_OF_LOGITS * profile.vocabulary * 4 * (spec.adapter is None)
     return Footprint(
         spec,
         profile.stored_bytes if profile.quantisation else weights,
         cache,
         profile.active_parameters,
-        gpu_batch_bytes=step,
+        gpu_batch_bytes=0,
+        step_bytes=(profile.activations_per_token * width, logits),
         # The checkpoint stays mapped beside the weights that were converted from it.
         host_bytes=head + profile.stored_bytes,
         divisions=tuple(

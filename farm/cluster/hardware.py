@@ -4,21 +4,19 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from farm.cluster.toolchain import ON_THE_CPU, compiler_trouble, driver_trouble
+from farm.cluster.toolchain import LEAST_GPU_GIB, ON_THE_CPU, capability_trouble, compiler_trouble, driver_trouble
 from farm.engines.base import DeviceKind
 from farm.engines.cpu_features import cpu_features
 from farm.engines.registry import REFERENCE, installed_engines
 
 GIB = 2**30
-# With less than this free, a card cannot hold the `small` committee's largest model, so the CPU serves better.
-LEAST_GPU_MEMORY = 6 * GIB
 _GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
@@ -40,32 +38,37 @@ class Device:
     """What CUDA_VISIBLE_DEVICES calls it, on a cluster."""
     gpu_trouble: str | None = None
     """For main memory: why the machine's GPU is not used, with the remedy."""
-    has_small_gpu: bool = False
-    """The trouble is only that too little of its memory is free."""
+    has_weak_gpu: bool = False
+    """The trouble is only that the card is too small, too full or too old."""
     compiler_trouble: str | None = None
     """For a GPU: why kernels could not be compiled for it, with the remedy."""
+    capability: float = 0
+    """For a GPU: its compute capability."""
+    host_free: int | None = None
+    """For a GPU: the free main memory of its machine, which all of that machine's cards share."""
 
 
 def survey() -> list[Device]:
     """The GPUs that this process can use; failing those, main memory."""
     import torch
 
-    host = replace(main_memory(), bfloat16=False, int8=False)
     if torch.cuda.is_available():
         # Asking for free memory opens a context that keeps some of it, so a child asks.
-        found = json.loads(subprocess.check_output([sys.executable, "-m", __name__]))
-        if gpus := [gpu for gpu in found if gpu["free"] >= LEAST_GPU_MEMORY]:
-            card = replace(
-                host, kind="cuda", cores=max(1, host.cores // len(gpus)), compiler_trouble=compiler_trouble()
-            )
-            return [replace(card, **gpu) for gpu in gpus]
-        most = max((gpu["free"] for gpu in found), default=0) / GIB
-        trouble = f"its GPU has {most:.1f} GiB free, and it takes {LEAST_GPU_MEMORY // GIB}; end what else runs there"
-        return [replace(main_memory(), gpu_trouble=f"{trouble}. {ON_THE_CPU}", has_small_gpu=True)]
+        return usable_gpus(json.loads(subprocess.check_output([sys.executable, "-m", __name__])))
     if torch.backends.mps.is_available():
         # macOS compresses and swaps on demand, so its "available" figure is far too low.
-        return [replace(host, name="Apple GPU", kind="mps", free=torch.mps.recommended_max_memory())]
+        free = torch.mps.recommended_max_memory()
+        return [replace(main_memory(), name="Apple GPU", kind="mps", free=free, bfloat16=False, int8=False)]
     return [replace(main_memory(), gpu_trouble=driver_trouble(torch.version.cuda))]
+
+
+def usable_gpus(described: Sequence[dict[str, Any]]) -> list[Device]:
+    """Where there is none, main memory with the reason."""
+    host, gpus = main_memory(), [gpu for gpu in described if not gpu["gpu_trouble"]]
+    if not gpus:
+        return [replace(host, gpu_trouble=f"{described[0]['gpu_trouble']}. {ON_THE_CPU}", has_weak_gpu=True)]
+    card = replace(host, kind="cuda", int8=False, host_free=host.free, compiler_trouble=compiler_trouble())
+    return [replace(card, cores=max(1, host.cores // len(gpus)), **gpu) for gpu in gpus]
 
 
 def main_memory() -> Device:
@@ -99,19 +102,26 @@ def _cores() -> int:
     return min(limits)
 
 
-def _describe_gpu(index: int) -> dict[str, Any]:
+def describe_gpu(index: int) -> dict[str, Any]:
+    """As fields of a `Device`."""
     import torch
 
+    name, (major, minor) = torch.cuda.get_device_name(index), torch.cuda.get_device_capability(index)
+    capability = (10 * major + minor) / 10
+    if trouble := capability_trouble(name, capability, torch.cuda.get_arch_list()):
+        return {"gpu_trouble": trouble}
     try:
         free, total = torch.cuda.mem_get_info(index)
     except RuntimeError:
         # The card is full, or another process has it to itself.
-        return {"free": 0}
-    bfloat16 = torch.cuda.get_device_capability(index)[0] >= 8
-    return {"name": torch.cuda.get_device_name(index), "total": total, "free": free, "bfloat16": bfloat16}
+        free = total = 0
+    if free < LEAST_GPU_GIB * GIB:
+        trouble = f"its {name} has {free / GIB:.1f} GiB free, and it takes {LEAST_GPU_GIB}; end what else runs there"
+    described = {"name": name, "total": total, "free": free, "capability": capability, "bfloat16": major >= 8}
+    return described | {"gpu_trouble": trouble}
 
 
 if __name__ == "__main__":
     import torch
 
-    print(json.dumps([_describe_gpu(index) for index in range(torch.cuda.device_count())]))
+    print(json.dumps([describe_gpu(index) for index in range(torch.cuda.device_count())]))

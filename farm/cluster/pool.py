@@ -130,21 +130,31 @@ class ActorPool:
             options = {"num_cpus": 0, "num_gpus": 0.001 * site.is_gpu, "scheduling_strategy": site.strategy}
             cards = [self._cluster.sites[at].device.card for at in slot.devices] if len(slot.devices) > 1 else []
             self._actors[slot] = ray.remote(EngineActor).options(**options).remote(slot.spec, slot.budget, cards)
-        # The weights load one model at a time, since vLLM measures free memory as it starts.
-        for slot in slots:
-            spec, site = slot.spec, self._cluster.sites[slot.device]
-            self._reporter.note(f"Loading {spec.model} on {site.device.name} ({spec.engine}, {spec.precision})")
-            try:
-                if Path(spec.model).is_absolute() and self._cluster.is_elsewhere(site):
-                    self._send_folder(self._actors[slot], Path(spec.model))
-                self._get(self._actors[slot].load.remote())
-            except ray.exceptions.RayError as error:
-                if self._cluster.drop_lost_sites():
-                    raise _NodeLost from error
-                if isinstance(cause := getattr(error, "cause", None), InputError):
-                    raise InputError(str(cause)) from error
-                raise RunError(f"cannot load {spec.model}: {_cause(error)}") from error
-            self.starts[spec.model] += 1
+        waiting, loading = list(slots), dict[Any, Slot]()
+        try:
+            while waiting or loading:
+                # Each device loads one model at a time, since vLLM measures its free memory as it starts.
+                busy = {at for each in loading.values() for at in each.devices}
+                if (free := next((each for each in waiting if busy.isdisjoint(each.devices)), None)) is not None:
+                    waiting.remove(slot := free)
+                    loading[self._begin_loading(slot)] = slot
+                else:
+                    slot = loading.pop(call := self._first_done(list(loading)))
+                    ray.get(call)
+                    self.starts[slot.spec.model] += 1
+        except ray.exceptions.RayError as error:
+            if self._cluster.drop_lost_sites():
+                raise _NodeLost from error
+            if isinstance(cause := getattr(error, "cause", None), InputError):
+                raise InputError(str(cause)) from error
+            raise RunError(f"cannot load {slot.spec.model}: {_cause(error)}") from error
+
+    def _begin_loading(self, slot: Slot) -> Any:
+        spec, site = slot.spec, self._cluster.sites[slot.device]
+        self._reporter.note(f"Loading {spec.model} on {site.device.name} ({spec.engine}, {spec.precision})")
+        if Path(spec.model).is_absolute() and self._cluster.is_elsewhere(site):
+            self._send_folder(self._actors[slot], Path(spec.model))
+        return self._actors[slot].load.remote()
 
     def _send_folder(self, actor: Any, folder: Path) -> None:
         if self._get(actor.has_copy.remote()):
@@ -157,13 +167,18 @@ class ActorPool:
             raise RunError(f"{folder} changed while it was sent to another node")
 
     def _get(self, call: Any) -> Any:
+        import ray
+
+        return ray.get(self._first_done([call]))
+
+    def _first_done(self, calls: list[Any]) -> Any:
         """An actor that is meant for a dead node never starts, and never fails either."""
         import ray
 
-        while not ray.wait([call], timeout=_NODE_CHECK_SECONDS)[0]:
+        while not (done := ray.wait(calls, timeout=_NODE_CHECK_SECONDS)[0]):
             if self._cluster.drop_lost_sites():
                 raise _NodeLost
-        return ray.get(call)
+        return done[0]
 
     def _work(
         self, turn: LoadGroup, slots: list[Slot], waiting: dict[ModelSpec, list[Job]]

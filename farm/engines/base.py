@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple, Protocol
 from farm.errors import InputError
 
 ModelKind = Literal["chat", "seq2seq", "nli", "embedding"]
-Precision = Literal["float32", "bfloat16", "float16", "int8"]
+Precision = Literal["float32", "bfloat16", "float16", "int8", "fp8"]
 DeviceKind = Literal["cpu", "cuda", "mps"]
-# The most that vLLM takes in one step. Placement plans its activations and logits by these.
-STEP_TOKENS, STEP_PROMPTS = 4096, 64
+MOST_SCORES = 2**22
+"""For each of an encoder's attention heads, in one batch. They grow with the square of a prompt's length."""
 CLASSES = ("support", "contradiction", "silence", "no claim")
 """What a head tells apart."""
 QUOTES = 8
@@ -43,6 +43,13 @@ class ModelSpec:
     """Its weights are in PyTorch's older format, of which only the tensors are read."""
 
 
+class Step(NamedTuple):
+    """The most that vLLM takes at once. Placement plans its activations and logits by this."""
+
+    tokens: int = 4096
+    prompts: int = 64
+
+
 @dataclass(frozen=True, slots=True)
 class DeviceBudget:
     """The share of a device that an engine may use."""
@@ -56,6 +63,7 @@ class DeviceBudget:
     """It is divided between so many GPUs, and has this share of each."""
     compiles: bool = False
     """Its machine has what it takes to compile GPU kernels."""
+    step: Step = field(default_factory=Step)
 
 
 @dataclass(frozen=True, slots=True)

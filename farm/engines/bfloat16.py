@@ -1,16 +1,15 @@
 """Linear layers as bfloat16 products, on oneDNN's x86 kernels."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 import torch
-from transformers.activations import NewGELUActivation
 
 from farm.engines.cpu_tuning import block_layers
 
 _USUAL_TOKENS = 512
 
 
-def in_tiles(multiply: Callable[[torch.Tensor], torch.Tensor], rows: torch.Tensor, tile: int) -> torch.Tensor:
+def _in_tiles(multiply: Callable[[torch.Tensor], torch.Tensor], rows: torch.Tensor, tile: int) -> torch.Tensor:
     """oneDNN orders its sums by the number of rows, and rounding to 16 bits makes hundredths of that last bit.
 
     So it is always given `tile` rows, and a row's result does not depend on how many others there are.
@@ -24,9 +23,8 @@ def in_tiles(multiply: Callable[[torch.Tensor], torch.Tensor], rows: torch.Tenso
 class _PrepackedLinear(torch.nn.Module):
     """Holds its weights in the kernel's own layout, into which torch would copy them on every call."""
 
-    def __init__(self, layer: torch.nn.Linear, tile: int | None, *, then_gelu: bool) -> None:
+    def __init__(self, layer: torch.nn.Linear, tile: int | None) -> None:
         super().__init__()
-        self._then: tuple[object, ...] = ("gelu", [], "tanh") if then_gelu else ("none", [], "")
         self._tile = tile
         self._packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach().bfloat16(), _USUAL_TOKENS)
         self._bias = None if layer.bias is None else layer.bias.detach().bfloat16()
@@ -36,17 +34,13 @@ class _PrepackedLinear(torch.nn.Module):
     def forward(self, hidden: torch.Tensor) -> torch.Tensor:
         if self._tile is None:
             return self._multiply(hidden)
-        return in_tiles(self._multiply, hidden.flatten(0, -2), self._tile).view(*hidden.shape[:-1], -1)
+        return _in_tiles(self._multiply, hidden.flatten(0, -2), self._tile).view(*hidden.shape[:-1], -1)
 
     def _multiply(self, rows: torch.Tensor) -> torch.Tensor:
-        product: torch.Tensor = torch.ops.mkldnn._linear_pointwise(rows, self._packed, self._bias, *self._then)
+        product: torch.Tensor = torch.ops.mkldnn._linear_pointwise(rows, self._packed, self._bias, "none", [], "")
         return product
 
 
-def prepack(model: torch.nn.Module, tile: int | None, but: Collection[torch.nn.Module] = ()) -> None:
-    for parent, name, layer in block_layers(model, but):
-        # By itself, T5's activation takes longer than the product before it.
-        then_gelu = name == "wi_0" and type(parent.act) is NewGELUActivation
-        if then_gelu:
-            parent.act = torch.nn.Identity()
-        setattr(parent, name, _PrepackedLinear(layer, tile, then_gelu=then_gelu))
+def prepack(model: torch.nn.Module, tile: int | None) -> None:
+    for parent, name, layer in block_layers(model):
+        setattr(parent, name, _PrepackedLinear(layer, tile))

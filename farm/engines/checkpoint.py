@@ -9,7 +9,7 @@ import safetensors
 
 from farm.engines.base import ModelSpec, missing_weights
 from farm.engines.profile import read_config, skeleton_of
-from farm.engines.weights import weight_files
+from farm.engines.weights import INDEX, weight_files
 from farm.errors import InputError
 
 
@@ -20,7 +20,8 @@ def check_weights(spec: ModelSpec, folder: Path) -> None:
     stored = _stored_sizes(spec, folder)
     config = read_config(folder)
     wanted = {name: each.numel() for name, each in skeleton_of(config, spec.kind).named_parameters()}
-    wanted = {name: size for name, size in wanted.items() if spec.kind != "embedding" or "pooler" not in name}
+    unread = "lm_head" if spec.adapter else "pooler" if spec.kind == "embedding" else None
+    wanted = {name: size for name, size in wanted.items() if unread not in name.split(".")}
     is_quantised = bool(getattr(config, "quantization_config", None))
     # A quantiser stores a layer's weight under other names, so there only its module is looked for.
     found = {name.rpartition(".")[0] if is_quantised else name for name in stored}
@@ -45,7 +46,7 @@ def _stored_sizes(spec: ModelSpec, folder: Path) -> dict[str, int]:
         for path in files:
             with safetensors.safe_open(path, "numpy") as file:
                 sizes |= {name: math.prod(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
-        index = folder / "model.safetensors.index.json"
+        index = folder / INDEX
         listed = set(json.loads(index.read_bytes())["weight_map"].values()) if index.exists() else set()
     except (safetensors.SafetensorError, OSError, ValueError, KeyError) as error:
         raise InputError(f"the checkpoint {spec.model} is refused, since a file of it is damaged: {error}") from error

@@ -2,7 +2,7 @@
 
 import ctypes
 import platform
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import torch
@@ -27,15 +27,13 @@ def fuse_activations(model: torch.nn.Module) -> None:
             layer.forward = partial(torch.nn.functional.gelu, approximate="tanh")  # type: ignore[method-assign]
 
 
-def block_layers(
-    model: torch.nn.Module, but: Collection[torch.nn.Module] = ()
-) -> Iterator[tuple[torch.nn.Module, str, torch.nn.Linear]]:
+def block_layers(model: torch.nn.Module) -> Iterator[tuple[torch.nn.Module, str, torch.nn.Linear]]:
     """The linear layers of the repeated blocks, each with its parent and its name there, so that it can be replaced."""
     for stack in [module for module in model.modules() if isinstance(module, torch.nn.ModuleList)]:
         # The layers themselves are not listed, so that each is freed as it is replaced.
         for parent in [module for module in stack.modules() if not isinstance(module, torch.nn.Linear)]:
             for name, layer in parent.named_children():
-                if type(layer) is torch.nn.Linear and layer not in but:
+                if type(layer) is torch.nn.Linear:
                     yield parent, name, layer
 
 

@@ -5,12 +5,14 @@ import logging
 import re
 from contextlib import suppress
 from functools import cache
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 from blake3 import blake3
 from huggingface_hub import constants, get_hf_file_metadata, get_session, hf_hub_url, snapshot_download
 from huggingface_hub.errors import GatedRepoError
+from huggingface_hub.utils import build_hf_headers, http_stream_backoff  # type: ignore[attr-defined]
 from huggingface_hub.utils.tqdm import tqdm
 
 from evidence_store.files import write_atomically
@@ -68,9 +70,13 @@ def _from_hub(model: str, revision: str | None, patterns: list[str]) -> Path:
     return folder
 
 
+def own_folder() -> Path:
+    return Path(constants.HF_ASSETS_CACHE, "astral-farm")
+
+
 def _receipt(model: str, revision: str | None, patterns: list[str]) -> Path:
     name = digest("astral/fetched", (str(constants.HF_HUB_CACHE), model, revision, patterns)).hex()[:32]
-    return Path(constants.HF_ASSETS_CACHE, "astral-farm", name)
+    return own_folder() / name
 
 
 def _fetched_before(model: str, revision: str | None, patterns: list[str]) -> Path | None:
@@ -96,6 +102,33 @@ def _hub_answers() -> bool:
         )
         return False
     return True
+
+
+def serves_ranges(model: str, revision: str, name: str) -> bool:
+    """Whether a part of this file can be had. If not, fetching the whole of it will work, or say why."""
+    with suppress(RunError):
+        return _hub_answers() and bool(read_range(model, revision, name, 0, 8))
+    return False
+
+
+def read_range(model: str, revision: str, name: str, start: int, end: int) -> bytes:
+    url, headers = hf_hub_url(model, name, revision=revision), build_hf_headers()
+    headers |= {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
+    failure = f"cannot download {name} of {model}"
+    try:
+        with http_stream_backoff("GET", url, headers=headers, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT) as reply:
+            # A mirror that knows no ranges sends the whole file, which is not read.
+            status = reply.status_code
+            data: bytes = reply.read() if status == HTTPStatus.PARTIAL_CONTENT else b""
+    except Exception as error:
+        raise RunError(f"{failure}: {error}. Give the same command again to go on.") from error
+    if len(data) != end - start:
+        raise RunError(f"{failure}: the hub answered {status}, with {len(data):,} of {end - start:,} bytes")
+    return data
+
+
+def byte_counter(model: str, total: int) -> Any:
+    return _Progress(desc=model, total=total, unit="B", unit_scale=True)
 
 
 def gated_message(model: str) -> str:
@@ -132,8 +165,12 @@ def _weights_pattern(folder: Path) -> str:
     return WEIGHTS if any(folder.glob(WEIGHTS)) else PICKLED_WEIGHTS
 
 
+def small_files(folder: Path) -> list[Path]:
+    return [path for pattern in _SMALL_FILES for path in folder.glob(pattern)]
+
+
 def model_files(folder: Path) -> list[Path]:
-    return sorted(path for pattern in (*_SMALL_FILES, _weights_pattern(folder)) for path in folder.glob(pattern))
+    return sorted([*small_files(folder), *folder.glob(_weights_pattern(folder))])
 
 
 def pinned_revision(model: str, folder: Path) -> str:

@@ -65,7 +65,8 @@ class PackedDeberta:
 
     def last_states(self, pack: Sequence[Prompt]) -> Sequence[torch.Tensor]:
         """For each prompt."""
-        return deque(self.states(pack), maxlen=1)[0].split(lengths_of(pack))
+        states: Sequence[torch.Tensor] = deque(self.states(pack), maxlen=1)[0].split(lengths_of(pack))
+        return states
 
     def _by_head(self, rows: torch.Tensor) -> torch.Tensor:
         return by_head(rows.to(self._dtype), self._heads)

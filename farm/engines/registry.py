@@ -1,5 +1,6 @@
 """The one table of engines. To add one, write its file and give it a line in `ENGINES`."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum, auto
@@ -39,6 +40,10 @@ class EngineEntry:
     """It runs quantised checkpoints, and divides a model between GPUs."""
     compiles_kernels: bool = False
     """On a GPU it needs a C compiler and Python's headers."""
+    least_capability: float = 0
+    """The compute capability of the oldest card that it has kernels for."""
+    fp8_from: float = math.inf
+    """The same for the `fp8` precision."""
 
 
 AUTO, REFERENCE, RECORDED, SERVED = "auto", "torch", "recorded", "served"
@@ -51,6 +56,8 @@ ENGINES = {
         ("cuda",),
         is_for_large_models=True,
         compiles_kernels=True,
+        least_capability=7.5,
+        fp8_from=8.9,
     ),
     REFERENCE: EngineEntry(Source.LOCAL, "farm.engines.torch_engine:TorchEngine.load", "torch", has_int8=True),
     "openai": EngineEntry(Source.ENDPOINT, "farm.engines.openai_engine:OpenAIEngine"),
@@ -78,9 +85,9 @@ def engine_loader(name: str) -> Callable[..., Any]:
 def model_folder(spec: ModelSpec) -> Path:
     """With the weights."""
     # This brings in the hub's client, which reading a committee file does without.
-    from farm.engines.hub import fetch
+    from farm.engines.cut_checkpoint import weights_folder
 
-    return fetch(spec.model, spec.revision, weights=True, pickled=spec.is_pickled)
+    return weights_folder(spec)
 
 
 def load_engine(spec: ModelSpec, budget: DeviceBudget, folder: Path | None = None) -> Engine:

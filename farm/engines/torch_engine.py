@@ -1,5 +1,6 @@
 """Chat, seq2seq and NLI models in transformers, on CUDA, MPS or CPU."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -7,8 +8,9 @@ from typing import Any, Self
 import torch
 from transformers import GenerationConfig
 
-from farm.engines.attention import rows_of
+from farm.engines.attention import rows_of, sent
 from farm.engines.base import (
+    MOST_SCORES,
     DeviceBudget,
     Embedding,
     Generation,
@@ -30,18 +32,13 @@ from farm.engines.cpu_features import cpu_features
 from farm.engines.cpu_tuning import fuse_activations, keep_freed_memory, multiply_with_onednn
 from farm.engines.head import SentenceReader
 from farm.engines.int8 import quantise
-from farm.engines.packed import PACK_TILE, PackedModel, lengths_of, packs
-from farm.engines.packed_bart import PackedBart
+from farm.engines.packed import PACK_TILE, lengths_of, packs
 from farm.engines.packed_causal import PackedCausal
 from farm.engines.packed_deberta import PackedDeberta
-from farm.engines.packed_t5 import STEP_TILE, PackedT5
 from farm.engines.profile import auto_class, read_config
 from farm.engines.tagger import load_tagger
 
 BATCH_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
-_PACKED_MODELS: list[tuple[ModelKind, Any]] = [("nli", PackedDeberta), ("nli", PackedBart), ("seq2seq", PackedT5)]
-# T5 keeps this many encoded prompts in memory for its decoder's step.
-_PROMPTS_A_STEP = 64
 
 
 class _Float32Head(torch.nn.Module):
@@ -69,27 +66,23 @@ def _keep_head_in_float32(kind: ModelKind, model: Any) -> None:
             part.float().register_forward_pre_hook(lambda _, inputs: (inputs[0].float(), *inputs[1:]))
 
 
-def _tune_for_cpu(spec: ModelSpec, model: Any) -> PackedModel | None:
-    """Gives the model's packed form, if its architecture has one."""
-    packed = next((form for kind, form in _PACKED_MODELS if kind == spec.kind and form.suits(model.config)), None)
-    # T5's decoder takes one step, so in int8 it would lose labels and save little.
-    body = model.encoder if packed is PackedT5 else model
+def _tune_for_cpu(spec: ModelSpec, model: Any) -> PackedDeberta | None:
+    """Gives a DeBERTa's packed form."""
+    is_packed = spec.kind == "nli" and PackedDeberta.suits(model.config)
     if spec.precision == "int8":
-        quantise(body)
+        # A decoder takes one step, so in int8 it would lose labels and save little.
+        quantise(model.get_encoder() if spec.kind == "seq2seq" else model)
         model.float()
     if spec.precision == "bfloat16" and cpu_features().bfloat16:
         # Without packing, attention's sums depend on the batch anyway, so tiles would only cost time.
-        prepack(body, None if packed is None else PACK_TILE)
-        if packed is PackedT5:
-            prepack(model.decoder, STEP_TILE, but=PackedT5.folded_layers(model))
+        prepack(model, PACK_TILE if is_packed else None)
     if dtype_of(spec) == torch.float32:
         multiply_with_onednn(model)
     fuse_activations(model)
     keep_freed_memory()
-    if packed is PackedDeberta and spec.precision == "int8" and cpu_features().bfloat16:
-        # Its attention has three products for each pair of tokens, and in float32 would take most of the time.
-        return PackedDeberta(model, torch.bfloat16)
-    return None if packed is None else packed(model)
+    # Its attention has three products for each pair of tokens, and in float32 would take most of int8's time.
+    attention = torch.bfloat16 if spec.precision == "int8" and cpu_features().bfloat16 else None
+    return PackedDeberta(model, attention) if is_packed else None
 
 
 class TorchEngine:
@@ -140,15 +133,12 @@ class TorchEngine:
         if self._causal is not None and isinstance(readout, Labels):
             return self._next_tokens(self._causal, prompts, readout)
         if self._packed is not None and isinstance(readout, Labels):
-            return list(_packed_labels(self._packed, prompts, readout))
-        if isinstance(self._packed, PackedDeberta) and isinstance(readout, Tagging):
+            return _label_judgments(self._packed.logits(prompts)[:, None], readout)
+        if self._packed is not None and isinstance(readout, Tagging):
             return list(_packed_tags(self._packed, prompts, readout))
         room = readout.max_new_tokens if isinstance(readout, Generation) else 0
-        lengths = [len(prompt.token_ids) + room for prompt in prompts]
-        # Decoding is bound by reading the weights, so it takes as many replies as the cache holds.
-        budget = self._cache_tokens if room else BATCH_TOKENS[self._device]
         judgments: dict[int, Judgment] = {}
-        for batch in batches_by_length(lengths, budget, pads=self._pads or room > 0):
+        for batch in self._batches(prompts, room):
             inputs = self._inputs([prompts[index] for index in batch])
             match readout:
                 case Labels():
@@ -177,10 +167,10 @@ class TorchEngine:
             for pack in self._causal.packs(prompts):
                 states = self._causal.run(body, pack).last_hidden_state[0]
                 yield from ((index, rows_of(states, rows)) for index, rows in pack.prompts.items())
-        elif isinstance(packed := self._packed, PackedDeberta):
+        elif (packed := self._packed) is not None:
             yield from enumerate(each for pack in packs(prompts) for each in packed.last_states(pack))
         else:
-            for batch in batches_by_length(lengths_of(prompts), BATCH_TOKENS[self._device], pads=self._pads):
+            for batch in self._batches(prompts):
                 inputs = self._inputs([prompts[index] for index in batch])
                 yield from zip(batch, body(**inputs, use_cache=False).last_hidden_state, strict=True)
 
@@ -194,15 +184,21 @@ class TorchEngine:
         by_index = dict(zip(order, torch.cat(found).tolist(), strict=True))
         return [Judgment(tuple(by_index[index])) for index in range(len(prompts))]
 
-    def _padded(self, rows: list[tuple[int, ...]], value: int, side: str) -> torch.Tensor:
-        tensors = [torch.tensor(row) for row in rows]
-        padded = torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=value, padding_side=side)
-        return padded.to(self._device)
+    def _batches(self, prompts: Sequence[Prompt], room: int = 0) -> Iterator[list[int]]:
+        """`room` is for each reply."""
+        # Decoding is bound by reading the weights, so it takes as many replies as the cache holds.
+        budget = self._cache_tokens if room else BATCH_TOKENS[self._device]
+        lengths = [len(prompt.token_ids) + room for prompt in prompts]
+        scores = math.inf if self._kind == "chat" else MOST_SCORES
+        return batches_by_length(lengths, budget, pads=self._pads or room > 0, most_scores=scores)
 
     def _inputs(self, prompts: list[Prompt]) -> dict[str, torch.Tensor]:
         def padded(rows: list[tuple[int, ...]], value: int) -> torch.Tensor:
+            longest = max(map(len, rows))
+            pairs = ((row, (value,) * (longest - len(row))) for row in rows)
             # A chat model's reply has to follow its prompt.
-            return self._padded(rows, value, "left" if self._kind == "chat" else "right")
+            whole = [padding + row if self._kind == "chat" else row + padding for row, padding in pairs]
+            return sent(whole, torch.device(self._device))
 
         inputs = {
             "input_ids": padded([prompt.token_ids for prompt in prompts], self._pad_id),
@@ -220,7 +216,7 @@ class TorchEngine:
             logits = self._model(**inputs, logits_to_keep=1, use_cache=False).logits
         else:
             logits = self._model(**inputs).logits[:, None]
-        return [Judgment(logprobs=tuple(row)) for row in _label_logprobs(logits, readout).tolist()]
+        return _label_judgments(logits, readout)
 
     def _tag(self, inputs: dict[str, torch.Tensor], readout: Tagging) -> list[Judgment]:
         tagger = load_tagger(readout, self._device)
@@ -250,12 +246,6 @@ class TorchEngine:
         return [Judgment((first,), reply.reply_ids) for first, reply in zip(firsts, replies, strict=True)]
 
 
-def _packed_labels(model: PackedModel, prompts: Sequence[Prompt], readout: Labels) -> Iterator[Judgment]:
-    for start in range(0, len(prompts), _PROMPTS_A_STEP):
-        logits = model.logits(prompts[start : start + _PROMPTS_A_STEP])
-        yield from (Judgment(tuple(row)) for row in _label_logprobs(logits[:, None], readout).tolist())
-
-
 def _packed_tags(model: PackedDeberta, prompts: Sequence[Prompt], readout: Tagging) -> Iterator[Judgment]:
     tagger = load_tagger(readout, "cpu")
     for pack in packs(prompts):
@@ -263,5 +253,5 @@ def _packed_tags(model: PackedDeberta, prompts: Sequence[Prompt], readout: Taggi
         yield from (Judgment(tuple(row.tolist())) for row in scores.split(lengths_of(pack)))
 
 
-def _label_logprobs(logits: torch.Tensor, readout: Labels) -> torch.Tensor:
-    return logits[:, -1].float().log_softmax(-1)[:, list(readout.ids)]
+def _label_judgments(logits: torch.Tensor, readout: Labels) -> list[Judgment]:
+    return [Judgment(tuple(row)) for row in logits[:, -1].float().log_softmax(-1)[:, list(readout.ids)].tolist()]

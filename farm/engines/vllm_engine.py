@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from farm.engines.base import (
-    STEP_PROMPTS,
-    STEP_TOKENS,
+    Adapter,
     DeviceBudget,
     Generation,
     Judgment,
@@ -36,11 +37,44 @@ os.environ.update(
         # Otherwise each CPU engine pins its threads to the same cores.
         "VLLM_CPU_OMP_THREADS_BIND": "nobind",
         "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+        # Nothing is sampled, so this sampler's kernels need not be built as the engine starts.
+        "VLLM_USE_FLASHINFER_SAMPLER": "0",
     }
 )
 
-from vllm import LLM, SamplingParams
+from vllm import LLM, PoolingParams, SamplingParams
 from vllm.config import PoolerConfig
+from vllm.model_executor.layers.pooler.tokwise import TokenPoolerHead
+
+_EVERY_TOKEN = "token_embed"
+
+
+class _HeadInPooler(TokenPoolerHead):  # type: ignore[misc]
+    """Reads each prompt's states where they are. vLLM would copy them all to the host, at megabytes a prompt."""
+
+    def __init__(self, adapter: Adapter | None, readout: Sentences, device: str, prompts: Sequence[Prompt]) -> None:
+        super().__init__()
+        self.reader, self._prompts = SentenceReader(adapter, readout, device), prompts
+
+    def get_supported_tasks(self) -> set[str]:
+        return {_EVERY_TOKEN}
+
+    def forward_chunk(self, states: torch.Tensor | None, settings: Any) -> torch.Tensor | None:
+        """There are no states until a prompt's last step. Any tensor tells vLLM that the prompt is done."""
+        if states is None:
+            return None
+        index = settings.extra_kwargs["index"]
+        self.reader.add(index, self._prompts[index], states)
+        return torch.zeros(1, device="cpu")
+
+
+def _put_head(given: tuple[Any, ...], model: Any) -> None:
+    model.pooler.poolers_by_task[_EVERY_TOKEN].head = _HeadInPooler(*given)
+
+
+def _judgments_of(model: Any) -> list[Judgment]:
+    head: _HeadInPooler = model.pooler.poolers_by_task[_EVERY_TOKEN].head
+    return head.reader.judgments()
 
 
 class VllmEngine:
@@ -60,17 +94,17 @@ class VllmEngine:
         if spec.adapter is not None:
             # vLLM does not pool without a tokenizer.
             reading = reading if profile.is_multimodal else {}
-            reading["tokenizer"] = str(folder)
-            folder = cut_checkpoint(folder, spec.revision, spec.adapter.layers)
+            folder = cut_checkpoint(spec, folder)
             # A head needs the state of every token, which the prefix cache does not hold.
-            pooling = PoolerConfig(task="token_embed", tok_pooling_type="ALL", use_activation=False)
+            pooling = PoolerConfig(task=_EVERY_TOKEN, tok_pooling_type="ALL", use_activation=False)
             task = {"runner": "pooling", "convert": "embed", "pooler_config": pooling, "enable_prefix_caching": False}
         self._llm = LLM(
             **task,
             **reading,
             **divided,
             model=str(folder),
-            dtype=spec.precision,
+            dtype="bfloat16" if spec.precision == "fp8" else spec.precision,
+            quantization="fp8_per_channel" if spec.precision == "fp8" else None,
             max_model_len=spec.context,
             load_format="safetensors",
             trust_remote_code=False,
@@ -81,10 +115,12 @@ class VllmEngine:
             # Start-up checks the share even when the cache size is given, so both are needed.
             gpu_memory_utilization=budget.memory_share,
             kv_cache_memory_bytes=budget.kv_cache_bytes,
-            # Captured graphs, and the default batch on a large card, take more than the placement allows.
-            enforce_eager=True,
-            max_num_seqs=STEP_PROMPTS,
-            max_num_batched_tokens=STEP_TOKENS,
+            # On a CPU, compiling takes minutes.
+            enforce_eager=budget.device != "cuda",
+            # A large prefill gains from fused kernels, and not from captured graphs, which would only take memory.
+            compilation_config={"cudagraph_mode": "NONE"},
+            max_num_seqs=budget.step.prompts,
+            max_num_batched_tokens=budget.step.tokens,
         )
         # Beside a GPU, vLLM keeps torch to one thread on purpose: more would only contend for the cores.
         if budget.device == "cpu":
@@ -111,11 +147,11 @@ class VllmEngine:
 
     @torch.inference_mode()
     def _weigh(self, prompts: Sequence[Prompt], readout: Sentences) -> list[Judgment]:
-        reader = SentenceReader(self._adapter, readout, self._device)
-        results = self._llm.encode(_requests(prompts), pooling_task="token_embed", use_tqdm=False)
-        for index, (prompt, result) in enumerate(zip(prompts, results, strict=True)):
-            reader.add(index, prompt, result.outputs.data.to(self._device))
-        return reader.judgments()
+        self._llm.apply_model(partial(_put_head, (self._adapter, readout, self._device, prompts)))
+        settings = [PoolingParams(extra_kwargs={"index": index}) for index in range(len(prompts))]
+        self._llm.encode(_requests(prompts), settings, pooling_task=_EVERY_TOKEN, use_tqdm=False)
+        judgments: list[Judgment] = self._llm.apply_model(_judgments_of)[0]
+        return judgments
 
 
 def _requests(prompts: Sequence[Prompt]) -> list[dict[str, list[int]]]:

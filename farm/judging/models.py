@@ -13,7 +13,8 @@ from farm.config.calibration import claim_mark
 from farm.config.committees import AssessorConfig, OwnPrompt
 from farm.config.policies import Inference
 from farm.engines.base import Generation, Labels, ModelKind, ModelSpec, Precision, Readout
-from farm.engines.hub import bytes_to_download, fetch, pinned_revision
+from farm.engines.cut_checkpoint import bytes_to_download
+from farm.engines.hub import fetch, pinned_revision
 from farm.engines.profile import Profile, read_profile
 from farm.engines.registry import AUTO, ENGINES, REFERENCE
 from farm.engines.tokenizing import Tokenizer
@@ -44,8 +45,7 @@ class LocalModel:
 
     @property
     def bytes_to_download(self) -> int:
-        spec = self.spec
-        return bytes_to_download(spec.model, spec.revision, self.profile.stored_bytes, pickled=spec.is_pickled)
+        return bytes_to_download(self.spec, self.profile.stored_bytes)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -121,6 +121,8 @@ def resolve_model(
     engine, precision = _choose_engine(assessor, profile, devices), assessor.precision
     if precision == "int8" and not (ENGINES[engine].has_int8 and all(device.int8 for device in devices)):
         precision = None
+    if precision == "fp8" and (profile.quantisation or any(it.capability < ENGINES[engine].fp8_from for it in devices)):
+        precision = None
     if precision is None and profile.quantisation in ("awq", "gptq") and devices[0].kind == "cuda":
         # Only their newer kernels take bfloat16.
         precision = "float16"
@@ -186,6 +188,8 @@ def _choose_engine(assessor: AssessorConfig, profile: Profile, devices: Sequence
             return f"{name} serves only {' and '.join(ENGINES[name].kinds)} models; use {REFERENCE} for a {kind} model"
         if not all(name in device.engines for device in devices):
             return f"{name} is not installed; install the `{name}` extra, or use {REFERENCE}"
+        if any(0 < device.capability < ENGINES[name].least_capability for device in devices):
+            return f"{name} needs compute capability {ENGINES[name].least_capability} or more; use {REFERENCE}"
         return None
 
     chosen = assessor.engine

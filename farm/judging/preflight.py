@@ -21,8 +21,8 @@ def preflight(
 
     local, faults = [each for each in committee.assessors if each.source is Source.LOCAL], []
     if trouble := devices[0].gpu_trouble:
-        # Only the default committee, on a laptop whose card is too small for it, is meant for the CPU.
-        if is_named or not devices[0].has_small_gpu:
+        # Only the default committee, on a laptop whose card is too weak for it, is meant for the CPU.
+        if is_named or not devices[0].has_weak_gpu:
             raise RunError(f"this machine's GPU cannot be used: {trouble}.")
         reporter.note(f"Warning: the models will run on the CPU, since {trouble}.")
     compiling = {name for name, entry in ENGINES.items() if entry.compiles_kernels}

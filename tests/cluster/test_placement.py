@@ -6,23 +6,25 @@ from tempfile import TemporaryDirectory
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from transformers import LlamaConfig
+from transformers import DebertaV2Config, LlamaConfig
 
 from farm.cluster.footprint import Footprint, footprint
 from farm.cluster.hardware import GIB, Device
 from farm.cluster.placement import plan
-from farm.engines.base import ModelSpec
+from farm.engines.base import Adapter, ModelSpec, Step
 from farm.engines.profile import read_profile
 from farm.errors import RunError
 from scripts.benchmarks import twins
 from scripts.benchmarks.twins import twin_config
 
 
-def model(name, config, engine="vllm", context=4096, **settings):
+def model(name, config, engine="vllm", context=4096, *, precision="bfloat16", has_head=False, **settings):
+    adapter = Adapter(b"", config.num_hidden_layers, b"") if has_head else None
     with TemporaryDirectory() as folder:
         config.update(settings)
         config.save_pretrained(folder)
-        return footprint(ModelSpec(name, "r", "chat", engine, "bfloat16", context), read_profile(Path(folder)))
+        profile = read_profile(Path(folder), adapter and adapter.layers)
+    return footprint(ModelSpec(name, "r", profile.kind, engine, precision, context, adapter), profile)
 
 
 def plain(name, millions, **settings):
@@ -42,12 +44,22 @@ def llama(layers, hidden, heads, wide):
 
 
 SEVEN = [model(name, twin_config(name, 4096)) for name in twins.SEVEN]
-HELPERS = [plain("screen", 71, is_helper=True), plain("retriever", 11, is_helper=True)]
+HELPERS = [plain(*each, is_helper=True, gpu_batch_bytes=3 * GIB // 4) for each in (("screen", 71), ("retriever", 11))]
+DEBERTA_LARGE = DebertaV2Config(
+    hidden_size=1024,
+    intermediate_size=4096,
+    num_attention_heads=16,
+    architectures=["DebertaV2ForSequenceClassification"],
+)
+MIXED = [
+    *(model(name, twin_config(name, 4096), has_head=True) for name in ("granite", "smollm3", "olmo")),
+    model("deberta", DEBERTA_LARGE, "torch", 2048, has_head=True),
+]
 SMALL = [plain("t5-large", 783), plain("t5-base", 248), plain("bart", 407), plain("deberta", 142)]
 
 
-def gpus(*gibs, cores=16):
-    return [Device("GPU", "cuda", size * GIB, size * GIB, cores) for size in gibs]
+def gpus(*gibs, cores=16, host_gib=256):
+    return [Device("GPU", "cuda", size * GIB, size * GIB, cores, host_free=host_gib * GIB) for size in gibs]
 
 
 def cpu(free_gib, cores):
@@ -79,6 +91,31 @@ def test_copies_follow_the_work_and_no_helper_has_a_card_to_itself(cards, least_
     for slot in turn.slots:
         loads[slot.device] += work.get(slot.spec, 0) * slot.share
     assert sum(work.values()) / max(loads.values()) > least_gain
+
+
+@pytest.mark.parametrize(("gib", "step"), [(79, Step(16384, 256)), (44, Step(8192, 256)), (18, Step(4096, 64))])
+def test_heads_on_vllm_and_an_encoder_on_torch_share_a_card_with_the_largest_step_that_fits(gib, step):
+    [turn] = plan([*MIXED, *HELPERS], gpus(gib, host_gib=14))
+    on_vllm = [slot.budget for slot in turn.slots if slot.spec.engine == "vllm"]
+    assert {budget.step for budget in on_vllm} == {step}
+    assert all(step.tokens < budget.kv_cache_tokens <= 2 * step.tokens for budget in on_vllm)
+    assert sum(slot.memory for slot in turn.slots) <= gib * GIB
+
+
+def test_each_process_beside_a_gpu_takes_main_memory_of_its_own_machine():
+    models = [*MIXED, *HELPERS]
+    assert [len(plan(models, gpus(79, host_gib=gib))) for gib in (13, 12)] == [1, 2]
+    few, many = (plan(models, gpus(*[79] * 8, host_gib=gib))[0].slots for gib in (16, 256))
+    assert len(few) == len(models) + 1 < len(many)
+    apart = [replace(card, node=node) for card, node in zip(gpus(79, 79, host_gib=8), "ab", strict=True)]
+    assert len(plan(models, apart)) == 1
+    with pytest.raises(RunError, match=r"needs 2\.5 GiB of main memory beside its GPU, and the machine has 1\.0"):
+        plan(MIXED[:1], gpus(79, host_gib=2))
+
+
+def test_fp8_halves_the_layers_and_not_the_embeddings():
+    wide, narrow = (model("8b", llama(32, 4096, 32, 14336), precision=each) for each in ("bfloat16", "fp8"))
+    assert 0.55 < narrow.weight_bytes / wide.weight_bytes < 0.6
 
 
 def test_a_quantised_model_is_sized_by_its_bits_and_a_large_one_is_divided_between_cards():

@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -205,7 +206,18 @@ _TWO_NODES = """if True:
 """
 
 
-def test_two_nodes_share_the_work_without_a_shared_disk_and_losing_one_loses_no_judgment(home, twins, monkeypatch):
+def test_two_nodes_load_at_once_without_a_shared_disk_and_losing_one_loses_no_judgment(home, twins, monkeypatch):
+    class EngineActorThatLoadsOnlyBesideAnother(pool_module.EngineActor):
+        def load(self):
+            (loading / str(os.getpid())).touch()
+            deadline = time.monotonic() + 120
+            while len(list(loading.iterdir())) < 2:
+                assert time.monotonic() < deadline, "the other device did not load meanwhile"
+                time.sleep(0.05)
+            super().load()
+
+    (loading := Path("loading").absolute()).mkdir()
+    monkeypatch.setattr(pool_module, "EngineActor", EngineActorThatLoadsOnlyBesideAnother)
     monkeypatch.setitem(CHUNK_TOKENS, "cpu", 1)
     model, disk = twins.model("llama"), Path("second-disk").absolute()
     jobs, answers, notes = jobs_for(model, [20] * 400), {}, Notes()

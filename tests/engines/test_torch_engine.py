@@ -26,7 +26,6 @@ from tests.support.twins import ARCHITECTURES
 
 # Close enough to share a padded batch, and out of order.
 LENGTHS = [38, 7, 40, 36, 39]
-PACKED = ["deberta-v3", "flan-t5", "bart"]
 
 
 def shipped_form(name, width=64):
@@ -139,24 +138,23 @@ assert torch.allclose(model[0](tokens), expected, atol=0.05)
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.05), ("int8", 0.1)])
-@pytest.mark.parametrize("name", PACKED)
-def test_packed_prompts_get_the_answers_of_plain_transformers(name, precision, tolerance):
+@pytest.mark.parametrize("name", ["deberta-v3", "flan-t5", "bart"])
+def test_models_that_are_tuned_for_a_cpu_give_the_answers_of_plain_transformers(name, precision, tolerance):
     model, prompts = shipped_form(name), small_prompts([*LENGTHS, 0, 500, 490, 3])
     engine, expected = engine_on(model, precision), []
     start = {"decoder_input_ids": torch.tensor([[0]])} if name == "flan-t5" else {}
     for prompt in prompts:
         logits = model(input_ids=torch.tensor([prompt.token_ids]), **start).logits.flatten()
         expected.append(pytest.approx(logits.log_softmax(-1)[[2, 0]].tolist(), abs=tolerance))
-    assert engine._packed is not None
+    assert (engine._packed is not None) == (name == "deberta-v3")
     assert [judgment.logprobs for judgment in engine.run(prompts, Labels((2, 0)))] == expected
     assert engine.run([], Labels((2, 0))) == []
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "int8"])
-@pytest.mark.parametrize("name", PACKED)
-def test_a_packed_prompt_gets_the_same_answer_in_any_company(name, precision):
+def test_a_packed_prompt_gets_the_same_answer_in_any_company(precision):
     # In narrower layers, the kernels order their sums alike for any number of rows.
-    engine, labels = engine_on(shipped_form(name, width=768), precision), Labels((2, 0))
+    engine, labels = engine_on(shipped_form("deberta-v3", width=768), precision), Labels((2, 0))
     prompts = small_prompts([130, 64, *[9] * 66, 200])
     together = engine.run(prompts, labels)
     for at in (0, 1, 40, 68):
@@ -254,7 +252,7 @@ def test_in_16_bits_the_logits_are_not_on_a_grid(twins, name):
 
 @given(st.lists(st.integers(1, 600), max_size=40))
 def test_batches_cover_each_prompt_once_within_the_budget_and_pad_little(lengths):
-    batches = list(batches_by_length(lengths, 512))
+    batches = list(batches_by_length(lengths, 512, most_scores=50_000))
     assert sorted(index for batch in batches for index in batch) == list(range(len(lengths)))
     for batch in ([lengths[index] for index in batch] for batch in batches):
-        assert len(batch) == 1 or max(batch) * len(batch) <= min(512, sum(batch) / 0.9)
+        assert len(batch) == 1 or max(batch) * len(batch) <= min(512, sum(batch) / 0.9, 50_000 / max(batch))

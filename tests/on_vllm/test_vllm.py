@@ -12,7 +12,6 @@ import httpx
 import pyarrow.parquet as pq
 import pytest
 import safetensors.torch
-from huggingface_hub.constants import HF_HOME
 
 from farm.cluster.connection import Cluster
 from farm.cluster.pool import ActorPool
@@ -94,8 +93,7 @@ def test_verify_gives_one_real_model_the_same_probabilities_on_every_engine(endp
 
 
 def test_score_reads_answers_through_a_head_on_vllm_as_on_the_torch_engine_and_passes_its_audit(twins, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").absolute()))
-    monkeypatch.setenv("HF_HOME", HF_HOME)
+    monkeypatch.setenv("HF_ASSETS_CACHE", str(Path("cache").absolute()))
     member = twins.seat("granite", adapter=twins.head("granite"), precision="float32")
     committee = write_committee([member | {"name": engine, "engine": engine} for engine in ("vllm", "torch")])
     claims = [json.loads(line) for line in (REPOSITORY / "examples/claims.jsonl").read_text().splitlines()]
