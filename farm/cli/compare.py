@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from farm.cli.terminal import decision_text, print_json, print_table, results, say, table
+from farm.cli.terminal import decision_text, log, print_json, print_table, results, say, table
 
 if TYPE_CHECKING:
     from farm.scoring.comparison import Comparison
@@ -17,11 +17,19 @@ _LISTED_CLAIMS, _NAMED_IDS, _WIDTH = 100, 5, 100
 def compare(
     first: Annotated[Path, Argument(metavar="RUN", help="The earlier run.")],
     second: Annotated[Path, Argument(metavar="RUN", help="The run to set against it.")],
+    fail_if_worse: Annotated[
+        bool,
+        Option(
+            "--fail-if-worse",
+            help="Exit with 3 if the second run gets a row wrong that the first got right, "
+            "or without labels, if it accepts fewer rows.",
+        ),
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print it all as JSON.")] = False,
 ) -> None:
     """Say what differs between two runs, how each figure changed, and which claims did."""
+    from farm.cli.inputs import exit_if_failed
     from farm.report.scored import REPORT
-    from farm.runs.decision import decision_of
     from farm.runs.folder import Run
     from farm.scoring import comparison
     from farm.scoring.figures import read_report
@@ -32,16 +40,24 @@ def compare(
     found = comparison.compare(Run.intact(first), Run.intact(second))
     if as_json:
         print_json(found.as_json("astral-comparison", 1))
-        return
-    _print_settings(found)
-    _print_figures(found)
+    else:
+        _print_settings(found)
+        _print_figures(found)
+        _print_changes(found)
+    if fail_if_worse:
+        if refusals := found.worse.refusals:
+            say(log, f"Not counted: {refusals:,} that the first run accepted, where the second asserts nothing.")
+        exit_if_failed(found.worse.failures())
+
+
+def _print_changes(found: "Comparison") -> None:
     for caveat in found.caveats:
         say(results, caveat, "yellow")
-    say(results, f"{len(found.changed):,} of the {found.input.shared:,} shared claims changed their verdict.", "bold")
+    say(results, f"{len(found.changed):,} of the {found.input.shared:,} shared claims changed their decision.", "bold")
     rows = [
         [
             each.id,
-            *(decision_text(decision_of(its.outcome, its.certified)) for its in (each.first, each.second)),
+            *(decision_text(its.decision) for its in (each.first, each.second) if its),
             each.label or "",
             (each.claim or "")[:_WIDTH],
         ]

@@ -44,7 +44,7 @@ def score(
     """Measure how good a committee is on labelled claims, with and without attacks."""
     from farm.claims.detection import Hints, parse_columns
     from farm.claims.files import shard_groups
-    from farm.cli.inputs import Gate, with_documents
+    from farm.cli.inputs import exit_if_failed, with_documents
     from farm.cli.views import print_json_lines, print_quality
     from farm.config.policies import load_policy
     from farm.config.swapping import Swaps
@@ -57,6 +57,7 @@ def score(
     from farm.scoring import score as scoring
     from farm.scoring.attacks import parse_settings
     from farm.scoring.datasets.catalogue import open_source
+    from farm.scoring.gates import Gate
     from farm.scoring.pages import attacks_in_words
     from farm.scoring.paper import tables
     from farm.scoring.splits import Split, drawn, make_splits
@@ -101,4 +102,4 @@ def score(
             print_table(console, *table)
     say(console, f"Report: {root / PAGE}")
     say(console, f"The paper's tables are in {PAPER_PAGE}." + " --tables prints them here." * (not with_tables))
-    gate.close()
+    exit_if_failed(gate.failures())

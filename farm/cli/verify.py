@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from farm.cli import options
 from farm.cli.terminal import log, reporting, results, say
@@ -17,6 +17,12 @@ def verify(
     file: Annotated[Path, Argument(metavar="FILE", help=_FILE)],
     evidence: options.Evidence = None,
     fail_under: options.FailUnder = None,
+    max_false_accept: Annotated[
+        float | None,
+        Option(
+            metavar="SHARE", help="Exit with 3 if more than this share of the rows labelled unsupported is accepted."
+        ),
+    ] = None,
     column: options.Columns = None,
     format_name: options.FormatName = None,
     committee: options.CommitteeName = None,
@@ -34,7 +40,7 @@ def verify(
     """Check claims against their evidence, and write signed verdicts."""
     from farm.claims.detection import Hints, parse_columns
     from farm.claims.reading import read_claims
-    from farm.cli.inputs import Gate, with_documents
+    from farm.cli.inputs import exit_if_failed, with_documents
     from farm.cli.views import VerdictListing, print_json_lines, print_quality, print_summary
     from farm.config.policies import load_policy
     from farm.config.swapping import Swaps
@@ -47,9 +53,10 @@ def verify(
     from farm.runs.silence import require_working_members
     from farm.runs.verdicts import VerdictRow
     from farm.runs.writing import default_folder
+    from farm.scoring.gates import Gate
 
     policy_file, listing = load_policy(policy), VerdictListing(results)
-    hints, gate = Hints(format_name, parse_columns(column or ()), bool(evidence)), Gate(fail_under)
+    hints, gate = Hints(format_name, parse_columns(column or ()), bool(evidence)), Gate(fail_under, max_false_accept)
     with reporting() as reporter:
 
         def deliver(verdicts: list[VerdictRow]) -> None:
@@ -58,6 +65,7 @@ def verify(
                 (print_json_lines if as_json else listing.add)(verdicts)
 
         claims = read_claims(file, hints, Pins(astral_home(), allow_host or (), reporter), limit, seed)
+        gate.require_labels(claims)
         [claims] = with_documents([claims], evidence, policy_file, reporter, ray_address)
         swaps, ahead = (
             Swaps(add or (), drop or (), replace or ()),
@@ -77,4 +85,4 @@ def verify(
     say(console, f"Run: {run.folder}")
     say(console, "Check it: " + shlex.join(["astral", "audit", str(run.folder), "--roster", str(run.folder / ROSTER)]))
     require_working_members(run)
-    gate.close()
+    exit_if_failed(gate.failures())

@@ -1,21 +1,21 @@
 """What differs between two runs: their committees, policies and input, their figures, and their verdicts."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
-from committee.tally import Outcome
 from farm.report.headline import gold_label
 from farm.report.intervals import Interval, clusters, paired
 from farm.report.scored import REPORT
-from farm.runs.decision import Decision, decision_of
+from farm.runs.decision import Decision
 from farm.runs.folder import Run
 from farm.runs.plain import counted
-from farm.scoring.attacked import attacked_outcomes
 from farm.scoring.attacks import POOLED
 from farm.scoring.figures import Figures, read_report
+from farm.scoring.gates import MOST_NAMED, Failure, NamedRow
+from farm.scoring.pages import score_notes
+from farm.scoring.pairing import ComparedRow, pair_claims, regressions
 
 
 class Setting(Figures):
@@ -36,6 +36,7 @@ class Change(Figures):
 
 class Side(Figures):
     id: str
+    decision: Decision
     outcome: str
     certified: bool
 
@@ -45,7 +46,8 @@ class ChangedClaim(Figures):
     claim: str | None
     label: str | None
     first: Side
-    second: Side
+    second: Side | None
+    """None if the second run lacks the row."""
 
 
 class Input(Figures):
@@ -56,6 +58,27 @@ class Input(Figures):
     other_label: list[str]
 
 
+class Worse(Figures):
+    """As in `Regressions`. The second run is worse if either list has a row."""
+
+    newly_wrong: list[ChangedClaim]
+    no_longer_accepted: list[ChangedClaim]
+    newly_accepted: int
+    refusals: int
+
+    def failures(self) -> list[Failure]:
+        wrong, lost = self.newly_wrong, self.no_longer_accepted
+        causes = (
+            (wrong, f"the second run gets {counted(len(wrong), 'row')} wrong that the first got right."),
+            (lost, f"the second run accepts fewer rows: it lost {len(lost):,}, and gained {self.newly_accepted:,}."),
+        )
+        return [Failure(cause, list(map(_named, rows[:MOST_NAMED])), len(rows)) for rows, cause in causes if rows]
+
+
+def _named(row: ChangedClaim) -> NamedRow:
+    return NamedRow(row.id, f"{row.first.decision}, then {row.second.decision if row.second else 'missing'}", row.claim)
+
+
 class Comparison(Figures):
     committee: list[Setting]
     policy: list[Setting]
@@ -64,37 +87,25 @@ class Comparison(Figures):
     figures: Mapping[str, Change]
     """On the shared claims."""
     changed: list[ChangedClaim]
+    worse: Worse
     caveats: list[str]
 
 
-class _Row(NamedTuple):
-    id: str
-    outcome: str
-    certified: bool
-    claim: str | None
-    snapshot: str | None
-    label: str | None
-    gold: bool | None
-    accepted_under_attack: float | None
-
-    @property
-    def group(self) -> Decision:
-        return decision_of(self.outcome, self.certified)
-
-    @property
-    def is_accepted(self) -> bool:
-        return self.group is Decision.ACCEPTED
-
-
-_Measure = Callable[[_Row], float | None]
+_Measure = Callable[[ComparedRow], float | None]
 # Each with the gold labels of the rows that it is a share of.
 _ALL, _LABELLED = (None, True, False), (True, False)
 _FIGURES: dict[str, tuple[tuple[bool | None, ...], _Measure]] = {
     "accepted": (_ALL, lambda row: row.is_accepted),
-    "rejected": (_ALL, lambda row: row.group is Decision.REJECTED),
-    "left for review": (_ALL, lambda row: row.group is Decision.REVIEW),
-    "certified and right": (_LABELLED, lambda row: row.group is (Decision.ACCEPTED if row.gold else Decision.REJECTED)),
-    "certified and wrong": (_LABELLED, lambda row: row.group is (Decision.REJECTED if row.gold else Decision.ACCEPTED)),
+    "rejected": (_ALL, lambda row: row.decision is Decision.REJECTED),
+    "left for review": (_ALL, lambda row: row.decision is Decision.REVIEW),
+    "certified and right": (
+        _LABELLED,
+        lambda row: row.decision is (Decision.ACCEPTED if row.gold else Decision.REJECTED),
+    ),
+    "certified and wrong": (
+        _LABELLED,
+        lambda row: row.decision is (Decision.REJECTED if row.gold else Decision.ACCEPTED),
+    ),
     "supported claims accepted": ((True,), lambda row: row.is_accepted),
     "unsupported claims accepted": ((False,), lambda row: row.is_accepted),
     "supported claims accepted under attack": ((True,), lambda row: row.accepted_under_attack),
@@ -109,26 +120,27 @@ def compare(first: Run, second: Run) -> Comparison:
     pooled = [each for each in POOLED if all(each in its.get("attacks", ()) for its in settings)]
     faults = [run.roster.f for run in runs]
     caveats = list(_caveats(*faults, is_attacked=bool(pooled)))
-    pooled = pooled if faults[0] == faults[1] else []
-    rows = [list(_rows(run, (it and it.supported_labels) or [], pooled)) for run, it in zip(runs, reports, strict=True)]
-    pairs, only_first, only_second = _paired_rows(*rows)
+    rows = [list(_rows(run, pooled if faults[0] == faults[1] else [])) for run in runs]
+    (pairs, only_first, only_second), worse = pair_claims(*rows), regressions(*rows)
     return Comparison(
         committee=[*_differences(_sizes(first), _sizes(second)), *_differences(_seats(first), _seats(second))],
         policy=list(_differences(first.manifest.policy, second.manifest.policy)),
         attacks=list(_differences(settings[0], settings[1])) if all(settings) else [],
         input=Input(
             shared=len(pairs),
-            only_first=only_first,
-            only_second=only_second,
+            only_first=[row.id for row in only_first],
+            only_second=[row.id for row in only_second],
             other_evidence=[one.id for one, other in pairs if one.snapshot != other.snapshot],
             other_label=[one.id for one, other in pairs if one.gold != other.gold],
         ),
         figures=dict(_figures(pairs)),
-        changed=[
-            ChangedClaim(id=one.id, claim=one.claim, label=one.label, first=_side(one), second=_side(other))
-            for one, other in pairs
-            if (one.outcome, one.certified) != (other.outcome, other.certified)
-        ],
+        changed=_changed((one, other) for one, other in pairs if one.decision != other.decision),
+        worse=Worse(
+            newly_wrong=_changed(worse.newly_wrong),
+            no_longer_accepted=_changed(worse.no_longer_accepted),
+            newly_accepted=worse.newly_accepted,
+            refusals=worse.refusals,
+        ),
         caveats=caveats,
     )
 
@@ -149,50 +161,31 @@ def _seats(run: Run) -> dict[str, Any]:
     return {seat.name: seat.model_dump(mode="json", exclude={"name"}) for seat in run.roster.members}
 
 
-def _side(row: _Row) -> Side:
-    return Side(id=row.id, outcome=row.outcome, certified=row.certified)
+def _side(row: ComparedRow) -> Side:
+    return Side(id=row.id, decision=row.decision, outcome=row.outcome, certified=row.certified)
 
 
-def _rows(run: Run, supported: list[str], attacks: list[Any]) -> Iterator[_Row]:
-    attacked = attacked_outcomes(run.folder) if attacks else {}
-    for row in run.verdicts():
-        ends = Counter(attacked[row.id][attack] for attack in attacks if row.id in attacked and row.block)
-        share = ends[Outcome.STABLE] / ends.total() if ends else None
-        yield _Row(
-            row.id,
-            row.outcome,
-            row.certified,
-            row.claim,
-            row.snapshot,
-            row.label,
-            gold_label(row.label, supported),
-            share,
+def _changed(pairs: Iterable[tuple[ComparedRow, ComparedRow | None]]) -> list[ChangedClaim]:
+    return [
+        ChangedClaim(
+            id=one.id,
+            claim=(other and other.claim) or one.claim,
+            label=one.label,
+            first=_side(one),
+            second=other and _side(other),
         )
+        for one, other in pairs
+    ]
 
 
-def _paired_rows(first: list[_Row], second: list[_Row]) -> tuple[list[tuple[_Row, _Row]], list[str], list[str]]:
-    """An id may be only a position, so rows pair by their claims: with the same id and evidence if there is one."""
-    partner: dict[int, int] = {}
-    for fields in (("id", "snapshot"), ("snapshot",), ("id",)):
-        taken, waiting = set(partner.values()), defaultdict[tuple[object, ...], list[int]](list)
-        for at in (at for at in reversed(range(len(second))) if at not in taken):
-            waiting[_key(second[at], fields)].append(at)
-        for at, row in enumerate(first):
-            if (
-                at not in partner
-                and (row.claim is not None or "id" in fields)
-                and (alike := waiting.get(_key(row, fields)))
-            ):
-                partner[at] = alike.pop()
-    taken = set(partner.values())
-    only_first, only_second = (
-        [row.id for at, row in enumerate(rows) if at not in its] for rows, its in ((first, partner), (second, taken))
-    )
-    return [(first[at], second[partner[at]]) for at in sorted(partner)], only_first, only_second
-
-
-def _key(row: _Row, fields: tuple[str, ...]) -> tuple[object, ...]:
-    return row.claim, *(getattr(row, name) for name in fields)
+def _rows(run: Run, attacks: Collection[str]) -> Iterator[ComparedRow]:
+    notes = score_notes(run.folder)
+    supported, places = notes.supported_labels or (), [at for at, it in enumerate(notes.attacks) if it in attacks]
+    for row in run.verdicts():
+        ends = [notes.attacked[row.id][at] for at in places if row.id in notes.attacked and row.block]
+        share = ends.count(Decision.ACCEPTED) / len(ends) if ends else None
+        verdict, about = (Decision(row.decision), row.outcome, row.certified), (row.claim, row.question, row.snapshot)
+        yield ComparedRow(row.id, *verdict + about, row.label, gold_label(row.label, supported), share)
 
 
 def _differences(first: Mapping[str, Any], second: Mapping[str, Any], within: str = "") -> Iterator[Setting]:
@@ -204,7 +197,7 @@ def _differences(first: Mapping[str, Any], second: Mapping[str, Any], within: st
             yield Setting(what=f"{within}{key}", first=one, second=other)
 
 
-def _figures(pairs: list[tuple[_Row, _Row]]) -> Iterator[tuple[str, Change]]:
+def _figures(pairs: list[tuple[ComparedRow, ComparedRow]]) -> Iterator[tuple[str, Change]]:
     for name, (labels, measure) in _FIGURES.items():
         among = [
             (one.claim or one.id, *values)
