@@ -74,35 +74,42 @@ def parse_columns(given: Sequence[str]) -> dict[str, str]:
     return columns
 
 
-def find_layout(name: str, rows: Iterator[RawRow], hints: Hints) -> Layout:
-    """A file that lacks the format's columns is refused."""
+def find_layout(name: str, rows: Iterator[RawRow], hints: Hints, *, is_file: bool = True) -> Layout:
+    """A file that lacks the format's columns is refused. A program's rows each say so for themselves."""
     if (first := next(rows, None)) is None:
         raise InputError(f"{name} holds no claims")
     columns, filled, count, has_fever_labels, has_fever_brackets = set[str](), set[str](), 0, True, False
     for row in chain([first], rows):
         columns.update(row.fields)
         check_columns(name, len(columns))
-        filled.update(column for column in columns - filled if row.fields.get(column) not in (None, ""))
+        filled.update(column for column in columns - filled if not _is_among(row.fields.get(column), None, ""))
         count += 1
-        has_fever_labels &= row.fields.get("label") in ("SUPPORTS", "REFUTES", None)
+        has_fever_labels &= _is_among(row.fields.get("label"), "SUPPORTS", "REFUTES", None)
         if has_fever_labels and not has_fever_brackets and isinstance(evidence := row.fields.get("evidence"), list):
-            has_fever_brackets = "-LRB-" in str(evidence)
+            has_fever_brackets = any("-LRB-" in each for each in evidence if isinstance(each, str))
     # FEVERlite has the columns of a claims file, but FEVER's labels and FEVER's spelling of brackets.
     is_feverlite = columns == {"claim", "evidence", "label"} and has_fever_labels and has_fever_brackets
-    is_fever = is_feverlite or first.fields.get("verifiable") in ("VERIFIABLE", "NOT VERIFIABLE")
+    is_fever = is_feverlite or _is_among(first.fields.get("verifiable"), "VERIFIABLE", "NOT VERIFIABLE")
     chosen = hints.format or (Format.FEVER if is_fever and not hints.columns else _by_columns(columns, hints))
     if chosen in _BENCHMARKS:
         found, needed = {"id": _ID_COLUMNS.get(chosen, "id"), **hints.columns}, list(_BENCHMARKS[chosen])
     else:
         found = _own_columns(chosen, columns, filled, hints)
         needed = [found["claim"], *([] if hints.has_documents else [found["evidence"]])]
-    if missing := [column for column in (*needed, *hints.columns.values()) if column not in columns]:
+    if missing := [
+        column for column in (*(needed if is_file else ()), *hints.columns.values()) if column not in columns
+    ]:
         listed = ", ".join(sorted(filter(None, columns))[:20]) or f"none ({first.where}: {first.problem})"
-        remedy = "Name its columns with --column FIELD=NAME, or give documents with --evidence."
+        remedy = " Name its columns with --column FIELD=NAME, or give documents with --evidence." if is_file else ""
         raise InputError(
-            f"{name} has no `{missing[0]}` field, which the {chosen} format needs. Found: {listed}. {remedy}"
+            f"{name} has no `{missing[0]}` field, which the {chosen} format needs. Found: {listed}.{remedy}"
         )
     return Layout(chosen, found, count)
+
+
+def _is_among(value: object, *choices: str | None) -> bool:
+    """A program's value may be an array, which `==` would compare item by item."""
+    return isinstance(value, str | None) and value in choices
 
 
 def _own_columns(chosen: Format, columns: set[str], filled: set[str], hints: Hints) -> dict[str, str]:

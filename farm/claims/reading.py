@@ -14,7 +14,7 @@ from evidence_store.decision import MAX_CLAIM_CHARACTERS
 from evidence_store.response import MAX_SENTENCES
 from evidence_store.scratch import DiskMap
 from evidence_store.unread import Unread
-from farm.claims.detection import FIELDS, Hints, Layout, find_layout
+from farm.claims.detection import Hints, Layout, find_layout
 from farm.claims.files import STANDARD_INPUT, File, open_files, shard_stem
 from farm.claims.formats import Format
 from farm.claims.raw import RawRow, Table, as_json, object_row
@@ -29,7 +29,6 @@ MAX_ID_CHARACTERS = 200
 MAX_QUESTION_CHARACTERS = 100_000
 MAX_PAGE_CHARACTERS = 20_000_000
 
-_OWN_LAYOUT = Layout(Format.CLAIMS, {name: name for name in FIELDS}, 0)
 _Item = TypeVar("_Item")
 
 
@@ -65,7 +64,8 @@ def read_claims(
         files = open_files(paths, Path(scratch))
         table = _joined(files, hints)
         layout = find_layout(str(files[0] if len(files) == 1 else paths[0]), table(), hints)
-        read_row = _row_reader(layout, hints, paths[0], files[0], sources or Sources())
+        is_flat = files[0].suffix not in (".json", ".jsonl", ".ndjson")
+        read_row = _row_reader(layout, hints, sources or Sources(), paths[0], is_flat=is_flat)
         rows = SpooledRows(_read_rows(table, layout, read_row, _sampled(table(), layout.rows, limit, seed)))
     name = shard_stem(paths[0]) if len(paths) > 1 else "input" if str(paths[0]) == STANDARD_INPUT else None
     return Claims(
@@ -77,17 +77,18 @@ def read_claims(
     )
 
 
-def given_claims(items: Iterable[Any], sources: Sources | None = None, *, has_documents: bool = False) -> Claims:
-    """Rows in the `claims` format that come from a program, and not from a file."""
-    raw, layout = [object_row(f"item {number}", item) for number, item in enumerate(items, 1)], _OWN_LAYOUT
-    read_row = partial(
-        native.read_row,
-        columns=layout.columns,
-        is_flat=False,
-        sources=sources or Sources(),
-        needs_evidence=not has_documents,
-    )
-    return Claims("a program", Format.CLAIMS, SpooledRows(_read_rows(raw.__iter__, layout, read_row, enumerate(raw))))
+def given_claims(items: Iterable[Any], sources: Sources | None = None, hints: Hints | None = None) -> Claims:
+    """Rows that come from a program, in any format that a file's rows may have."""
+    raw, hints = [object_row(f"item {number}", item) for number, item in enumerate(items, 1)], hints or Hints()
+    if not raw:
+        return Claims("a program", Format.CLAIMS, ())
+    layout = find_layout("the input", iter(raw), hints, is_file=False)
+    read_row = _row_reader(layout, hints, sources or Sources(), None, is_flat=False)
+    return Claims("a program", layout.format, SpooledRows(_read_rows(raw.__iter__, layout, read_row, enumerate(raw))))
+
+
+def answer_row(answer: str, evidence: Any, question: str | None) -> Fields:
+    return {"claim": answer, "evidence": evidence, "question": question}
 
 
 def _joined(files: Sequence[File], hints: Hints) -> Table:
@@ -147,14 +148,22 @@ def _sampled(rows: Iterable[_Item], count: int, limit: int | None, seed: int) ->
     return ((position, row) for position, row in enumerate(rows) if position in taken)
 
 
-def _row_reader(layout: Layout, hints: Hints, path: Path, file: File, sources: Sources) -> Callable[[Fields], Content]:
-    if layout.format is Format.SCIFACT:
-        return partial(scifact.read_row, corpus=scifact.read_corpus(path))
-    if layout.format is Format.RAGTRUTH:
+def _row_reader(
+    layout: Layout, hints: Hints, sources: Sources, path: Path | None, *, is_flat: bool
+) -> Callable[[Fields], Content]:
+    """Two benchmarks keep their evidence in a file beside `path`."""
+    if layout.format in (Format.SCIFACT, Format.RAGTRUTH):
+        if path is None:
+            return partial(_without_its_file, layout.format)
+        if layout.format is Format.SCIFACT:
+            return partial(scifact.read_row, corpus=scifact.read_corpus(path))
         return partial(ragtruth.read_row, sources=ragtruth.read_sources(path))
-    is_flat, needs_evidence = file.suffix not in (".json", ".jsonl", ".ndjson"), not hints.has_documents
     own = partial(
-        native.read_row, columns=layout.columns, is_flat=is_flat, sources=sources, needs_evidence=needs_evidence
+        native.read_row,
+        columns=layout.columns,
+        is_flat=is_flat,
+        sources=sources,
+        needs_evidence=not hints.has_documents,
     )
     readers: dict[Format, Callable[[Fields], Content]] = {
         Format.AVERITEC: averitec.read_row,
@@ -165,6 +174,10 @@ def _row_reader(layout: Layout, hints: Hints, path: Path, file: File, sources: S
         Format.WICE: wikipedia.read_wice_row,
     }
     return readers.get(layout.format, own)
+
+
+def _without_its_file(benchmark: Format, _: Fields) -> Content:
+    raise Unusable(f"a row of {benchmark} has its evidence in another file; give only its `claim` and `evidence`")
 
 
 def _read(entry: RawRow, position: str, id_column: str, read_row: Callable[[Fields], Content]) -> Row:

@@ -1,4 +1,4 @@
-"""`astral serve`, `roster` and `token`: what an operator does for other committees."""
+"""`astral serve`, `roster` and `token`: what the operator of a server does."""
 
 import threading
 from contextlib import closing
@@ -14,6 +14,10 @@ from farm.errors import InputError
 
 
 def serve(
+    evidence: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=PATH", help="Hold these documents under a name, and take up changes. May be repeated."),
+    ] = None,
     committee: options.CommitteeName = None,
     policy: options.PolicyName = "default",
     host: Annotated[str, Option("--host", metavar="H", help="The address to listen on.")] = "127.0.0.1",
@@ -31,35 +35,21 @@ def serve(
     ] = None,
     ray_address: options.RayAddress = None,
 ) -> None:
-    """Keep a committee's models warm, for verdicts, judgments and seats on other committees."""
-    if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
+    """Keep a committee's models warm, to check answers, guard a bot, or sit on other committees."""
+    if not all(map(find_spec, ("cachetools", "fastapi", "uvicorn", "prometheus_client"))):
         raise InputError("serving needs the `serve` extra: pip install '.[serve]'")
-    from farm.calibration.defaults import choose_calibrations
     from farm.config.policies import load_policy
-    from farm.coordinator.verifier import Verifier
     from farm.home import astral_home
-    from farm.judging.seating import open_assessors, refuse_turns
     from farm.progress import Quiet
     from farm.serving import server
-    from farm.serving.service import Service
     from farm.serving.tokens import Tokens
 
     policy_file, tokens, reporter = load_policy(policy), Tokens(astral_home()), Quiet(lambda note: say(log, note))
     with (
         closing(server.listen(host, port, tls_cert, tls_key, has_proxy=has_proxy)) as listener,
-        open_assessors(committee, policy_file, ray_address, reporter) as assessors,
+        server.open_service(committee, policy_file, evidence or (), tokens, ray_address, reporter) as service,
     ):
-        refuse_turns(assessors)
-        verifier = Verifier(
-            assessors.calibrated(choose_calibrations(assessors, policy_file, reporter)), policy_file, reporter
-        )
-        assessors.runner.warm()
-        if tokens.ensure_owner():
-            reporter.note(f"The owner's token is in {tokens.owner_file}")
-        service, lifetimes = (
-            Service(verifier, tokens.are_several),
-            (keep_evidence * 3600, keep_runs and keep_runs * 3600),
-        )
+        lifetimes = keep_evidence * 3600, keep_runs and keep_runs * 3600
         threading.Thread(target=service.sweep, args=lifetimes, daemon=True).start()
         server.run(service, tokens, listener, tls_cert, tls_key)
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from committee.merging.partials import Partial, Task, sign_partial
 from committee.merging.shapes import result_of
+from farm.arguments import listed
 from farm.errors import InputError
 
 Results = Mapping[str, Any] | Iterable[Any]
@@ -35,6 +36,15 @@ def signed(task: Task, keys: Mapping[str, SigningKey], results: Results) -> list
         except ValueError as error:
             raise InputError(f"the result of {name}: {error}") from error
     return partials
+
+
+def given_partials(given: Iterable[Partial | bytes | None]) -> list[Partial | bytes]:
+    """None stands for a branch that failed."""
+    partials = list(listed("partials", given))
+    for number, each in enumerate(partials, 1):
+        if not isinstance(each, Partial | bytes | None):
+            raise InputError(f"partial {number} must be a `Partial` or its bytes, and is a {type(each).__name__}")
+    return [each for each in partials if each is not None]
 
 
 def awaited(value: Any, loop: asyncio.AbstractEventLoop | None = None) -> Any:

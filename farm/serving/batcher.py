@@ -23,9 +23,10 @@ _LONE_SECONDS, _FIRST_LONE_CLAIMS, _MOST_CLAIMS = 2.0, 16, 1024
 
 class _Request:
     def __init__(self, asked: Sequence[SeatQuestion]) -> None:
-        by_claim: dict[bytes, list[int]] = {}
+        # A member reads a row once for all its sentences, so they stay together.
+        by_claim: dict[str, list[int]] = {}
         for at, each in enumerate(asked):
-            by_claim.setdefault(each.question.case.decision.hash, []).append(at)
+            by_claim.setdefault(each.question.case.id, []).append(at)
         self.asked, self.waiting = asked, deque(by_claim.values())
         self.answers: dict[int, Assessment] = {}
         self.future: Future[list[Assessment]] = Future()

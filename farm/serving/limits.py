@@ -16,6 +16,8 @@ STALL_SECONDS, LEAST_BYTES_A_SECOND = 10, 16 * 2**10
 
 
 class HttpError(Exception):
+    """Its message is for the client."""
+
     def __init__(self, status: HTTPStatus, cause: str) -> None:
         super().__init__(cause)
         self.status = status

@@ -10,7 +10,7 @@ class Metrics:
         self.seconds = Histogram(
             "astral_request_seconds", "Time to answer", ["route"], buckets=(0.01, 0.1, 1, 10, 100), registry=registry
         )
-        self.verdicts = Counter("astral_verdicts", "Verdicts given by /v1/verify", ["outcome"], registry=registry)
+        self.verdicts = Counter("astral_verdicts", "Verdicts given to clients", ["outcome"], registry=registry)
         self.queued = Gauge("astral_queued_claims", "Claims that are accepted and not yet answered", registry=registry)
         self.hearings = Gauge("astral_open_hearings", "Seats that are sitting for other committees", registry=registry)
         self.batch_questions = Histogram(

@@ -5,14 +5,22 @@ import socket
 import ssl
 import sys
 import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from ipaddress import ip_address
 from pathlib import Path
 
 import uvicorn
 
+from farm.calibration.defaults import choose_calibrations
+from farm.config.policies import PolicyFile
+from farm.coordinator.verifier import Verifier
 from farm.errors import InputError, RunError
+from farm.judging.seating import open_assessors, refuse_turns
+from farm.progress import Reporter
+from farm.serving.app import make_app
+from farm.serving.documents import index_sets
 from farm.serving.http.connections import ImpatientProtocol
-from farm.serving.http.routes import make_app
 from farm.serving.service import Service
 from farm.serving.tokens import Tokens
 
@@ -43,8 +51,33 @@ def listen(host: str, port: int, certificate: Path | None, key: Path | None, *, 
     return listener
 
 
-def run(service: Service, tokens: Tokens, listener: socket.socket, certificate: Path | None, key: Path | None) -> None:
+def _address_of(listener: socket.socket, *, has_tls: bool) -> str:
+    """A browser refuses 0.0.0.0, so a server that listens everywhere gives its machine's name."""
     host, port = listener.getsockname()[:2]
+    name = socket.gethostname() if ip_address(host).is_unspecified else f"[{host}]" if ":" in host else host
+    return f"{'https' if has_tls else 'http'}://{name}:{port}"
+
+
+@contextmanager
+def open_service(
+    committee: str | None,
+    policy: PolicyFile,
+    evidence: Sequence[str],
+    tokens: Tokens,
+    ray_address: str | None,
+    reporter: Reporter,
+) -> Iterator[Service]:
+    """With its documents indexed, and then its models loaded, which takes longer."""
+    documents = index_sets(evidence, policy, reporter)
+    with open_assessors(committee, policy, ray_address, reporter) as assessors:
+        refuse_turns(assessors)
+        verifier = Verifier(assessors.calibrated(choose_calibrations(assessors, policy, reporter)), policy, reporter)
+        assessors.runner.warm()
+        yield Service(verifier, documents, tokens.are_several)
+
+
+def run(service: Service, tokens: Tokens, listener: socket.socket, certificate: Path | None, key: Path | None) -> None:
+    password = f"the token in {tokens.owner_file}" if tokens.ensure_owner() else "the token in ASTRAL_TOKEN"
     config = uvicorn.Config(
         make_app(service, tokens),
         ssl_certfile=certificate,
@@ -69,7 +102,8 @@ def run(service: Service, tokens: Tokens, listener: socket.socket, certificate: 
     # A thread that comes back from a read or a write waits this long for one that computes.
     sys.setswitchinterval(_SWITCH_SECONDS)
     threading.Thread(target=serve, daemon=True).start()
-    service.note(f"Serving on {'https' if certificate else 'http'}://{f'[{host}]' if ':' in host else host}:{port}")
+    service.note(f"The address below leads to the docs. Sign in with any name, and as the password {password}.")
+    service.note(f"Serving on {_address_of(listener, has_tls=certificate is not None)}")
     service.batcher.work()
     if not server.should_exit:
         raise RunError("the server stopped by itself")

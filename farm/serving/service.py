@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
+from dataclasses import replace
 from http import HTTPStatus
 from itertools import accumulate
 from typing import Any, NoReturn
@@ -17,15 +18,20 @@ from committee.roster import Seat
 from committee.statements import Finding
 from evidence_store.files import without_flushing
 from evidence_store.hashing import encode
+from farm.claims.detection import Hints
 from farm.claims.reading import Claims, given_claims
-from farm.claims.rows import case_of
+from farm.claims.rows import Fields, case_of
 from farm.claims.splitting import split_answer
 from farm.coordinator.verifier import Judge, Verifier
+from farm.errors import InputError
 from farm.judging.assessment import Assessment
 from farm.judging.base import SeatQuestion
 from farm.judging.table import ATTESTATION_LABELS, TRIAGE_LABELS
+from farm.runs.decision import Decision
+from farm.runs.results import require_valid
 from farm.runs.verdicts import VerdictRow
 from farm.serving.batcher import Batcher
+from farm.serving.documents import DocumentSets
 from farm.serving.hearings.seats import Hearings
 from farm.serving.limits import MAX_CLAIMS, MAX_QUEUED_CLAIMS, MAX_SENTENCES, HttpError
 from farm.serving.metrics import Metrics
@@ -44,7 +50,7 @@ class Work(Judge):
         self._asking: Future[list[Assessment]] | None = None
 
     def assess(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
-        self.check()
+        self.raise_if_stopped()
         self._asking = self._batcher.ask(self.client, asked)
         self.turn.release()
         try:
@@ -59,7 +65,7 @@ class Work(Judge):
         if self._asking is not None:
             self._asking.cancel()
 
-    def check(self) -> None:
+    def raise_if_stopped(self) -> None:
         if self._is_stopped:
             raise CancelledError
 
@@ -70,20 +76,31 @@ def _deciding(sentences: Sequence[Assessment], *, is_triage: bool) -> Assessment
     return min(checked, key=lambda it: (it.opinion is not None, (it.probability or 0) * (-1 if is_triage else 1)))
 
 
-def _within_limits(claims: Claims) -> Claims:
+def _read(rows: Sequence[Any], hints: Hints | None = None) -> Claims:
+    with _blaming_the_request():
+        claims = given_claims(rows, hints=hints)
     counts = accumulate(len(split_answer(row.content.claim)) for row in claims.rows if row.content)
     if any(count > MAX_SENTENCES for count in counts):
         raise HttpError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a request takes at most {MAX_SENTENCES:,} sentences")
     return claims
 
 
+@contextmanager
+def _blaming_the_request() -> Iterator[None]:
+    """Elsewhere an `InputError` is about the operator's files, and the client is not told its cause."""
+    try:
+        yield
+    except InputError as error:
+        raise HttpError(HTTPStatus.UNPROCESSABLE_ENTITY, str(error)) from error
+
+
 class Service:
-    def __init__(self, verifier: Verifier, is_shared: Callable[[], bool]) -> None:
+    def __init__(self, verifier: Verifier, documents: DocumentSets, is_shared: Callable[[], bool]) -> None:
         """`is_shared` says whether more than one client may come."""
         self.policy, self.roster, self.metrics = verifier.policy, verifier.roster, Metrics()
         self.batcher = Batcher(verifier, self.metrics, lambda: bool(self.hearings.open) or is_shared())
         self.hearings, self.runs = Hearings(verifier, self.batcher), ClientRuns(verifier.home)
-        self._verifier, self._keys = verifier, verifier.keys
+        self.documents, self._verifier, self._keys = documents, verifier, verifier.keys
         self._lock, self._queued = threading.Lock(), Counter[str]()
         self._turns: dict[str, threading.Lock] = {}
         self._running: dict[str, Work] = {}
@@ -100,19 +117,34 @@ class Service:
     def work_for(self, client: str) -> Work:
         return Work(client, self.batcher, self._turns.setdefault(client, threading.Lock()))
 
-    def verify(self, work: Work, rows: Sequence[Any]) -> list[VerdictRow]:
+    def verify(
+        self, work: Work, rows: Sequence[Any], documents: str | None = None, hints: Hints | None = None
+    ) -> list[VerdictRow]:
         """Each request is a run of its own, so no client's ids touch another's. One that is stopped leaves nothing."""
         folder, verdicts = self.runs.folder(work.client, work.name), list[VerdictRow]()
+        held = None if documents is None else self.documents.named(documents)
         with self._at_work(work, len(rows)), without_flushing():
+            claims = _read(rows, replace(hints or Hints(), has_documents=held is not None))
             try:
-                self._verifier.verify_once(_within_limits(given_claims(rows)), folder, verdicts.extend, work)
-                work.check()
+                self._verifier.verify_once(held.supply(claims) if held else claims, folder, verdicts.extend, work)
+                work.raise_if_stopped()
             except BaseException:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise
         for row in verdicts:
             self.metrics.verdicts.labels(row.outcome).inc()
         return verdicts
+
+    def check(self, work: Work, row: Fields, documents: str | None, *, keep: bool) -> VerdictRow:
+        """One answer. None of its text stays on disk, unless `keep` is true."""
+        if documents is None and not row["evidence"]:
+            raise HttpError(HTTPStatus.UNPROCESSABLE_ENTITY, "there is no `evidence`, and no `documents` are named")
+        [verdict] = self.verify(work, [row], documents)
+        if not keep or verdict.decision == Decision.INVALID:
+            shutil.rmtree(self.runs.folder(work.client, work.name), ignore_errors=True)
+        with _blaming_the_request():
+            require_valid(verdict)
+        return verdict
 
     def delete_run(self, client: str, name: str) -> None:
         folder = self.runs.existing(client, name)
@@ -133,7 +165,7 @@ class Service:
         if (seat := next((seat for seat, member in self.assessors.items() if member.name == name), None)) is None:
             raise HttpError(HTTPStatus.NOT_FOUND, "no assessor has that name")
         with self._at_work(work, 1):
-            [read] = _within_limits(given_claims([row])).rows
+            [read] = _read([row]).rows
             case = case_of(read, self.policy.hash)
             if case is None or case.defect(self.policy.hash) or case.forged:
                 cause = read.problem if case is None else case.defect(self.policy.hash)
@@ -142,7 +174,7 @@ class Service:
                 )
             if passage is not None and passage >= len(case.snapshot.passages):
                 raise HttpError(HTTPStatus.UNPROCESSABLE_ENTITY, "the evidence has no such passage")
-            sentences = self._verifier.assessors.cases_of(read, self.policy.hash)
+            sentences = self._verifier.cases_of(read)
             found = work.assess([SeatQuestion(seat, Question(each, passage)) for each in sentences])
         assessment = _deciding(found, is_triage=passage is not None)
         opinion, labels = assessment.opinion, ATTESTATION_LABELS if passage is None else TRIAGE_LABELS
@@ -177,7 +209,7 @@ class Service:
             self._running[work.name] = work
         try:
             with work.turn:
-                work.check()
+                work.raise_if_stopped()
                 yield
         except CancelledError as error:
             raise HttpError(HTTPStatus.CONFLICT, "the run was deleted before it finished") from error

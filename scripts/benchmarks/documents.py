@@ -24,6 +24,7 @@ import psutil
 from fpdf import FPDF
 from spellchecker import SpellChecker
 
+from farm.claims.detection import Hints
 from farm.claims.reading import given_claims
 from farm.config.policies import load_policy
 from farm.documents.collection import Collection
@@ -103,7 +104,7 @@ def search() -> None:
             made_up = RANDOM.standard_normal((len(parts), vectors.shape[1]), np.float32) / vectors.shape[1] ** 0.5
             collection.add(f"{number}.txt", bytes(32), Indexed(parts, [], made_up.astype(np.float16)))
         print(f"{megabytes} MB: clustered in {milliseconds(collection.finish) / 1000:.1f} s")
-    rows = [given_claims([{"claim": claim}], has_documents=True) for claim in claims]
+    rows = [given_claims([{"claim": claim}], hints=Hints(has_documents=True)) for claim in claims]
     times = {megabytes: (list[float](), list[float]()) for megabytes in sets}
     # The sizes take turns, so that other work on the machine slows both alike.
     for at, (claim, vector, row) in enumerate(zip(claims, vectors, rows, strict=True)):

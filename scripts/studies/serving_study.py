@@ -2,6 +2,7 @@
 
 python -m scripts.studies.serving_study four CLAIMS.jsonl               each of `light` on a server, and one is killed
 python -m scripts.studies.serving_study load CLAIMS N COMMITTEE         64 clients send N claims, one a request
+python -m scripts.studies.serving_study warm ANSWERS N COMMITTEE [DOCS] the seconds that /v1/check takes for each of N
 """
 
 import os
@@ -13,15 +14,18 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import httpx
 
 from farm.api import open_committee
+from farm.claims.detection import Hints
 from farm.claims.reading import read_claims
 from farm.cli.options import DEFAULT_SEED
 from farm.config.committees import committee_toml, load_committee
 from farm.config.files import SHIPPED
+from farm.serving.http.schemas import EXAMPLE
 from tests.support.cli import ASTRAL, astral
 from tests.support.servers import TOKEN, Server, running, signed_ballots, wait_for
 
@@ -73,10 +77,29 @@ def load(file: Path, count: int, committee: Path) -> None:
     print(f"offline {seconds:.1f} s, served {served:.1f} s: {seconds / served:.0%} of offline throughput")
 
 
+def warm(file: Path, count: int, committee: Path, documents: Path | None = None) -> None:
+    """The example of /docs warms the server. Each answer is sent once, since a second time no model would read it."""
+    rows = read_claims(file, Hints(has_documents=bool(documents)), limit=count, seed=DEFAULT_SEED).rows
+    options, seconds = ["--evidence", f"held={documents}"] if documents else [], []
+    with running(Server("server", committee, POLICY).start(*options).ready(3600)) as [server]:
+        client = server.client()
+        client.timeout = None
+        print("The example of /docs:", client.post("/v1/check", json=EXAMPLE).raise_for_status().json()["decision"])
+        for content in dict.fromkeys(row.content for row in rows if row.content):
+            evidence = list(map(asdict, content.snapshot.passages))
+            body = {"answer": content.claim, "question": content.question, "evidence": evidence}
+            started = time.monotonic()
+            reply = client.post("/v1/check", json=body | {"documents": documents and "held"}).raise_for_status()
+            seconds.append(time.monotonic() - started)
+            print(f"{seconds[-1]:.2f} s: {reply.json()['decision']}, {len(content.claim):,} characters")
+    print(f"median {median(seconds):.2f} s, from {min(seconds):.2f} to {max(seconds):.2f}, of {len(seconds)} answers")
+
+
 if __name__ == "__main__":
-    if (sys.argv[1:2], len(sys.argv)) not in ((["four"], 3), (["load"], 5)):
+    if (sys.argv[1:2], len(sys.argv)) not in ((["four"], 3), (["load"], 5), (["warm"], 5), (["warm"], 6)):
         sys.exit(__doc__)
-    study: Callable[..., None] = four if sys.argv[1] == "four" else load
+    studies: dict[str, Callable[..., None]] = {"four": four, "load": load, "warm": warm}
+    study = studies[sys.argv[1]]
     given = [int(each) if each.isdigit() else Path(each).absolute() for each in sys.argv[2:]]
     with TemporaryDirectory() as folder:
         os.chdir(folder)

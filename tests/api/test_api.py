@@ -4,6 +4,8 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from farm.api import AuditFailure, FarmError, audit, open_committee, read_task
@@ -21,6 +23,11 @@ def test_results_come_in_order_and_a_changed_bundle_fails():
         audit(heard.bundle().to_json().replace('"C."', '"D."'), roster)
     with pytest.raises(FarmError, match="neither a file nor"), open_committee("absent"):
         pass
+
+
+def test_rows_may_have_the_keys_of_ragas_and_the_values_of_pandas(committee):
+    row = {"id": "1", "response": "It is.", "retrieved_contexts": np.array(["So.", "Thus."]), "label": pd.NA}
+    assert [each.decision for each in committee.verify([row])] == ["accepted"]
 
 
 def claims(count, prefix=""):

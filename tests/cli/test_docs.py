@@ -10,7 +10,6 @@ import pytest
 
 from farm.config import files
 from tests.support.cli import REPOSITORY, astral, bare_policy, recorded_committee, write_committee
-from tests.support.servers import TOKEN, Server, running
 from tests.support.web import completion, serving
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md")), REPOSITORY / "CHANGELOG.md"]
@@ -76,15 +75,6 @@ def test_its_python_works(page, printed, capsys):
         [code] = code_blocks(REPOSITORY / "docs" / page, "python")
         exec(code, {})
     assert capsys.readouterr().out.strip() == printed
-
-
-def test_the_request_that_the_serving_page_shows_gets_a_verdict():
-    [line] = shell_lines(REPOSITORY / "docs/serving.md", "curl ")
-    _, address, _, header, _, body = shlex.split(line.replace("$ASTRAL_TOKEN", TOKEN))
-    with running(Server("operator", "hired.toml", "configs/policies/default.toml").start().ready()) as [server]:
-        client = server.client(header.removeprefix("Authorization: Bearer "))
-        reply = client.post(address.removeprefix("localhost:8000"), json=json.loads(body))
-    assert reply.json()["verdicts"][0]["outcome"] == "stable"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

@@ -19,6 +19,7 @@ from farm.coordinator.verifier import open_verifier
 from farm.database import BoundedTable, seal
 from farm.home import astral_home
 from farm.judging.cache import JudgmentCache
+from farm.serving.documents import DocumentSets
 from farm.serving.hearings import parcels
 from farm.serving.limits import HttpError
 from farm.serving.opinions import Opinions
@@ -49,7 +50,7 @@ def verifier():
 
 @pytest.mark.parametrize("expires", [False, True])
 def test_nothing_of_a_clients_text_outlives_its_run(verifier, home, expires):
-    service = Service(verifier, lambda: False)
+    service = Service(verifier, DocumentSets({}), lambda: False)
     (models := threading.Thread(target=service.batcher.work)).start()
     try:
         [verdict] = service.verify(work := service.work_for("ada"), [ROW])

@@ -50,6 +50,26 @@ def test_verdicts_are_those_that_verify_prints_and_their_bundles_audit(server):
     assert [each.status_code for each in gone] == [204, 404]
 
 
+@pytest.mark.parametrize(
+    ("row", "columns"),
+    [
+        ({"user_input": "Q?", "response": "It is.", "retrieved_contexts": ["So it is."], "reference": "R."}, {}),
+        ({"question": "Q?", "answer": "It is.", "contexts": ["So it is."]}, {}),
+        ({"input": "Q?", "actual_output": "It is.", "retrieval_context": None, "context": ["So it is."]}, {}),
+        ({"Claim": "It is.", "Doc": "So it is.", "label": 1}, {}),
+        ({"claim": "It is.", "claim_id": "yes", "evidences": [{"evidence": "So it is.", "article": "A"}]}, {}),
+        ({"Said": "It is.", "documents": ["So it is."]}, {"claim": "Said", "evidence": "documents"}),
+    ],
+    ids=["ragas", "earlier ragas", "deepeval", "aggrefact", "climate-fever", "named columns"],
+)
+def test_rows_of_any_format_get_the_verdicts_that_the_command_gives(server, row, columns):
+    row = row | {"id": "yes"}
+    [served] = server.client().post("/v1/verify", json={"claims": [row], "columns": columns}).json()["verdicts"]
+    named = [f"--column={field}={key}" for field, key in columns.items()]
+    assert served["decision"] == "accepted"
+    assert [served] == server.astral("verify", write_lines("rows.jsonl", [row]), *server.options, *named, "--json").rows
+
+
 def test_every_route_but_healthz_needs_a_token(server):
     paths = server.client().get("/openapi.json").json()["paths"] | {"/docs": ["get"], "/openapi.json": ["get"]}
     calls = [(method, path) for path, methods in paths.items() for method in methods]

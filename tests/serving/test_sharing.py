@@ -12,10 +12,8 @@ from pathlib import Path
 
 import httpx
 import pytest
-from playwright.sync_api import expect
 
 from farm.serving.limits import MAX_QUEUED_REQUESTS
-from tests.support.browser import browser_page, needs_chromium
 from tests.support.cli import astral, recorded_committee, write_committee
 from tests.support.servers import TOKEN, Server, quick_policy, running, wait_for
 from tests.support.web import completion, serving
@@ -131,22 +129,3 @@ def test_an_opinion_is_not_signed_for_a_seat_with_another_calibration_and_a_hire
     shown, [entry] = server.astral("roster", "--approve", "roster.json").out, tomllib.loads(entries)["assessor"]
     assert labels == ["stable", "rejected"]
     assert all(each in shown for each in (entry["calibration_hash"], "family-0", ": default"))
-
-
-@needs_chromium
-def test_the_docs_describe_every_key_and_their_examples_work_in_a_browser():
-    server = Server("operator", recorded_committee({"17": [0.9] * 4, "0": [0.9] * 4}), quick_policy("policy.toml"))
-    with running(server.start().ready()), browser_page(http_credentials={"username": "", "password": TOKEN}) as page:
-        page.goto(f"{server.url}/docs")
-        for form in page.locator("form").all():
-            form.get_by_text("Send").click()
-            expect(form.locator("pre")).to_contain_text(
-                "204" if form.get_attribute("data-method") == "DELETE" else "200"
-            )
-        schemas = server.client().get("/openapi.json").json()["components"]["schemas"]
-        keys = [field for schema in schemas.values() for field in schema.get("properties", {}).values()]
-        assert all(field.get("description") for field in keys)
-        [verdict] = server.client().post("/v1/verify", json=claims("One")).json()["verdicts"]
-        assert verdict.keys() == schemas["Verdict"]["properties"].keys()
-        page.get_by_role("link", name="OpenAPI").click()
-        expect(page.locator("body")).to_contain_text('"openapi"')

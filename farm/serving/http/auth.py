@@ -17,9 +17,23 @@ from farm.serving.service import Service
 from farm.serving.tokens import Tokens
 
 _HEARING = re.compile(r"/v1/hearings/([0-9a-f]{64})/([0-9a-f]{32})/(\d{1,3})")
-_PAGES = ("/docs", "/openapi.json")
+_PAGES, _OPEN = ("/docs", "/openapi.json"), (("GET", "/"), ("GET", "/healthz"))
+PROMPTFOO = "/v1/promptfoo"
+_HOW_TO_SIGN_IN = (
+    "Sign in with any name, and a token as the password. "
+    "The server said where the owner's token is when it started, and `astral token add NAME` makes another."
+)
 # No other site can make a browser send this header, so with it the password that the browser holds is safe to take.
 FROM_THE_DOCS = "X-Astral-Docs"
+
+
+def _token_in(headers: Headers, *, as_password: bool) -> str:
+    """A browser cannot be told to send a bearer token, so it gives a password. LiteLLM sends an API key."""
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if as_password and scheme.lower() == "basic":
+        with suppress(ValueError):
+            return b64decode(token).decode().partition(":")[2]
+    return token if scheme.lower() == "bearer" else headers.get("x-api-key", "")
 
 
 class AuthMiddleware:
@@ -43,16 +57,14 @@ class AuthMiddleware:
     def _refusal_of(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
         in_a_browser = scope["path"] in _PAGES or FROM_THE_DOCS in headers
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        if in_a_browser and scheme.lower() == "basic":
-            # A browser cannot be told to send a bearer token, so it gives the token as a password.
-            with suppress(ValueError):
-                scheme, token = "bearer", b64decode(token).decode().partition(":")[2]
-        client = self._tokens.client_of(token) if scheme.lower() == "bearer" else None
+        # promptfoo can give a token only as the password in a URL. A page's POST always has an origin.
+        token = _token_in(headers, as_password=in_a_browser or (scope["path"] == PROMPTFOO and "origin" not in headers))
+        client = self._tokens.client_of(token)
         peer = self._peer_of(scope, token) if client is None and token.startswith(PEER) else None
-        if client is None and peer is None and scope["path"] != "/healthz":
-            challenge = {"WWW-Authenticate": 'Basic realm="astral"' if in_a_browser else "Bearer"}
-            return refusal(HTTPStatus.UNAUTHORIZED, "a valid bearer token is needed", challenge)
+        if client is None and peer is None and (scope["method"], scope["path"]) not in _OPEN:
+            if in_a_browser:
+                return refusal(HTTPStatus.UNAUTHORIZED, _HOW_TO_SIGN_IN, {"WWW-Authenticate": 'Basic realm="astral"'})
+            return refusal(HTTPStatus.UNAUTHORIZED, "a valid bearer token is needed", {"WWW-Authenticate": "Bearer"})
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             return refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, TOO_LARGE)
         scope["state"] = {"client": client, "peer": peer}

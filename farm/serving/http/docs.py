@@ -10,7 +10,7 @@ from jinja2 import Template
 from farm.serving.http.auth import FROM_THE_DOCS
 
 
-def docs_page(openapi: dict[str, Any], assessors: Sequence[str]) -> str:
+def docs_page(openapi: dict[str, Any], assessors: Sequence[str], documents: Sequence[str]) -> str:
     schemas = openapi["components"]["schemas"]
 
     def example(schema: dict[str, Any]) -> str:
@@ -18,7 +18,8 @@ def docs_page(openapi: dict[str, Any], assessors: Sequence[str]) -> str:
         return json.dumps(body | ({"assessor": assessors[0]} if "assessor" in body and assessors else {}), indent=2)
 
     template = Template(Path(__file__).with_name("docs.html").read_text(encoding="utf-8"), autoescape=True)
-    return str(template.render(openapi, example=example, named=_named, type_of=_type_of, header=FROM_THE_DOCS))
+    helpers = {"example": example, "named": _named, "type_of": _type_of}
+    return str(template.render(openapi, header=FROM_THE_DOCS, documents=documents, **helpers))
 
 
 def _named(schema: dict[str, Any]) -> list[str]:

@@ -1,48 +1,42 @@
 """The HTTP interface. Handlers that wait run on threads, so /healthz and refusals stay quick."""
 
-import asyncio
 import json
-import sqlite3
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
 from functools import partial
 from http import HTTPStatus
-from importlib import metadata
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from anyio import to_thread
-from fastapi import APIRouter, Body, Depends, FastAPI, Query, Request, Response
+from fastapi import APIRouter, Body, Depends, Query, Request, Response
 from fastapi import Path as InPath
-from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
-from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.background import BackgroundTask
 
-from committee.codec import FormatError
+from farm.claims.reading import answer_row
 from farm.coordinator.remote.wire import CBOR, OUTBOX
-from farm.errors import FarmError, InputError
+from farm.errors import InputError
 from farm.serving.hearings.member import ServedMember
 from farm.serving.hearings.parcels import events_of
 from farm.serving.hearings.seats import HearingKey
-from farm.serving.http.admission import AdmissionMiddleware, Rooms
-from farm.serving.http.auth import AuthMiddleware
+from farm.serving.http.calls import TheService, while_it_waits
 from farm.serving.http.docs import docs_page
-from farm.serving.http.schemas import Assessors, ClaimsToVerify, ClaimToAssess, Runs, SignedJudgment, Verdicts, errors
-from farm.serving.limits import MAX_HEARINGS, MAX_REQUESTS_OF_ALL, HttpError, refusal
-from farm.serving.service import Service, Work
-from farm.serving.tokens import Tokens
+from farm.serving.http.schemas import (
+    AnswerToCheck,
+    Assessors,
+    CheckedAnswer,
+    ClaimsToVerify,
+    ClaimToAssess,
+    Runs,
+    SignedJudgment,
+    Verdicts,
+    errors,
+)
+from farm.serving.limits import HttpError
 
 _HASH, _ID = "^[0-9a-f]{64}$", "^[0-9a-f]{32}$"
 _HEARING = "/v1/hearings/{roster}/{instance}/{seat}"
-_Reply = TypeVar("_Reply")
 
-router = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))], responses=errors(401, 503))
-
-
-async def _service(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
+router = APIRouter()
 
 
 async def _hearing_key(
@@ -53,12 +47,11 @@ async def _hearing_key(
     return bytes.fromhex(roster), bytes.fromhex(instance), seat
 
 
-_Service = Annotated[Service, Depends(_service)]
 _HearingKey = Annotated[HearingKey, Depends(_hearing_key)]
 _RunName = Annotated[str, InPath(pattern=_ID, description="As /v1/verify or /v1/runs gave it.")]
 
 
-async def _hearing(request: Request, service: _Service, key: _HearingKey) -> ServedMember:
+async def _hearing(request: Request, service: TheService, key: _HearingKey) -> ServedMember:
     if (hearing := service.hearings.open.get(key)) is None or hearing.client != request.state.client:
         raise HttpError(HTTPStatus.NOT_FOUND, "this client has no such hearing open")
     return hearing
@@ -71,43 +64,39 @@ def _json(document: Any) -> Response:
     return Response(document if isinstance(document, str) else json.dumps(document), media_type="application/json")
 
 
-async def _while_it_waits(request: Request, work: Work, task: Callable[[], _Reply]) -> _Reply:
-    """The work stops if its client leaves."""
-
-    async def watch() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-        work.stop()
-
-    watching = asyncio.create_task(watch())
-    try:
-        return await to_thread.run_sync(task)
-    finally:
-        watching.cancel()
+@router.post("/v1/check", response_model=CheckedAnswer, responses=errors(400, 404, 409, 413, 422, 429))
+async def check(request: Request, service: TheService, body: AnswerToCheck) -> Response:
+    """The verdict on one answer, sentence by sentence. An answer that cannot be checked is an error."""
+    work, row = service.work_for(request.state.client), answer_row(body.answer, body.evidence, body.question)
+    verdict = await while_it_waits(request, work, partial(service.check, work, row, body.documents, keep=body.keep))
+    reply = _json(verdict.as_json | {"run": work.name if body.keep else None})
+    reply.background = BackgroundTask(service.runs.flush, work.client, work.name) if body.keep else None
+    return reply
 
 
-@router.post("/v1/verify", response_model=Verdicts, responses=errors(400, 409, 413, 422, 429))
-async def verify(request: Request, service: _Service, body: ClaimsToVerify) -> Response:
-    """Signed verdicts from this server's committee. If the client leaves first, the work stops and nothing is kept."""
+@router.post("/v1/verify", response_model=Verdicts, responses=errors(400, 404, 409, 413, 422, 429))
+async def verify(request: Request, service: TheService, body: ClaimsToVerify) -> Response:
+    """Signed verdicts on many rows. If the client leaves first, the work stops and nothing is kept."""
     work = service.work_for(request.state.client)
 
     def answer() -> Response:
-        return _json({"verdicts": [row.as_json for row in service.verify(work, body.claims)], "run": work.name})
+        verdicts = service.verify(work, body.claims, body.documents, body.hints)
+        return _json({"verdicts": [row.as_json for row in verdicts], "run": work.name})
 
-    reply = await _while_it_waits(request, work, answer)
+    reply = await while_it_waits(request, work, answer)
     reply.background = BackgroundTask(service.runs.flush, work.client, work.name)
     return reply
 
 
 @router.get("/v1/runs")
-def list_runs(request: Request, service: _Service) -> Runs:
+def list_runs(request: Request, service: TheService) -> Runs:
     """This client's runs, finished or not."""
     return Runs(runs=service.runs.listing(request.state.client))
 
 
 @router.get("/v1/runs/{run}/bundles/{claim_id:path}", responses=errors(404, 409, 422))
 async def get_bundle(
-    request: Request, service: _Service, run: _RunName, claim_id: Annotated[str, InPath(description="The row's id.")]
+    request: Request, service: TheService, run: _RunName, claim_id: Annotated[str, InPath(description="The row's id.")]
 ) -> Response:
     """One verdict's bundle: a JSON file that `astral audit` checks offline against the roster."""
 
@@ -125,27 +114,27 @@ async def get_bundle(
 
 
 @router.delete("/v1/runs/{run}", status_code=HTTPStatus.NO_CONTENT, responses=errors(404, 422))
-def delete_run(request: Request, service: _Service, run: _RunName) -> None:
+def delete_run(request: Request, service: TheService, run: _RunName) -> None:
     """Remove a run with its claims and evidence. One that is still going on is stopped."""
     service.delete_run(request.state.client, run)
 
 
 @router.post("/v1/assess", response_model=SignedJudgment, responses=errors(400, 404, 413, 422, 429))
-async def assess(request: Request, service: _Service, body: ClaimToAssess) -> Response:
+async def assess(request: Request, service: TheService, body: ClaimToAssess) -> Response:
     """One member's signed judgment, without the committee."""
     work, row = service.work_for(request.state.client), body.model_dump(include={"id", "claim", "evidence"})
-    return _json(await _while_it_waits(request, work, partial(service.assess, work, body.assessor, row, body.passage)))
+    return _json(await while_it_waits(request, work, partial(service.assess, work, body.assessor, row, body.passage)))
 
 
 @router.get("/v1/assessors", response_model=Assessors)
-async def list_assessors(service: _Service) -> Response:
+async def list_assessors(service: TheService) -> Response:
     """The members for hire, and the one policy that they sign under."""
     assessors = [seat.model_dump(mode="json", exclude={"url"}) for seat in service.assessors.values()]
     return _json({"assessors": assessors, "policy": service.policy.hash.hex()})
 
 
 @router.get("/v1/roster")
-async def get_roster(service: _Service) -> Response:
+async def get_roster(service: TheService) -> Response:
     """The roster behind /v1/verify, for `astral audit`. An auditor should get it by a way that it trusts."""
     return _json(service.roster.to_json())
 
@@ -153,7 +142,7 @@ async def get_roster(service: _Service) -> Response:
 @router.put(_HEARING, status_code=HTTPStatus.NO_CONTENT, responses=errors(403, 409, 422, 429))
 def open_hearing(
     request: Request,
-    service: _Service,
+    service: TheService,
     key: _HearingKey,
     policy: Annotated[str, Query(pattern=_HASH, description="The policy's hash.")],
     version: Annotated[int | None, Query(description="The version of the rules that the run follows.")] = None,
@@ -164,7 +153,7 @@ def open_hearing(
 
 @router.post(_HEARING, status_code=HTTPStatus.NO_CONTENT, responses=errors(400, 403, 404, 413, 422, 429))
 async def tell_member(
-    request: Request, service: _Service, key: _HearingKey, parcel: Annotated[bytes, Body(media_type=CBOR)]
+    request: Request, service: TheService, key: _HearingKey, parcel: Annotated[bytes, Body(media_type=CBOR)]
 ) -> None:
     """Hand it a CBOR list of messages, as its coordinator or as a peer."""
     if (peer := request.state.peer) is None:
@@ -190,50 +179,12 @@ async def close_hearing(hearing: _Hearing) -> None:
 
 
 @router.get("/metrics")
-async def metrics(service: _Service) -> Response:
+async def metrics(service: TheService) -> Response:
     """Figures for Prometheus, as text."""
     return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/docs", include_in_schema=False)
-def page(request: Request, service: _Service) -> Response:
-    return HTMLResponse(docs_page(request.app.openapi(), [seat.name for seat in service.assessors.values()]))
-
-
-async def healthz() -> dict[str, str]:
-    """Answers `{"status": "ok"}`, and needs no token."""
-    return {"status": "ok"}
-
-
-@asynccontextmanager
-async def _with_threads(_: FastAPI) -> AsyncIterator[None]:
-    to_thread.current_default_thread_limiter().total_tokens = 2 * (MAX_REQUESTS_OF_ALL + MAX_HEARINGS)
-    yield
-
-
-def make_app(service: Service, tokens: Tokens) -> FastAPI:
-    async def refuse(request: Request, error: Exception) -> Response:
-        if isinstance(error, HttpError):
-            return refusal(error.status, str(error))
-        if isinstance(error, RequestValidationError):
-            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:3])
-            return refusal(HTTPStatus.UNPROCESSABLE_ENTITY, "; ".join(faults))
-        # The cause may name this machine's files, which are no client's business.
-        service.note(f"{request.url.path} failed: {error}")
-        return refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the server could not finish this; its log says why")
-
-    app = FastAPI(
-        title="Astral Farm",
-        version=metadata.version("astral-farm"),
-        docs_url=None,
-        redoc_url=None,
-        lifespan=_with_threads,
-    )
-    app.state.service, app.state.rooms = service, Rooms()
-    app.include_router(router)
-    app.get("/healthz")(healthz)
-    for kind in (HttpError, RequestValidationError, FarmError, FormatError, OSError, sqlite3.DatabaseError):
-        app.add_exception_handler(kind, refuse)
-    app.add_middleware(AdmissionMiddleware, app.state.rooms)
-    app.add_middleware(AuthMiddleware, service, tokens)
-    return app
+def page(request: Request, service: TheService) -> Response:
+    assessors = [seat.name for seat in service.assessors.values()]
+    return HTMLResponse(docs_page(request.app.openapi(), assessors, service.documents.names))

@@ -1,23 +1,37 @@
 """Every request, row, reply and error, as /docs and /openapi.json describe them."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validator
 
 from committee.tally import Outcome
+from farm.claims.detection import Hints
+from farm.claims.formats import Format
+from farm.claims.raw import column_name
 from farm.coordinator.remote.wire import MAX_BODY_BYTES
 from farm.runs.decision import Decision
 from farm.serving import limits
 
-_CLAIM = {"claim": "Venus has no moons.", "evidence": ["No moon orbits Venus."]}
+_EVIDENCE = ["Orders are sent within two days.", "A bicycle can be returned within 30 days of delivery."]
+EXAMPLE = {
+    "question": "Can I send my bicycle back?",
+    "answer": "You can return a bicycle within 30 days.",
+    "evidence": _EVIDENCE,
+}
+_CLAIM = {"claim": EXAMPLE["answer"], "evidence": _EVIDENCE}
 
 
-class _Described(BaseModel):
+class Described(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
-class Passage(_Described):
+def with_example(body: dict[str, Any], extra: Literal["forbid", "ignore"] = "forbid") -> ConfigDict:
+    """For a request. A key that is misspelt must not go unnoticed."""
+    return ConfigDict(extra=extra, json_schema_extra={"examples": [body]})
+
+
+class Passage(Described):
     """One piece of evidence. The server fetches no URL."""
 
     text: str
@@ -28,27 +42,66 @@ class Passage(_Described):
     """Where the text is from. It is shown beside quotes."""
 
 
-class Claim(_Described):
-    """One row. Any other key comes back beside its verdict."""
+_Evidence = str | dict[str, Any] | list[str | Passage | dict[str, Any]]
+
+
+class AnswerToCheck(Described):
+    model_config = with_example(EXAMPLE)
+    answer: str
+    """A model's whole answer, or one claim, of up to 10,000 characters."""
+    question: str | None = None
+    """What it answers. It helps to read the answer, and is never evidence."""
+    evidence: SkipValidation[_Evidence | None] = None
+    """A text, a record such as a tool's reply, or a list of up to 1,000 passages and records."""
+    documents: str | None = None
+    """The name of a set that the server holds. The passages that bear on the answer are added to its evidence."""
+    keep: bool = False
+    """Keep the run, so that the verdict's bundle can be fetched. Otherwise none of the text stays on the server."""
+
+
+class Claim(Described):
+    """One row. It may also have the keys of ragas, deepeval or a benchmark. Any other comes back beside its verdict."""
 
     id: str | int | None = None
     """By default, the row's position."""
     claim: str
     """One claim, or a whole answer of up to 10,000 characters."""
-    evidence: str | dict[str, Any] | list[str | Passage | dict[str, Any]]
-    """A text, a record such as a tool's reply, or a list of up to 1,000 passages and records."""
+    evidence: _Evidence | None = None
+    """As for one answer. With `documents`, a row needs none."""
     question: str = ""
-    """What the claim answers. It helps to read the claim, and is never evidence."""
+    """What the claim answers."""
 
 
-class ClaimsToVerify(_Described):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"claims": [{"id": "17", **_CLAIM}]}]})  # type: ignore[dict-item]
+class ClaimsToVerify(Described):
+    model_config = with_example({"claims": [{"id": "17", **_CLAIM}]})
     claims: Annotated[list[SkipValidation[Claim]], Field(min_length=1)]
     """Up to 1,000 rows with 20,000 sentences. One that cannot be used comes back as `invalid`, with the reason."""
+    documents: str | None = None
+    """The name of a set that the server holds, in which evidence is found for every row."""
+    format: Format | None = None
+    """The rows' format. By default their keys tell."""
+    columns: dict[Literal["id", "claim", "evidence", "question", "label"], str] = {}
+    """For any of id, claim, evidence, question and label, the key that holds it."""
+
+    @property
+    def hints(self) -> Hints:
+        return Hints(self.format, {field: column_name(key) for field, key in self.columns.items()})
+
+    @model_validator(mode="after")
+    def _no_row_names_documents(self) -> Self:
+        """It would come back like any other key, and its row would be checked without them."""
+        rows: list[Any] = self.claims
+        keys = {column_name(key) for row in rows if isinstance(row, dict) for key in row}
+        if "documents" in keys - set(self.hints.columns.values()):
+            raise ValueError(
+                "a row has the key `documents`. Name a set beside `claims`, "
+                'or if that key holds the evidence, add "columns": {"evidence": "documents"}'
+            )
+        return self
 
 
-class ClaimToAssess(_Described):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"assessor": "NAME", **_CLAIM}]})  # type: ignore[dict-item]
+class ClaimToAssess(Described):
+    model_config = with_example({"assessor": "NAME", **_CLAIM})
     assessor: str
     """A name from /v1/assessors."""
     id: str = "0"
@@ -61,7 +114,7 @@ class ClaimToAssess(_Described):
     """Ask instead whether this passage, counted from 0, contradicts the claim."""
 
 
-class _Decided(_Described):
+class _Decided(Described):
     decision: Decision
     """What to do with it. `review` means that a person should look, and `unchecked` that it asserts nothing."""
     outcome: Outcome
@@ -114,14 +167,19 @@ class Verdict(_Decided):
     """The row's label, which no member sees."""
 
 
-class Verdicts(_Described):
+class CheckedAnswer(Verdict):
+    run: str | None
+    """With `keep`, the run that holds its bundle."""
+
+
+class Verdicts(Described):
     verdicts: list[Verdict]
     """One for each row, in order."""
     run: str
     """The run that holds their bundles."""
 
 
-class Judgment(_Described):
+class Judgment(Described):
     """A span is a passage's index, a start and an end."""
 
     public_key: str
@@ -152,21 +210,21 @@ class Judgment(_Described):
     """The spans that the model read."""
 
 
-class SignedJudgment(_Described):
+class SignedJudgment(Described):
     judgment: Judgment
     """What the assessor found."""
     signature: str
     """Ed25519, in hex, over the deterministic CBOR of `["astral/assessment", judgment]`."""
 
 
-class Assessors(_Described):
+class Assessors(Described):
     assessors: list[dict[str, Any]]
     """Each member's seat in the roster: its name, public key, operator, family, model, revision and calibration."""
     policy: str
     """The hash of the one policy that they sign under."""
 
 
-class ListedRun(_Described):
+class ListedRun(Described):
     run: str
     """Its name."""
     changed: datetime
@@ -175,12 +233,12 @@ class ListedRun(_Described):
     """It is false while the run goes on, and if the server was killed during it."""
 
 
-class Runs(_Described):
+class Runs(Described):
     runs: list[ListedRun]
     """The oldest first."""
 
 
-class Error(_Described):
+class Error(Described):
     detail: str
     """The cause, in words."""
 
@@ -189,11 +247,11 @@ _ERRORS = {
     400: "The body cannot be read.",
     401: "The token is missing, wrong or revoked.",
     403: "The operator has not approved the roster, or the roster or policy is not this member's.",
-    404: "This client has no such run, claim, assessor or hearing.",
+    404: "For this client there is no such run, claim, assessor, hearing or set of documents.",
     409: "The run is unfinished or was deleted, or another client has the hearing open.",
     413: f"The body has over {MAX_BODY_BYTES:,} bytes, {limits.MAX_JSON_VALUES:,} JSON keys and values, "
     f"or {limits.MAX_CLAIMS:,} claims.",
-    422: "The request has the wrong shape, or its claim cannot be judged.",
+    422: "The request has an unknown key or the wrong shape, or its claim cannot be judged.",
     429: "This client has too much waiting. Try again after the seconds in Retry-After.",
     503: "The server could not finish. Its log says why.",
 }
