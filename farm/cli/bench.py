@@ -35,7 +35,7 @@ def bench(
     from farm.home import astral_home
     from farm.judging.seating import choose_committee
     from farm.pins.store import Pins
-    from farm.scoring.datasets.catalogue import open_source
+    from farm.scoring.catalogue import open_source
 
     chosen = [name.strip() for name in only.split(",")] if only else [*_NAMES]
     if unknown := set(chosen) - {*_NAMES}:

@@ -30,7 +30,7 @@ def doctor(
     from farm.home import astral_home
     from farm.judging.seating import open_assessors
     from farm.pins.store import Pins
-    from farm.scoring.datasets.catalogue import open_source
+    from farm.scoring.catalogue import open_source
 
     with reporting() as reporter:
         claims = open_source([source], Hints(), options.DEFAULT_SEED, Pins(astral_home(), (), reporter), reporter)

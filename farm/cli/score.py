@@ -56,7 +56,7 @@ def score(
     from farm.report.scored import PAPER_PAGE
     from farm.scoring import score as scoring
     from farm.scoring.attacks import parse_settings
-    from farm.scoring.datasets.catalogue import open_source
+    from farm.scoring.catalogue import open_source
     from farm.scoring.gates import Gate
     from farm.scoring.pages import attacks_in_words
     from farm.scoring.paper import tables

@@ -92,13 +92,14 @@ def _sentence(claim: CountedClaim, votes: dict[int, Statement], names: Sequence[
     objections = {counter.filer: [counter.passage, claim.tally.state_of(counter)] for counter in claim.tally.filed}
 
     def vote_of(seat: int) -> list[Any]:
-        """Its letter, score, finding and quote; and for an objection, the passage and what became of it."""
+        """Its letter and score; any fault that it found, with the quote; and any objection's passage and fate."""
         if (vote := votes.get(seat)) is None or vote.confidence is None:
             return [_LETTERS[vote.kind] if vote else "-"]
         # Rounded down, so that a vote that is too weak to pass never shows the score that passes.
         score = score_of(vote) // _HUNDREDTH / 100
         finding = vote.grounds.finding if vote.grounds and vote.grounds.finding is not Finding.SUPPORTED else ""
-        return [_LETTERS[vote.kind], score, finding, _quote(vote), *objections.get(seat, ())]
+        fault = [finding, _quote(vote), *objections.get(seat, ())] if finding or seat in objections else []
+        return [_LETTERS[vote.kind], score, *fault]
 
     quotes = filter(None, map(_quote, votes.values()))
     return {

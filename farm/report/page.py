@@ -29,8 +29,7 @@ def write_run_page(run: Run, notes: ScoreNotes | None = None) -> Headline:
 
 def review_page(run: Run, notes: ScoreNotes) -> Callable[[], list[bytes]]:
     """The report with a reviewer's controls. It is made once, and each call adds the rulings that are on disk."""
-    place = _data("rulings", [])
-    before, _, after = b"".join(_page(run, notes, place, is_review=True)[1]).rpartition(place.encode())
+    before, _, after = b"".join(_page(run, notes, _NO_RULINGS, is_review=True)[1]).rpartition(_NO_RULINGS.encode())
     return lambda: [before, _rulings(run).encode(errors="replace"), after]
 
 
@@ -55,6 +54,7 @@ def _page(run: Run, notes: ScoreNotes, rulings: Markup, *, is_review: bool) -> t
         pieces=pieces,
         listed=listed,
         is_review=is_review,
+        has_rulings=rulings != _NO_RULINGS,
         has_paper=(run.folder / PAPER_PAGE).exists(),
     )
 
@@ -88,5 +88,9 @@ def _pieces(run: Run, headline: Headline, notes: ScoreNotes) -> Iterator[tuple[i
 
 
 def _data(kind: str, value: list[Any]) -> Markup:
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+    # In ASCII, which a browser takes in about twice as fast.
+    text = json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
     return Markup(f'<script type="application/json" class="{kind}" data-count="{len(value)}">{text}</script>\n')
+
+
+_NO_RULINGS = _data("rulings", [])

@@ -14,7 +14,7 @@ from farm.cli.terminal import reporting
 from farm.home import astral_home
 from farm.pins.store import Pins
 from farm.progress import Reporter
-from farm.scoring.datasets.catalogue import open_source
+from farm.scoring.catalogue import open_source
 from scripts.benchmarks import feed, protocol, scale, serving
 
 

@@ -63,7 +63,7 @@ def test_its_commands_work(page):
     ("page", "printed"),
     [
         ("python.md", "stable True"),
-        ("guides/answers.md", "stable The frame is covered for ten years. handbook.pdf, page 3"),
+        ("guides/answers.md", "accepted The frame is covered for ten years. handbook.pdf, page 3"),
         ("guides/merging.md", '{"fields":{"currency":"EUR","total":12.5},"trace":[]}'),
     ],
 )

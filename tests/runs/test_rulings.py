@@ -7,12 +7,14 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+import tomli_w
 
 from farm.claims.reading import read_claims
+from farm.config.policies import load_policy
 from farm.runs import rulings
 from farm.runs.folder import Run
 from farm.training.examples import SOUND, UNSUPPORTED, example_of
-from tests.support.cli import astral, write_lines
+from tests.support.cli import astral, write_committee, write_lines
 from tests.support.sentences import sentence_committee
 
 ANSWERS = {"open": "𝒳 is right. Y is moot. Z is moot.", "flawed": "X is right. Y is wrong.", "sound": "X is right."}
@@ -108,3 +110,22 @@ def test_rows_with_the_same_evidence_are_held_out_by_their_question(verify):
     for name in "abcde":
         rule(name, "accept")
     assert [row["group"] for row in astral("export", "run", "--labelled").rows] == [f"{name}?" for name in "abcde"]
+
+
+@pytest.mark.slow
+def test_a_tiny_model_learns_from_the_rulings(verify, twins):
+    good, bad = "The mill is sound.", "The mill is doubtful."
+    answers = {f"{n}": f"{good} {bad if n % 2 else good}" for n in range(40)}
+    verify(answers)
+    Path("run/report.html").unlink()
+    for name in answers:
+        rule(name, "reject:2" if int(name) % 2 else "accept")
+    Path("labelled.jsonl").write_text(astral("export", "run", "--labelled").out)
+    policy = load_policy("default").model_dump(exclude_none=True)
+    del policy["inference"]["screen"]
+    Path("policy.toml").write_text(tomli_w.dumps(policy))
+    options = "--policy", "policy.toml", "--committee"
+    trained = astral("train", "labelled.jsonl", "--out", "trained", *options, write_committee([twins.seat("llama")]))
+    assert trained.status == 0, trained.err
+    verdicts = astral("verify", "labelled.jsonl", "--json", *options, "trained/committee.toml").rows
+    assert [row["decision"] == "accepted" for row in verdicts] == [True, False] * 20

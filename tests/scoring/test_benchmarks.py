@@ -15,7 +15,7 @@ from farm.claims.downloads import BENCHMARKS
 from farm.claims.reading import read_claims
 from farm.config.policies import load_policy
 from farm.errors import InputError, RunError
-from farm.scoring.datasets.catalogue import generate, open_source
+from farm.scoring.catalogue import generate, open_source
 from farm.scoring.splits import make_splits
 from tests.support.cli import DATA, Notes, needs_data, recorded_committee, score, write_lines
 

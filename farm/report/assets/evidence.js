@@ -39,8 +39,8 @@ function passageItem(claim, at, marks) {
     edge += [...line].length;
     return block("div", "field", element("span", "key", ...between(from, value)), ...between(value, edge));
   };
-  const source = element("p", "source", element("b", "", `Passage ${at + 1}`), " ", element("bdi", "", ...(title ? between(0, start - 2) : [])),
-    " ", inline([url, origin].filter(Boolean).join("; ")));
+  const source = element("p", "source", element("b", "", `Passage ${at + 1}`), ...(title ? [" · ", element("bdi", "", ...between(0, start - 2))] : []),
+    ...[url, origin].filter(Boolean).flatMap((each) => [" · ", inline(each)]));
   return element("li", "", source, ...(fieldsOf(text)?.map(field) ?? [block("div", "", ...between(start, characters.length))]));
 }
 

@@ -51,10 +51,9 @@ function showList() {
   if (at >= last) [first, last] = [at - first < 4 * STEP ? first : at - 2, at + STEP];
   if (last - first > 40 * STEP) last = at + STEP;
   drawList();
-  for (const link of byId("ruled").querySelectorAll("a")) {
+  for (const link of document.querySelectorAll("#ruled a")) {
     link.textContent = number(matching(new URLSearchParams(link.hash.slice(1))).length);
   }
-  byId("ruled").hidden &&= !claims.some((claim) => claim.ruling);
 }
 
 function openClaim(claim, scrolls = true) {

@@ -1,1 +1,0 @@
-"""Benchmarks by name, and the downloads of the public ones."""
