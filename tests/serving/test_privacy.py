@@ -65,7 +65,8 @@ def test_nothing_of_a_clients_text_outlives_its_run(verifier, home, expires):
 
 def test_an_unkept_run_leaves_no_text_and_a_kept_one_after_it_is_cached(verifier, home):
     [(verdict, bundle)] = verifier.verify_unkept(given_claims([ROW]))
-    assert (verdict.outcome, bundle.outcome) == ("stable", "stable")
+    assert verdict.outcome == "stable"
+    assert bundle.outcome == "stable"
     assert files_with_the_secret(home) == []
     verifier.verify(given_claims([ROW | {"claim": "It is there."}]), Path("run"))
     assert files_with_the_secret(home) == ["judgments.sqlite"]

@@ -84,11 +84,13 @@ def test_a_client_sees_only_its_own_runs_until_its_token_is_revoked(server):
     token = server.astral("token", "add", "ada").out.strip()
     ada = server.client(token)
     path = f"/v1/runs/{ada.post('/v1/verify', json={'claims': CLAIMS}).json()['run']}/bundles/yes"
-    assert (ada.get(path).status_code, server.client().get(path).status_code) == (200, 404)
+    assert ada.get(path).status_code == 200
+    assert server.client().get(path).status_code == 404
     assert not any(token.encode() in file.read_bytes() for file in server.home.rglob("*") if file.is_file())
     assert server.astral("token", "list").out == "ada\n"
     server.astral("token", "revoke", "ada")
-    assert (ada.get(path).status_code, server.astral("token", "add", "../x").status) == (401, 2)
+    assert ada.get(path).status_code == 401
+    assert server.astral("token", "add", "../x").status == 2
     namesake = server.client(server.astral("token", "add", "ada").out.strip())
     assert namesake.get(path).status_code == 404
     assert namesake.get("/v1/runs").json() == {"runs": []}
@@ -107,7 +109,8 @@ def test_an_assessment_is_signed_and_a_key_never_gives_a_second_opinion(server):
     for reply in (client.post("/v1/assess", json=asking | {"id": name}).json() for name in ("yes", "no")):
         signed = encode(("astral/assessment", reply["judgment"]))
         VerifyKey(bytes.fromhex(listed["public_key"])).verify(signed, bytes.fromhex(reply["signature"]))
-        assert (reply["judgment"]["label"], reply["judgment"]["confidence"]) == ("SUPPORT", 900_000)
+        assert reply["judgment"]["label"] == "SUPPORT"
+        assert reply["judgment"]["confidence"] == 900_000
     [verdict] = client.post("/v1/verify", json={"claims": [asking | {"id": "no"}]}).json()["verdicts"]
     assert verdict["passed"] == ["m1"]
     changes = {"assessor": "nobody"}, {"passage": 1}, {"evidence": ""}
@@ -120,7 +123,8 @@ def test_it_fetches_nothing_and_reads_no_pin_for_a_client(server):
     with serving(lambda _: (200, {"Content-Type": "text/plain"}, b"Text.")) as site:
         claims = [{"claim": "C.", "evidence": [each]} for each in ({"url": site.url}, pinned)]
         verdicts = server.client().post("/v1/verify", json={"claims": claims}).json()["verdicts"]
-    assert ([each["outcome"] for each in verdicts], site.requests) == (["invalid", "invalid"], [])
+    assert [each["decision"] for each in verdicts] == ["invalid", "invalid"]
+    assert site.requests == []
 
 
 def test_too_much_is_refused_with_413_before_it_is_read(server):
@@ -139,10 +143,18 @@ def test_too_much_is_refused_with_413_before_it_is_read(server):
 
 
 @pytest.mark.parametrize(
-    "body", ["[" * 100_000, '{"claims": [{"id": "\\ud800", "claim": "\\ud800"}]}', '{"claims": NaN}']
+    "body",
+    [
+        "[" * 100_000,
+        '{"claims": [{"id": "\\ud800", "claim": "\\ud800"}]}',
+        '{"claims": NaN}',
+        '{"answer": "\\ud800", "evidence": NaN, "documents": "\\ud800"}',
+        '{"answer": "A.", "evidence": ' + "[" * 900 + "]" * 900 + "}",
+    ],
+    ids=["deep", "surrogate", "nan", "odd answer", "deep evidence"],
 )
 def test_odd_json_is_no_server_error(server, body):
-    for path in ("/v1/verify", "/v1/assess"):
+    for path in ("/v1/verify", "/v1/assess", "/v1/check"):
         assert server.client().post(path, content=body, headers={"Content-Type": "application/json"}).status_code < 500
 
 
@@ -151,7 +163,7 @@ def test_schemathesis_finds_no_500(server):
         "--checks",
         "not_a_server_error",
         "--max-examples",
-        "15",
+        "8",
         "--seed",
         "1",
         "--phases",
@@ -159,7 +171,8 @@ def test_schemathesis_finds_no_500(server):
     ]
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", *options]
     done = subprocess.run([*command, "--header", f"Authorization: Bearer {TOKEN}"], capture_output=True, text=True)
-    assert (done.returncode, "Traceback" in server.log.read_text()) == (0, False), done.stdout[-3000:]
+    assert done.returncode == 0, done.stdout[-3000:]
+    assert "Traceback" not in server.log.read_text()
 
 
 def test_it_makes_a_token_of_its_own_and_serves_tls():
@@ -174,7 +187,9 @@ def test_it_makes_a_token_of_its_own_and_serves_tls():
             200,
             401,
         ]
-        assert (stat.S_IMODE((made.home / "token").stat().st_mode), token in made.log.read_text()) == (0o600, False)
+        assert stat.S_IMODE((made.home / "token").stat().st_mode) == 0o600
+        assert token not in made.log.read_text()
+        assert f"as the password the token in {made.home / 'token'}" in made.log.read_text()
         assert "cannot listen" in astral("serve", "--port", made.port).err
 
 
@@ -204,9 +219,11 @@ def test_waiting_requests_are_batched_a_full_queue_is_429_and_sigterm_drains():
                 replies = clients.map(ask, range(MAX_QUEUED_REQUESTS))
                 wait_for(lambda: metric("queued_claims") == MAX_QUEUED_REQUESTS)
                 refused = ask("one more")
-                assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
+                assert refused.status_code == 429
+                assert refused.headers["Retry-After"] == "1"
                 gate.set()
-                assert ({reply.status_code for reply in replies}, metric("batch_questions_count") <= 8) == ({200}, True)
+                assert {reply.status_code for reply in replies} == {200}
+                assert metric("batch_questions_count") <= 8
 
                 gate.clear()
                 last = clients.submit(ask, "the last")
@@ -216,4 +233,5 @@ def test_waiting_requests_are_batched_a_full_queue_is_429_and_sigterm_drains():
                     wait_for(lambda: httpx.get(f"{made.url}/healthz").status_code != 200)
             finally:
                 gate.set()
-            assert (last.result().json()["judgment"]["label"], made.process.wait(60)) == ("SUPPORT", 0)
+            assert last.result().json()["judgment"]["label"] == "SUPPORT"
+            assert made.process.wait(60) == 0

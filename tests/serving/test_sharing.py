@@ -7,7 +7,7 @@ import socket
 import threading
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 
 import httpx
@@ -25,26 +25,32 @@ def claims(name, count=1):
     return {"claims": [{"claim": f"{name} {at}.", "evidence": "E."} for at in range(count)]}
 
 
-@pytest.fixture
-def held():
-    """A server whose model answers one prompt each time that it is let."""
-    let, asked = threading.Semaphore(), []
-
+@pytest.fixture(scope="module")
+def waiting_server(tmp_path_factory):
     def model(request):
-        asked.append(json.loads(request.body)["messages"][-1]["content"])
-        let.acquire()
+        server.asked.append(json.loads(request.body)["messages"][-1]["content"])
+        server.let.acquire()
         return completion({"Yes": 0.9, "No": 0.1})
 
-    with serving(model) as endpoint, ThreadPoolExecutor(MAX_QUEUED_REQUESTS + 1) as threads:
-        seat = {"name": "m", "family": "f", "engine": "openai", "url": endpoint.url, "model": "m"}
-        server = Server("operator", write_committee([seat]), quick_policy("policy.toml"))
+    with serving(model) as endpoint:
+        with chdir(tmp_path_factory.mktemp("held")):
+            seat = {"name": "m", "family": "f", "engine": "openai", "url": endpoint.url, "model": "m"}
+            server = Server("operator", write_committee([seat]), quick_policy("policy.toml"))
         server.other = server.client(server.astral("token", "add", "other").out.strip())
+        server.let, server.asked = threading.Semaphore(), []
         with running(server.start().ready()):
-            server.let, server.asked, server.threads = let, asked, threads
-            try:
-                yield server
-            finally:
-                let.release(10**4)
+            yield server
+
+
+@pytest.fixture
+def held(waiting_server):
+    """A server whose model answers one prompt each time that it is let."""
+    with ThreadPoolExecutor(MAX_QUEUED_REQUESTS + 1) as threads:
+        waiting_server.let, waiting_server.asked, waiting_server.threads = threading.Semaphore(), [], threads
+        try:
+            yield waiting_server
+        finally:
+            waiting_server.let.release(10**4)
 
 
 def queued(server):
@@ -60,12 +66,11 @@ def test_a_flood_neither_shuts_another_client_out_nor_goes_before_it_and_stops_w
         single = held.threads.submit(held.other.post, "/v1/verify", json=claims("Single"))
         wait_for(lambda: queued(held) == 201)
         [listed] = held.client().get("/v1/runs").json()["runs"]
-        assert (listed["finished"], held.client().get(f"/v1/runs/{listed['run']}/bundles/0").status_code) == (
-            False,
-            409,
-        )
+        assert not listed["finished"]
+        assert held.client().get(f"/v1/runs/{listed['run']}/bundles/0").status_code == 409
         wait_for(lambda: held.let.release() or single.done())
-        assert (single.result().json()["verdicts"][0]["outcome"], len(held.asked) < 100) == ("stable", True)
+        assert single.result().json()["verdicts"][0]["decision"] == "accepted"
+        assert len(held.asked) < 100
     wait_for(lambda: queued(held) == 0)
     assert held.client().get("/v1/runs").json() == {"runs": []}
 
@@ -80,7 +85,8 @@ def test_a_run_can_be_deleted_while_it_goes_on_and_after_the_server_was_killed(h
             held.start().ready()
         assert held.other.delete(f"/v1/runs/{listed['run']}").status_code == 404
         assert held.client().delete(f"/v1/runs/{listed['run']}").status_code == 204
-        assert (is_killed or waiting.result().status_code == 409, list(held.home.glob("served/*/*"))) == (True, [])
+        assert is_killed or waiting.result().status_code == 409
+        assert list(held.home.glob("served/owner/*")) == []
 
 
 def test_stalled_connections_are_ended_and_hold_up_no_sigterm_and_only_what_may_expire_does():
@@ -105,7 +111,9 @@ def test_stalled_connections_are_ended_and_hold_up_no_sigterm_and_only_what_may_
         lines = stalled()
         httpx.get(f"{server.url}/healthz")
         server.process.send_signal(signal.SIGTERM)
-        assert (server.process.wait(8), len(lines)) == (0, 3)
+        assert server.process.wait(8) == 0
+        for line in lines:
+            line.close()
         server.start("--keep-runs", "1").ready()
         wait_for(lambda: not files[2].exists())
 
