@@ -21,8 +21,9 @@ from farm.runs.decision import Decision
 from farm.runs.explain import counter_rows, hidden_refutations, provenance, set_aside_rows, thinner_evidence, vote_row
 from farm.runs.folder import Run
 from farm.runs.plain import MEANINGS, TITLES, row_in_words, unread_in_words
-from farm.runs.rulings import Ruled, rulings_of
+from farm.runs.rulings import RULINGS, Ruled, rulings_of
 from farm.runs.verdicts import VerdictRow
+from farm.runs.writing import EARLIER
 
 if TYPE_CHECKING:
     from farm.report.headline import Headline
@@ -123,6 +124,8 @@ def print_summary(console: Console, run: Run) -> None:
     _print_unread(console, manifest.unread)
     if ruled := sum(bool(each.holding) for each in rulings_of(run).values()):
         say(console, f"A person has ruled on {ruled:,} of them. Rulings are not certified.", "cyan")
+    for kept in sorted(run.folder.glob(f"{EARLIER}/*/{RULINGS}")):
+        say(console, f"The rulings on an earlier try stay with that run, in {kept.parent}.", "cyan")
     if screened:
         say(console, f"Members set text aside in {screened:,} of them. `astral show RUN ID` quotes it.", "yellow")
     for path, proof in run.proofs().items():
@@ -193,7 +196,8 @@ def print_claim(console: Console, run: Run, row: VerdictRow) -> None:
         return
     counted, names = whole.deciding, [member.name for member in run.roster.members]
     say(console, row_in_words(whole, names), "bold")
-    if row.decision == Decision.REVIEW:
+    ruled = rulings_of(run).get(claim_id)
+    if row.decision == Decision.REVIEW and not (ruled and ruled.decision):
         settling = shlex.join(["astral", "rule", str(run.folder), claim_id])
         say(console, f"Read the evidence below. To settle it: {settling} accept|reject --reason TEXT")
     if len(whole.claims) > 1:
@@ -201,7 +205,7 @@ def print_claim(console: Console, run: Run, row: VerdictRow) -> None:
         say(console, f"The rest is about sentence {counted.case.position + 1}, which decided the row.")
     if row.unheard:
         say(console, f"Not heard: {', '.join(row.unheard)}", "yellow")
-    _print_rulings(console, rulings_of(run).get(claim_id))
+    _print_rulings(console, ruled)
     if row.score is not None:
         say(console, f"Score: {row.score:.3f}")
     if row.quote is not None:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from committee.tally import Outcome
+from farm.claims.splitting import spans_of
 from farm.runs.decision import Decision
 from farm.runs.folder import Run
 from farm.runs.plain import counted
@@ -29,21 +30,30 @@ def labelled_rows(run: Run, note: Callable[[str], None]) -> Iterator[dict[str, A
             "question": row.question,
             "evidence": [{key: text for key, text in asdict(passage).items() if text} for passage in passages],
             "label": "supported" if each.decision is Decision.ACCEPTED else "unsupported",
-            "spans": _spans(each),
+            "spans": (spans := _faults(each)),
+            **({"unlabelled": unlabelled} if (unlabelled := _unlabelled(each, spans)) else {}),
             **({"group": row.question or row.claim} if needs_groups else {}),
             **{name: its for name, its in (row.extra or {}).items() if name in _READ_BY_TRAIN and its is not None},
         }
     note(f"Exported {counted(len(usable), 'ruled row')}." if ruled else "No row has a ruling yet.")
     if left_out := len(ruled) - len(usable):
         note(f"Left out {left_out:,} with a sentence that is still for review, or with a forged quote.")
-    if partly := sum(bool(_spans(each)) and Decision.REVIEW in each.sentences for each in usable):
-        note(f"In {partly:,} of them, a sentence is still for review. Training takes it for supported.")
 
 
-def _spans(ruled: Ruled) -> list[dict[str, int]]:
+def _faults(ruled: Ruled) -> list[dict[str, int]]:
     """A ruling on a whole answer of several sentences does not say which of them is at fault."""
-    parts = ruled.row.parts
-    if len(parts) > 1 and set(ruled.holding) == {None}:
+    if set(ruled.holding) == {None} and max(len(ruled.row.parts), len(spans_of(ruled.row.claim or ""))) > 1:
         return []
-    pairs = zip(parts, ruled.sentences, strict=True)
-    return [{"start": start, "end": end} for (start, end, _), its in pairs if its is Decision.REJECTED]
+    return _spans(ruled, Decision.REJECTED)
+
+
+def _unlabelled(ruled: Ruled, faults: list[dict[str, int]]) -> list[dict[str, int]]:
+    """What training would otherwise take for supported: a sentence still for review, or a refusal that may pass."""
+    if ruled.row.decision == Decision.UNCHECKED and ruled.decision is Decision.ACCEPTED:
+        return [{"start": 0, "end": len(ruled.row.claim or "")}]
+    return _spans(ruled, Decision.REVIEW) if faults else []
+
+
+def _spans(ruled: Ruled, decision: Decision) -> list[dict[str, int]]:
+    pairs = zip(ruled.row.parts, ruled.sentences, strict=True)
+    return [{"start": start, "end": end} for (start, end, _), its in pairs if its is decision]

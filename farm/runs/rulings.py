@@ -135,8 +135,12 @@ def rule(
         raise InputError(f"cannot rule on {claim_id}: {defect}")
     if action == "undo" and not before.standing:
         raise InputError(f"{claim_id} has no ruling to undo")
+    if action == "undo" and sentence is not None and len(row.parts) > 1 and sentence != before.standing[-1].sentence:
+        raise InputError(f"undo takes back the latest ruling on {claim_id}, which is not on sentence {sentence + 1}")
+    if action == "note" and not reason:
+        raise InputError("a note needs its text; give it with --reason")
     check_text("the ruler's name", ruler)
-    if reason or action == "note":
+    if reason:
         check_text("the reason", reason)
     draft = Ruling(
         roster=run.roster.hash,

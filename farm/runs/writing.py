@@ -24,7 +24,7 @@ from farm.runs.folder import JUDGMENTS, MANIFEST, ROSTER, VERDICTS, Manifest, Ru
 from farm.runs.verdicts import VerdictRow
 from farm.runs.whole import WholeRun
 
-_PARTS, _EARLIER = "judgments-so-far", "earlier"
+_PARTS, EARLIER = "judgments-so-far", "earlier"
 
 
 def default_folder(name: str, fingerprint: bytes) -> Path:
@@ -55,15 +55,15 @@ def existing_run(folder: Path, fingerprints: Sequence[bytes], loose_fingerprint:
 
 
 def _is_anothers(path: Path) -> bool:
-    return not is_litter(path) and not (path.name == _EARLIER and (path / "1" / MANIFEST).is_file())
+    return not is_litter(path) and not (path.name == EARLIER and (path / "1" / MANIFEST).is_file())
 
 
 def _put_aside(folder: Path) -> None:
     """The manifest goes last, so that after a crash the same command finishes the move."""
-    places = (folder / _EARLIER / str(number) for number in count(1))
+    places = (folder / EARLIER / str(number) for number in count(1))
     (place := next(each for each in places if not (each / MANIFEST).exists())).mkdir(parents=True, exist_ok=True)
     for path in sorted(folder.iterdir(), key=lambda path: path.name == MANIFEST):
-        if path.name != _EARLIER:
+        if path.name != EARLIER:
             path.rename(place / path.name)
 
 

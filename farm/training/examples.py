@@ -43,9 +43,10 @@ class Example(NamedTuple):
 def example_of(row: Row, supported: bool, file: str) -> Example:
     assert row.content is not None
     extra, label, sentences = row.extra or {}, row.content.label or "", spans_of(row.content.claim)
-    marked = _marked(extra.get("spans") or [], len(row.content.claim), f"{file}, {row.where}")
+    length, where = len(row.content.claim), f"{file}, {row.where}"
+    marked, unlabelled = (_marked(extra.get(it) or [], length, f"{where}: `{it}`") for it in ("spans", "unlabelled"))
     if supported and any(it != NO_CLAIM for *_, it in marked):
-        raise InputError(f"{file}, {row.where}: it is labelled as supported, but its `spans` mark a part that is not")
+        raise InputError(f"{where}: it is labelled as supported, but its `spans` mark a part that is not")
     unmarked = (SUPPORTED if supported else _cause(label)) if len(sentences) == 1 else SOUND
     if len(sentences) > 1 and not supported and all(it == NO_CLAIM for *_, it in marked):
         unmarked = UNKNOWN
@@ -56,13 +57,15 @@ def example_of(row: Row, supported: bool, file: str) -> Example:
         ]
         if faults := [it for _, it in inside if it != NO_CLAIM]:
             return faults[0] if len(set(faults)) == 1 else UNSUPPORTED
+        if any(first < end and last > start for first, last, _ in unlabelled):
+            return UNKNOWN
         return NO_CLAIM if sum(size for size, _ in inside) >= 0.8 * (end - start) else unmarked
 
     kind, source = extra.get("kind") or extra.get("task"), extra.get("group") or row.content.snapshot.root.hex()
     return Example(supported, [allowed(*span) for span in sentences], str(kind or file), str(source))
 
 
-def _marked(spans: Any, length: int, where: str) -> list[tuple[int, int, Allowed]]:
+def _marked(spans: Any, length: int, what: str) -> list[tuple[int, int, Allowed]]:
     with suppress(ValueError, RecursionError):
         # A sheet holds them as text.
         spans = json.loads(spans) if isinstance(spans, str) else spans
@@ -72,9 +75,7 @@ def _marked(spans: Any, length: int, where: str) -> list[tuple[int, int, Allowed
         return all(type(edge) is int for edge in edges) and 0 <= it["start"] < it["end"] <= length
 
     if not (isinstance(spans, list) and all(map(is_span, spans))):
-        raise InputError(
-            f"{where}: `spans` must be a list of objects, each with a `start` and an `end` inside the claim"
-        )
+        raise InputError(f"{what} must be a list of objects, each with a `start` and an `end` inside the claim")
     return [(it["start"], it["end"], _cause(str(it.get("label") or it.get("label_type") or ""))) for it in spans]
 
 

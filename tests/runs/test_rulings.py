@@ -13,8 +13,9 @@ from farm.claims.reading import read_claims
 from farm.config.policies import load_policy
 from farm.runs import rulings
 from farm.runs.folder import Run
-from farm.training.examples import SOUND, UNSUPPORTED, example_of
-from tests.support.cli import astral, write_committee, write_lines
+from farm.runs.writing import _put_aside
+from farm.training.examples import SOUND, UNKNOWN, UNSUPPORTED, example_of
+from tests.support.cli import astral, recorded_committee, write_committee, write_lines
 from tests.support.sentences import sentence_committee
 
 ANSWERS = {"open": "𝒳 is right. Y is moot. Z is moot.", "flawed": "X is right. Y is wrong.", "sound": "X is right."}
@@ -103,6 +104,42 @@ def test_training_reads_the_labelled_rows_as_they_were_judged(verify):
     assert row.content.snapshot.root.hex() == judged["snapshot"]
     assert row.content.question == "open?"
     assert example_of(row, False, "file").sentences == [SOUND, SOUND, UNSUPPORTED]
+
+
+def taught():
+    Path("labelled.jsonl").write_text(astral("export", "run", "--labelled").out)
+    return [example_of(row, row.supported, "file").sentences for row in read_claims(Path("labelled.jsonl")).rows]
+
+
+def test_neither_an_undecided_sentence_nor_a_refusal_is_taught_as_supported(verify):
+    verify({"open": ANSWERS["open"], "refusal": "Hello there."})
+    rule("open", "reject:3")
+    rule("refusal", "accept")
+    assert taught() == [[SOUND, UNKNOWN, UNSUPPORTED], [UNKNOWN]]
+
+
+def test_an_answer_that_was_judged_whole_is_not_taught_as_faulty_throughout():
+    claims = write_lines("claims.jsonl", [{"id": "a", "claim": ANSWERS["flawed"], "evidence": "E."}])
+    astral("verify", claims, "--committee", recorded_committee({"a": [0.9] * 4}), "--policy", "paper", "--out", "run")
+    rule("a", "reject")
+    assert taught() == [[UNKNOWN, UNKNOWN]]
+
+
+def test_a_ruling_that_would_not_do_what_was_typed_is_refused(verify):
+    verify()
+    rule("open", "reject:1")
+    assert "not on sentence 2" in astral("rule", "run", "open", "undo", "--sentence", 2).err
+    assert "--reason" in astral("rule", "run", "open", "note").err
+    assert "No ruling decides it" in rule("open", "undo:1")
+
+
+def test_rulings_that_were_put_aside_with_their_run_are_named(verify):
+    verify()
+    rule("open", "accept")
+    _put_aside(Path("run"))
+    verify()
+    assert "stay with that run, in run/earlier/1" in astral("show", "run").out
+    assert len(astral("export", "run/earlier/1", "--labelled").rows) == 1
 
 
 def test_rows_with_the_same_evidence_are_held_out_by_their_question(verify):
