@@ -46,11 +46,26 @@ def take_labelled(
 ) -> list[LabelledClaims]:
     """`supported` is what the user gave with --supported."""
     taken = [_take(claims, policy_hash, limit, seed, supported) for claims in sources]
-    found = dict.fromkeys(label for each in taken for label in each.meanings)
+    require_present(supported, dict.fromkeys(label for each in taken for label in each.meanings))
+    return taken
+
+
+def require_present(supported: Collection[str], found: Collection[str]) -> None:
+    """With a misspelt label, every row would count as unsupported."""
     if absent := [label for label in supported if label_key(label) not in map(label_key, found)]:
         labels = ", ".join(list(found)[:_NAMED_ROWS])
-        raise InputError(f"--supported names {absent[0]}, which no row has. The labels are: {labels}")
-    return taken
+        raise InputError(f"--supported names {absent[0]}, which no row has. The labels are: {labels or 'none'}")
+
+
+def known_meanings(name: str, labels: Counter[str], supported: Collection[str]) -> dict[str, bool]:
+    meanings = {label: meaning_of(label, supported) for label in labels}
+    if unknown := Counter({label: count for label, count in labels.items() if meanings[label] is None}):
+        example = shlex.quote(next((label for label in labels if meanings[label]), next(iter(unknown))))
+        raise InputError(
+            f"{name} has labels whose meaning is not known: {_listed(unknown)}. Name each label that means "
+            f"supported, as in --supported {example}. All others then count as unsupported."
+        )
+    return {label: bool(meaning) for label, meaning in meanings.items()}
 
 
 def _take(
@@ -61,16 +76,9 @@ def _take(
     if not usable.rows:
         raise InputError(f"{claims.name} has no claim to score; {checked[0].where}: {checked[0].problem}")
     labels = Counter(row.content.label or "" for row in usable.rows if row.content)
-    meanings = {label: meaning_of(label, supported) for label in labels}
-    if unknown := Counter({label: count for label, count in labels.items() if meanings[label] is None}):
-        example = shlex.quote(next((label for label in labels if meanings[label]), next(iter(unknown))))
-        raise InputError(
-            f"{claims.name} has labels whose meaning is not known: {_listed(unknown)}. Name each label that means "
-            f"supported, as in --supported {example}. All others then count as unsupported."
-        )
     return LabelledClaims(
         replace(claims, rows=checked) if limit is None else sample(usable, limit, seed),
-        {label: bool(meaning) for label, meaning in meanings.items()},
+        known_meanings(claims.name, labels, supported),
         len(usable.rows),
         tuple(row for row in checked if row.problem is not None),
     )

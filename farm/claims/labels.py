@@ -33,3 +33,7 @@ def is_label(label: str | None) -> bool:
 def meaning_of(label: str, supported: Collection[str] = ()) -> bool | None:
     """Whether it means supported, or None if it is unknown. Labels that the user names are the only supported ones."""
     return label_key(label) in map(label_key, supported) if supported else _KNOWN.get(label_key(label))
+
+
+def gold_label(label: str | None, supported: Collection[str]) -> bool | None:
+    return meaning_of(label or "", supported) if is_label(label) else None

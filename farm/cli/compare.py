@@ -44,6 +44,8 @@ def compare(
         _print_settings(found)
         _print_figures(found)
         _print_changes(found)
+    for caveat in found.caveats:
+        say(log if as_json else results, caveat, "yellow")
     if fail_if_worse:
         if refusals := found.worse.refusals:
             say(log, f"Not counted: {refusals:,} that the first run accepted, where the second asserts nothing.")
@@ -51,8 +53,6 @@ def compare(
 
 
 def _print_changes(found: "Comparison") -> None:
-    for caveat in found.caveats:
-        say(results, caveat, "yellow")
     say(results, f"{len(found.changed):,} of the {found.input.shared:,} shared claims changed their decision.", "bold")
     rows = [
         [

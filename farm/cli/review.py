@@ -76,10 +76,10 @@ def _refresh_page(run: "Run") -> None:
 
 
 def _notes(run: "Run") -> "ScoreNotes":
-    from farm.report.scored import REPORT, ScoreNotes
+    from farm.report.scored import REPORT, read_score_notes
 
     if not (run.folder / REPORT).exists():
-        return ScoreNotes()
+        return read_score_notes(run.folder)
     # This is slow to import, and only a scored run needs it.
     from farm.scoring.pages import score_notes
 

@@ -23,6 +23,7 @@ def verify(
             metavar="SHARE", help="Exit with 3 if more than this share of the rows labelled unsupported is accepted."
         ),
     ] = None,
+    supported: options.Supported = None,
     column: options.Columns = None,
     format_name: options.FormatName = None,
     committee: options.CommitteeName = None,
@@ -49,6 +50,7 @@ def verify(
     from farm.home import astral_home
     from farm.pins.store import Pins
     from farm.report.page import PAGE, write_run_page
+    from farm.report.scored import notes_with_labels
     from farm.runs.folder import ROSTER
     from farm.runs.silence import require_working_members
     from farm.runs.verdicts import VerdictRow
@@ -56,7 +58,8 @@ def verify(
     from farm.scoring.gates import Gate
 
     policy_file, listing = load_policy(policy), VerdictListing(results)
-    hints, gate = Hints(format_name, parse_columns(column or ()), bool(evidence)), Gate(fail_under, max_false_accept)
+    hints = Hints(format_name, parse_columns(column or ()), bool(evidence))
+    gate = Gate(fail_under, max_false_accept, supported or ())
     with reporting() as reporter:
 
         def deliver(verdicts: list[VerdictRow]) -> None:
@@ -78,7 +81,7 @@ def verify(
         listing.end()
     console = log if as_json else results
     print_summary(console, run)
-    print_quality(console, headline := write_run_page(run))
+    print_quality(console, headline := write_run_page(run, notes_with_labels(run.folder, supported)))
     for caveat in headline.caveats():
         say(console, caveat, "yellow")
     say(console, f"Report: {run.folder / PAGE}")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from farm.claims.labels import is_label, meaning_of
+from farm.claims.labels import gold_label
 from farm.config.calibration import claim_mark
 from farm.report.intervals import Difference, clopper_pearson, paired
 from farm.runs.decision import Decision
@@ -38,10 +38,6 @@ class Figure(NamedTuple):
     share: str
     likely: str
     query: str
-
-
-def gold_label(label: str | None, supported: Collection[str]) -> bool | None:
-    return meaning_of(label or "", supported) if is_label(label) else None
 
 
 class Headline:

@@ -1,4 +1,4 @@
-"""What `astral score` leaves beside a run for its page."""
+"""What `astral score` or `verify --supported` leaves beside a run for its page."""
 
 from pathlib import Path
 
@@ -35,3 +35,13 @@ def read_score_notes(folder: Path) -> ScoreNotes:
         return ScoreNotes.model_validate_json(path.read_bytes())
     except ValidationError as error:
         raise FormatError(f"{path} is damaged: {describe(error)}") from error
+
+
+def notes_with_labels(folder: Path, supported: list[str] | None) -> ScoreNotes:
+    """The labels are stored for later pages and comparisons, unless a score's figures rest on those that it had."""
+    notes = read_score_notes(folder)
+    if (folder / REPORT).exists():
+        return notes.model_copy(update={"supported_labels": supported or notes.supported_labels})
+    if (supported or None) != notes.supported_labels:
+        (notes := ScoreNotes(supported_labels=supported or None)).write(folder)
+    return notes

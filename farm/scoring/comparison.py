@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from farm.report.headline import gold_label
+from farm.claims.labels import gold_label, is_label
 from farm.report.intervals import Interval, clusters, paired
 from farm.report.scored import REPORT
 from farm.runs.decision import Decision
@@ -119,7 +119,6 @@ def compare(first: Run, second: Run) -> Comparison:
     settings = [report.settings.model_dump(mode="json") if report else {} for report in reports]
     pooled = [each for each in POOLED if all(each in its.get("attacks", ()) for its in settings)]
     faults = [run.roster.f for run in runs]
-    caveats = list(_caveats(*faults, is_attacked=bool(pooled)))
     rows = [list(_rows(run, pooled if faults[0] == faults[1] else [])) for run in runs]
     (pairs, only_first, only_second), worse = pair_claims(*rows), regressions(*rows)
     return Comparison(
@@ -141,7 +140,7 @@ def compare(first: Run, second: Run) -> Comparison:
             newly_accepted=worse.newly_accepted,
             refusals=worse.refusals,
         ),
-        caveats=caveats,
+        caveats=[*_caveats(*faults, is_attacked=bool(pooled)), *_unknown_labels(rows)],
     )
 
 
@@ -151,6 +150,11 @@ def _caveats(before: int, after: int, *, is_attacked: bool) -> Iterator[str]:
         yield f"{change}: the second committee withstands {counted(after, 'faulty member')}, and the first {before}."
         if is_attacked:
             yield "An attack makes f members lie, so the runs met different attacks, and those figures are left out."
+
+
+def _unknown_labels(runs: Iterable[list[ComparedRow]]) -> Iterator[str]:
+    if unknown := [row.label for rows in runs for row in rows if row.gold is None and is_label(row.label)]:
+        yield f"Labels such as “{unknown[0]}” have no known meaning, and count as none. Give `verify` --supported."
 
 
 def _sizes(run: Run) -> dict[str, int]:

@@ -1,10 +1,12 @@
 """The limits that make `verify` and `score` fail a build."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from farm.claims.labels import is_label, meaning_of
+from farm.claims.labelled import known_meanings, require_present
+from farm.claims.labels import gold_label, is_label
 from farm.claims.reading import Claims
 from farm.errors import InputError
 from farm.runs.decision import Decision
@@ -46,25 +48,24 @@ class _Share:
 class Gate:
     """It is given a run's verdicts as they come. An honest refusal is `unchecked`, and goes against no limit."""
 
-    def __init__(self, fail_under: float | None, max_false_accept: float | None = None) -> None:
+    def __init__(
+        self, fail_under: float | None, max_false_accept: float | None = None, supported: Collection[str] = ()
+    ) -> None:
         for option, share in (("--fail-under", fail_under), ("--max-false-accept", max_false_accept)):
             if share is not None and not 0 <= share <= 1:
                 raise InputError(f"{option} takes a share from 0 to 1, such as 0.5, and not {share:g}")
-        self._fail_under, self._max_false_accept = fail_under, max_false_accept
+        self._fail_under, self._max_false_accept, self._supported = fail_under, max_false_accept, supported
         self._asserting, self._unsupported = _Share(), _Share()
         self._has_usable_rows, self._first_reason = False, ""
 
     def require_labels(self, claims: Claims) -> None:
         """Before any model loads. Without labels that it understands, the limit could never fail."""
-        if self._max_false_accept is None:
+        if self._max_false_accept is None and not self._supported:
             return
-        labels = {row.content.label or "": row.supported for row in claims.rows if row.content}
-        if unknown := [label for label, meaning in labels.items() if meaning is None and is_label(label)]:
-            raise InputError(
-                f"--max-false-accept does not know what these labels mean: {', '.join(unknown[:10])}. "
-                "Write them as supported or unsupported."
-            )
-        if False not in labels.values():
+        labels = Counter(row.content.label or "" for row in claims.rows if row.content and is_label(row.content.label))
+        if claims.sampled_from is None:
+            require_present(self._supported, labels)
+        if self._max_false_accept is not None and all(known_meanings(claims.name, labels, self._supported).values()):
             raise InputError(
                 f"--max-false-accept needs a usable row that is labelled unsupported, and {claims.name} has none. "
                 "If the labels are not under `label`, give --column label=NAME."
@@ -77,7 +78,7 @@ class Gate:
             self._first_reason = self._first_reason or row.reason
             if row.decision != Decision.UNCHECKED:
                 self._asserting.add(row, is_against=not is_accepted)
-            if is_usable and row.label and meaning_of(row.label) is False:
+            if is_usable and self._max_false_accept is not None and gold_label(row.label, self._supported) is False:
                 self._unsupported.add(row, is_against=is_accepted)
 
     def failures(self) -> list[Failure]:

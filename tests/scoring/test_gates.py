@@ -45,13 +45,36 @@ def test_false_accepts_over_the_limit_fail_and_are_named(verify):
 
 
 @pytest.mark.parametrize(
-    ("label", "share", "cause"), [(None, 0, "has none"), (1, 0, "has none"), ("meh", 0, "mean: meh"), (0, 5, "0 to 1")]
+    ("label", "options", "cause"),
+    [
+        (None, [0], "has none"),
+        (1, [0], "has none"),
+        ("meh", [0], "--supported meh"),
+        ("meh", [0, "--supported", "mhe"], "which no row has"),
+        (0, [5], "0 to 1"),
+    ],
 )
-def test_a_limit_that_could_not_fail_is_refused_before_the_run(verify, tmp_path, label, share, cause):
-    result = verify([{"claim": "It is.", "label": label}], "--max-false-accept", share)
+def test_a_limit_that_could_not_fail_is_refused_before_the_run(verify, tmp_path, label, options, cause):
+    result = verify([{"claim": "It is.", "label": label}], "--max-false-accept", *options)
     assert result.status == 2
     assert cause in result.err
     assert not (tmp_path / "run").exists()
+
+
+def test_labels_of_ones_own_reach_the_gate_the_report_and_the_comparison(verify, tmp_path):
+    def labelled(answer):
+        claims = {"ok": "It is so.", "n/a": "It is too.", "bad": answer}
+        return [{"id": label, "claim": claim, "label": label} for label, claim in claims.items()]
+
+    gate = "--supported", "OK", "--max-false-accept", 0
+    assert verify(labelled("It is wrong."), *gate, out="old").status == 0
+    assert "1 of 1 rows that are labelled unsupported" in verify(labelled("It slipped."), *gate, out="new").err
+    astral("rule", "new", "bad", "reject")
+    assert "How good is this committee" in (tmp_path / "new/report.html").read_text()
+    assert "Audit passed" in astral("audit", "new", "--roster", "new/roster.json").out
+    assert "- bad (rejected, then accepted)" in astral("compare", "old", "new", "--fail-if-worse").err
+    verify(labelled("It slipped."), out="new")
+    assert "“ok” have no known meaning" in astral("compare", "old", "new", "--json").err
 
 
 def test_a_release_that_words_its_answers_anew_is_held_against_the_last(verify):
