@@ -14,6 +14,8 @@ from markdown_it.tree import SyntaxTreeNode
 _MAY_BE_MARKDOWN = re.compile(r"[*`|]|~~|(?<!\w)_|^\s*(?:[-+>#=]|\d+[.)]\s)", re.MULTILINE)
 # Without its stars, 2*3*4 would be another number.
 _ARITHMETIC = re.compile(r"[0-9A-Za-z]\*+[0-9A-Za-z]")
+# As a quotation, >90% would lose its sign.
+_MORE_THAN = re.compile(r"(?:^|[-+*.)])[ \t]*>[ \t]*[-+=.$€£]?\d", re.MULTILINE)
 _LONGEST = 50_000
 
 
@@ -27,7 +29,8 @@ def markdown_tree(text: str) -> list[Any] | None:
         return None
     cursor = _Cursor(text)
     try:
-        tree = _children(SyntaxTreeNode(_parser(not _ARITHMETIC.search(text)).parse(text)), cursor)
+        parser = _parser(not _ARITHMETIC.search(text), not _MORE_THAN.search(text))
+        tree = _children(SyntaxTreeNode(parser.parse(text)), cursor)
         cursor.skip_to(len(text))
     except (_Hidden, RecursionError):
         return None
@@ -35,8 +38,8 @@ def markdown_tree(text: str) -> list[Any] | None:
 
 
 @cache
-def _parser(has_emphasis: bool) -> MarkdownIt:
-    blocks = ["heading", "list", "blockquote", "fence", "table", "hr"]
+def _parser(has_emphasis: bool, has_quotations: bool) -> MarkdownIt:
+    blocks = ["heading", "list", "fence", "table", "hr", *["blockquote"] * has_quotations]
     return MarkdownIt("zero").enable([*blocks, "newline", "backticks", "strikethrough", *["emphasis"] * has_emphasis])
 
 

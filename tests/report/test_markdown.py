@@ -32,6 +32,8 @@ def test_every_letter_and_digit_is_shown_once_and_in_order(text):
     ("text", "expected"),
     [
         ("It is 2*3*4.", "It is 2*3*4."),
+        (">90% agree.\n- > 5 mg", ">90% agree.> 5 mg"),
+        ("> Quoted", "Quoted"),
         ("| a | b |\r\n|---|---|\r\n| `c` | **d** |", "abcd"),
         ("- one\n  ```sh\n  ls -l\n  ```", "oneshls -l"),
     ],

@@ -108,6 +108,14 @@ def test_a_ruling_that_cannot_be_written_is_not_shown(tab, server):
     expect(tab.locator("#status")).to_contain_text("Not saved (one): cannot use")
     expect(tab.locator("#left")).to_have_text("3 of 3 left to decide")
 
+    press(tab, "Shift+R")
+    tab.wait_for_function("() => !waiting.length")
+    Path("run/rulings").unlink()
+    press(tab, "k a j ArrowRight Shift+A")
+    expect(tab.locator(".body .rulings")).to_contain_text("Sentence 3: accepted")
+    expect(tab.locator("#status")).to_contain_text("Not saved (sentence 2 of two)")
+    press(tab, "r", "two is rejected")
+
 
 def test_requests_without_the_key_or_from_other_pages_are_refused(server):
     foreign = [

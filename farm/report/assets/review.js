@@ -1,7 +1,7 @@
 // A reviewer's controls. The page shows a ruling only once the server has it on disk.
 const address = `/rulings${location.search}`, note = byId("note");
-const unsaved = new Map(), waiting = [], ruledHere = [];
-let queue = Promise.resolve();
+const waiting = [], ruledHere = [];
+let queue = Promise.resolve(), unsaved = [];
 
 async function ask(body) {
   const reply = await fetch(address, { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json" } })
@@ -10,9 +10,9 @@ async function ask(body) {
   return reply.json();
 }
 
-// A failure stays on the page until that claim is saved, however fast the reviewer moves on.
+// A failure stays on the page until it is made good, however fast the reviewer moves on.
 function report(message) {
-  const [failure] = unsaved.values();
+  const failure = unsaved[0]?.message;
   Object.assign(byId("status"), { textContent: failure ?? message, className: failure ? "failed" : "" });
 }
 
@@ -20,19 +20,20 @@ function report(message) {
 function send(claim, ruling, sentence, reason) {
   waiting.push(claim);
   report("Saving…");
+  const subject = sentence === null ? claim.id : `sentence ${sentence + 1} of ${claim.id}`;
+  const target = ["accept", "reject"].includes(ruling) ? sentence : ruling;
   const sent = async () => {
     try {
       claim.ruling = await ask({ id: claim.id, ruling, sentence, reason });
-      unsaved.delete(claim);
+      unsaved = unsaved.filter((each) => each.claim !== claim || (target !== null && each.target !== target));
       if (ruling !== "undo") ruledHere.push(claim);
       else if (ruledHere.includes(claim)) ruledHere.splice(ruledHere.lastIndexOf(claim), 1);
     } catch (error) {
-      unsaved.set(claim, `Not saved (${claim.id}): ${error.message}`);
+      unsaved.push({ claim, target, message: `Not saved (${subject}): ${error.message}` });
       claim.draft = reason;
       if (opened?.claim === claim) note.value ||= reason;
     }
     waiting.shift();
-    const subject = sentence === null ? claim.id : `sentence ${sentence + 1} of ${claim.id}`;
     const done = { accept: `${subject} is accepted`, reject: `${subject} is rejected`, note: `a note on ${subject}`, undo: `the last ruling on ${subject} is undone` };
     report(waiting.length ? "Saving…" : `Saved: ${done[ruling]}.`);
     showRulings();
@@ -71,7 +72,7 @@ async function undo() {
 function nextUndecided() {
   const isNext = (claim) => isUndecided(claim) && claim !== opened?.claim && !waiting.includes(claim);
   const at = found.indexOf(opened?.claim), listed = [...found.slice(at + 1), ...found].find(isNext), claim = listed ?? claims.find(isNext);
-  if (!claim) return report(claims.some(isUndecided) ? "No other claim is undecided." : "Every claim for review is decided.");
+  if (!claim) return report(claims.some(isUndecided) ? "No other claim is undecided." : "Every listed claim for review is decided.");
   if (listed) return openClaim(claim);
   history.pushState(null, "", `#${new URLSearchParams({ ruling: "undecided", open: claim.id })}`);
   showView(true);
