@@ -10,7 +10,7 @@ from farm.cluster.hardware import main_memory
 from farm.cluster.pool import ActorPool
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget, Embedding, Judgment, ModelSpec, Reading, Sentences, Tagging, Text
-from farm.engines.jobs import Job, Judgments
+from farm.engines.jobs import Job, Judgments, Routine, TimedJudgment
 from farm.engines.reading import load_text_engine
 from farm.engines.registry import REFERENCE
 from farm.errors import RunError
@@ -95,7 +95,8 @@ def _largest_gap(spec: ModelSpec, jobs: Sequence[Job], placed: Judgments, cores:
     gaps = []
     for job in jobs:
         answer = placed[job.key]
-        assert not isinstance(answer, str)
+        assert isinstance(answer, TimedJudgment)
+        assert not isinstance(job.readout, Routine)
         gaps.append(_gap(job, answer.judgment, *reference.run([job.prompt], job.readout)))
     return math.inf if any(map(math.isnan, gaps)) else max(gaps)
 

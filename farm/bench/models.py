@@ -20,7 +20,7 @@ from farm.config.committees import AssessorConfig, CommitteeConfig
 from farm.config.policies import load_policy
 from farm.coordinator.verifier import open_verifier
 from farm.engines.base import DeviceBudget, Judgment, Prompt, Readout
-from farm.engines.jobs import Job, TimedJudgment
+from farm.engines.jobs import Job, Routine, TimedJudgment
 from farm.engines.registry import REFERENCE
 from farm.errors import InputError
 from farm.judging.assessment import Assessment
@@ -125,7 +125,7 @@ class ModelBench:
 
     def _vote(self, question: Question, raw: Assessment) -> object:
         """By the member's calibration, if it has one."""
-        placed = raw if self._assessor.calibration is None else raw.calibrated(question, self._assessor.calibration)
+        placed = raw.calibrated(question.passage, self._assessor.calibration)
         tau = millionths(self._default.rules.tau)
         return placed.unreadable if (it := placed.opinion) is None else attestation_of(it.yes, it.confidence, tau)
 
@@ -145,4 +145,6 @@ def _jobs(asked: Sequence[PromptSet]) -> list[Job]:
 
 
 def _encoded(model: LocalModel, jobs: Sequence[Job]) -> tuple[list[Prompt], Readout]:
-    return model.tokenizer.prompts([job.prompt for job in jobs], with_cuts=True), jobs[0].readout
+    readout = jobs[0].readout
+    assert not isinstance(readout, Routine)
+    return model.tokenizer.prompts([job.prompt for job in jobs], with_cuts=True), readout

@@ -1,7 +1,7 @@
 """Gives each seat its calibration: its own, one that ships for its model, or one fitted on the built-in probes."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import combinations
 from pathlib import Path
 
@@ -16,8 +16,6 @@ from farm.judging.labelled import LabelledAssessments, gather, items_of
 from farm.progress import Reporter
 
 PROBES = "the built-in, model-labelled probes"
-WhileLoaded = Callable[[Assessors, set[int]], None]
-"""Where models take turns: the work to do for these seats before their models make room for the next."""
 
 
 def read_probes() -> Claims:
@@ -28,9 +26,7 @@ def empty_table(sources: Iterable[LabelledClaims], assessors: Assessors, policy_
     return LabelledAssessments([item for each in sources for item in items_of(each, assessors, policy_hash)])
 
 
-def choose_calibrations(
-    assessors: Assessors, policy: PolicyFile, reporter: Reporter, while_loaded: WhileLoaded | None = None
-) -> dict[int, Calibration]:
+def choose_calibrations(assessors: Assessors, policy: PolicyFile, reporter: Reporter) -> dict[int, Calibration]:
     """By seat. A recording is taken as it is, unless its entry has a calibration."""
     if not policy.inference.calibrated:
         return {}
@@ -52,7 +48,7 @@ def choose_calibrations(
         if wanted is not None and wanted in known:
             chosen[seat] = known[wanted]
     if missing := [seat for seat in assessors.specs if seat not in chosen]:
-        return chosen | _from_probes(assessors, missing, policy, reporter, while_loaded)
+        return chosen | _from_probes(assessors, missing, policy, reporter)
     for (one, spec), (other, its) in combinations(assessors.specs.items(), 2):
         if spec.revision == its.revision and not entries[one].is_kin(entries[other]):
             names = f"{entries[one].name} and {entries[other].name}"
@@ -61,7 +57,7 @@ def choose_calibrations(
 
 
 def _from_probes(
-    assessors: Assessors, seats: list[int], policy: PolicyFile, reporter: Reporter, while_loaded: WhileLoaded | None
+    assessors: Assessors, seats: list[int], policy: PolicyFile, reporter: Reporter
 ) -> dict[int, Calibration]:
     # These bring in scipy, which a calibrated committee does without.
     from farm.calibration.diagnostics import flags
@@ -71,17 +67,10 @@ def _from_probes(
     reporter.note(f"Calibrating {', '.join(entries[seat].name for seat in seats)} on {PROBES}.")
     policy_hash = policy.committed().hash
     table = empty_table(take_labelled([read_probes()], policy_hash, None, 0), assessors, policy_hash)
-    groups = assessors.load_groups()
-    for group in groups:
-        # Any passage may be cited, and asking about them all now spares the models another turn.
-        attestations = table.attestation_keys(sorted(group.intersection(seats)))
-        passages = {item: range(len(each.clean.snapshot.passages)) for item, each in enumerate(table.items)}
-        gather(
-            assessors,
-            [(table, [key._replace(passage=at) for key in attestations for at in (None, *passages[key.item])])],
-        )
-        if while_loaded is not None and len(groups) > 1:
-            while_loaded(assessors, group)
+    # Any passage may be cited, and asking about them all now spares models that take turns another.
+    passages = {item: range(len(each.clean.snapshot.passages)) for item, each in enumerate(table.items)}
+    keys = [key._replace(passage=at) for key in table.attestation_keys(seats) for at in (None, *passages[key.item])]
+    gather(assessors, [(table, keys)])
     table = table.by_row()
     fits = {seat: fit(table, seat, range(len(table.items)), PROBES, assessors) for seat in seats}
     for flag in flags(table, entries, fits):

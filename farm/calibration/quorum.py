@@ -124,7 +124,7 @@ def _votes(table: LabelledAssessments, items: Sequence[int], curves: Mapping[int
 
     def dismisses(seat: int, item: int, passage: int) -> bool:
         key = Key(seat, item, "clean", passage)
-        opinion = table.assessments[key].calibrated(table.question(key), curves[seat]).opinion
+        opinion = table.assessments[key].calibrated(key.passage, curves[seat]).opinion
         return opinion is not None and not opinion.yes
 
     support, *flags = np.array([[row(seat, item) for item in items] for seat in sorted(curves)]).transpose(2, 0, 1)

@@ -80,7 +80,7 @@ def _try(
     table = LabelledAssessments([raw.items[item] for item in places])
     for key, assessment in raw.assessments.items():
         if key.item in places:
-            placed = assessment.calibrated(raw.question(key), moved[key.assessor])
+            placed = assessment.calibrated(key.passage, moved[key.assessor])
             table.assessments[key._replace(item=places[key.item])] = placed
 
     def is_accepted(item: int) -> bool:

@@ -67,7 +67,7 @@ for command in (
 
 @contextmanager
 def less_gc() -> Iterator[None]:
-    """A wave is many small objects and no cycles, which the garbage collector would walk again and again."""
+    """A block is many small objects and no cycles, which the garbage collector would walk again and again."""
     usual = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:

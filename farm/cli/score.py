@@ -50,7 +50,6 @@ def score(
     from farm.config.swapping import Swaps
     from farm.coordinator.verifier import open_verifier
     from farm.home import astral_home
-    from farm.judging.assessors import Assessors
     from farm.pins.store import Pins
     from farm.report.page import PAGE
     from farm.report.scored import PAPER_PAGE
@@ -60,7 +59,7 @@ def score(
     from farm.scoring.gates import Gate
     from farm.scoring.pages import attacks_in_words
     from farm.scoring.paper import tables
-    from farm.scoring.splits import Split, drawn, make_splits
+    from farm.scoring.splits import drawn, make_splits
 
     settings = parse_settings(attacks, injections, seed, forged_confidence, reversion)
     policy_file = load_policy(policy).with_thresholds(tau, k)
@@ -69,21 +68,14 @@ def score(
         pins = Pins(astral_home(), allow_host or (), reporter)
         opened = [open_source(names, hints, seed, pins, reporter) for names in shard_groups(sources)]
         opened = with_documents(opened, evidence, policy_file, reporter, ray_address)
-        whole, splits = make_splits(opened, policy_file.committed(), supported or ()), list[Split]()
-
-        def splits_for(assessors: Assessors) -> list[Split]:
-            """Which rows count is known only once the members are seated."""
-            for split in whole[len(splits) :]:
-                splits.append(its := drawn(split, assessors, limit, seed))
-                its.labelled.describe(its.name, reporter)
-            return splits
-
-        def ahead(assessors: Assessors, seats: set[int]) -> None:
-            scoring.attest_ahead(splits_for(assessors), policy_file.committed(), settings, assessors, seats)
-
+        whole = make_splits(opened, policy_file.committed(), supported or ())
         swaps = Swaps(add or (), drop or (), replace or ())
-        with open_verifier(committee, policy_file, ray_address, reporter, swaps, ahead) as verifier:
-            root, scored = scoring.score(splits_for(verifier.assessors), verifier, settings, out)
+        with open_verifier(committee, policy_file, ray_address, reporter, swaps) as verifier:
+            # Which rows count is known only once the members are seated.
+            splits = [drawn(split, verifier.assessors, limit, seed) for split in whole]
+            for split in splits:
+                split.labelled.describe(split.name, reporter)
+            root, scored = scoring.score(splits, verifier, settings, out)
 
     console = log if as_json else results
     for each in scored:

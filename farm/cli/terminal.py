@@ -127,6 +127,11 @@ class ProgressReporter:
         if task not in self._tasks:
             self._progress.start()
             self._tasks[task] = self._progress.add_task(plain(task).plain, total=0), 0, 0
+        task_id, completed, total = self._tasks[task]
+        if completed == total:
+            # A task that begins again, as judging does after the calibration, has an estimate of its own.
+            self._progress.reset(task_id)
+            self._tasks[task] = task_id, 0, 0
         self._update(task, 0, amount)
 
     def advance(self, task: str, amount: int) -> None:

@@ -45,7 +45,6 @@ def verify(
     from farm.cli.views import VerdictListing, print_json_lines, print_quality, print_summary
     from farm.config.policies import load_policy
     from farm.config.swapping import Swaps
-    from farm.coordinator.judging_ahead import attest_ahead
     from farm.coordinator.verifier import open_verifier
     from farm.home import astral_home
     from farm.pins.store import Pins
@@ -70,11 +69,8 @@ def verify(
         claims = read_claims(file, hints, Pins(astral_home(), allow_host or (), reporter), limit, seed)
         gate.require_labels(claims)
         [claims] = with_documents([claims], evidence, policy_file, reporter, ray_address)
-        swaps, ahead = (
-            Swaps(add or (), drop or (), replace or ()),
-            partial(attest_ahead, claims.rows, policy_file.committed()),
-        )
-        with open_verifier(committee, policy_file, ray_address, reporter, swaps, ahead) as verifier:
+        swaps = Swaps(add or (), drop or (), replace or ())
+        with open_verifier(committee, policy_file, ray_address, reporter, swaps) as verifier:
             run = verifier.verify(claims, out or partial(default_folder, claims.stem), deliver)
             verifier.write_committee(run)
     if not as_json:

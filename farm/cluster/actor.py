@@ -8,11 +8,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
 from platformdirs import user_cache_path
 
-from farm.engines.base import DeviceBudget, Judgment, ModelSpec, Prompt, Readout
+from farm.cluster.batches import assignments_in, batch_of_scores
+from farm.cluster.recent import RecentJudgments
+from farm.engines.base import DeviceBudget, ModelSpec, Prompt, Readout
 from farm.engines.hub import pinned_revision
+from farm.engines.jobs import Routine, TimedJudgment
 from farm.engines.registry import engine_loader, load_engine, model_folder
+from farm.engines.steps import finish
 
 if TYPE_CHECKING:
     from farm.engines.reading import TextEngine
@@ -33,6 +38,8 @@ class EngineActor:
         gc.freeze()
         gc.enable()
         self._copy: Path | None = None
+        self._routines: dict[Routine, Any] = {}
+        self._recent = RecentJudgments(self.run)
 
     def has_copy(self) -> bool:
         """For a model folder that is on another machine: whether this node has these very files."""
@@ -51,11 +58,21 @@ class EngineActor:
         self._folder = self._copy or model_folder(self._spec)
         self._engine = load_engine(self._spec, self._budget, self._folder)
 
-    def run(self, prompts: Sequence[Any], readout: Readout) -> tuple[list[Judgment], float]:
-        """The judgments, and the seconds that they took. The prompts are all texts, or all token ids."""
+    def run(self, prompts: Sequence[Any], readout: Readout) -> list[TimedJudgment]:
+        """The prompts are all texts, or all token ids."""
         engine = self._engine if isinstance(prompts[0], Prompt) else self._text_engine
         started = time.perf_counter()
-        return engine.run(prompts, readout), time.perf_counter() - started
+        judgments = engine.run(prompts, readout)
+        seconds_a_token = (time.perf_counter() - started) / sum(each.tokens or 1 for each in judgments)
+        return [TimedJudgment(each, seconds_a_token * (each.tokens or 1)) for each in judgments]
+
+    def read(self, tasks: pa.RecordBatch, routine: Routine) -> tuple[pa.RecordBatch, int, int]:
+        """The scores of each row, and the prompts and the tokens that they took."""
+        if routine not in self._routines:
+            self._routines[routine] = routine.start(self._spec, self._text_engine.tokenizer)
+        self._recent.prompts = self._recent.tokens = 0
+        scores = finish(self._routines[routine](assignments_in(tasks)), self._recent.infer)
+        return batch_of_scores(scores), self._recent.prompts, self._recent.tokens
 
     @cached_property
     def _text_engine(self) -> "TextEngine":

@@ -1,74 +1,73 @@
-"""Divides each model's jobs between its copies by their planned shares, in chunks of one read-out."""
+"""The jobs that wait for each model, in chunks of one read-out, with the most urgent first."""
 
-from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable
+from itertools import count
+from typing import NamedTuple
 
-from farm.cluster.placement import Slot
-from farm.engines.base import Labels, ModelSpec, Prompt, Sentences
+from farm.engines.base import ModelSpec
 from farm.engines.jobs import Job
 
 # A chunk is what an interruption can lose, so it is some seconds of work.
 CHUNK_TOKENS = {"cpu": 8192, "mps": 16384, "cuda": 131072}
-# With several chunks for each copy, one that is done early can take over some of another's.
-_CHUNKS_A_COPY = 3
+# With several chunks for each copy of a model, they all end at about the same time.
+_CHUNKS_A_COPY = 4
+
+
+class Chunk(NamedTuple):
+    rank: int
+    """The lowest goes first."""
+    number: int
+    jobs: list[Job]
+    tokens: int
 
 
 class Chunks:
-    def __init__(self, slots: Sequence[Slot], jobs: Mapping[ModelSpec, Sequence[Job]]) -> None:
-        self._queues: dict[Slot, deque[list[Job]]] = {slot: deque() for slot in slots}
-        self._tokens = dict.fromkeys(slots, 0)
-        for spec in {slot.spec: None for slot in slots}:
-            self._deal([slot for slot in slots if slot.spec == spec], jobs[spec])
+    def __init__(self) -> None:
+        self._queues: dict[ModelSpec, list[Chunk]] = {}
+        self._numbers = count()
 
     def __bool__(self) -> bool:
-        return any(self._queues.values())
+        return bool(self._queues)
 
-    def left(self, slot: Slot) -> int:
-        return self._tokens[slot]
+    def __contains__(self, spec: ModelSpec) -> bool:
+        return spec in self._queues
 
-    def take(self, slot: Slot, *, may_steal: bool) -> list[Job] | None:
-        """An actor takes another copy's work only once its whole device has run out of its own."""
-        own = self._queues[slot]
-        if not own and may_steal and not any(its for each, its in self._queues.items() if each.device == slot.device):
-            slot = max((each for each in self._queues if each.spec == slot.spec), key=self.left)
-        if not (queue := self._queues[slot]):
-            return None
-        chunk = queue.popleft() if queue is own else queue.pop()
-        self._tokens[slot] -= sum(job.size for job in chunk)
-        return chunk
-
-    def put_back_in_halves(self, slot: Slot, chunk: list[Job]) -> None:
-        self._queues[slot].extendleft([chunk[len(chunk) // 2 :], chunk[: len(chunk) // 2]])
-        self._tokens[slot] += sum(job.size for job in chunk)
-
-    def _deal(self, copies: Sequence[Slot], jobs: Sequence[Job]) -> None:
+    def add(self, jobs: Iterable[Job], rank: int, device: str, copies: Callable[[ModelSpec], int]) -> None:
         by_kind: defaultdict[object, list[Job]] = defaultdict(list)
         for job in jobs:
-            by_kind[job.readout, type(job.prompt)].append(job)
+            by_kind[job.spec, job.readout, type(job.prompt)].append(job)
         for alike in by_kind.values():
-            alike.sort(
-                key=_prefix
-                if alike[0].spec.kind == "chat" and isinstance(alike[0].readout, Labels | Sentences)
-                else _size
-            )
-            total, remaining, dealt, due = sum(job.size for job in alike), deque(alike), 0, 0.0
-            for slot in copies:
-                due = total if slot is copies[-1] else due + slot.share * total
-                pieces = 1 if len(copies) == 1 else _CHUNKS_A_COPY
-                limit, tokens = min(CHUNK_TOKENS[slot.budget.device], slot.share * total / pieces), float("inf")
-                while remaining and dealt < due:
-                    if tokens >= limit:
-                        self._queues[slot].append([])
-                        tokens = 0
-                    self._queues[slot][-1].append(job := remaining.popleft())
-                    tokens, dealt = tokens + (size := job.size), dealt + size
-                    self._tokens[slot] += size
+            # A model computes once what its prompts begin with, which is their evidence.
+            alike.sort(key=lambda job: job.prompt[0])
+            sizes, hosts = [job.size for job in alike], copies(alike[0].spec)
+            limit = min(CHUNK_TOKENS[device], sum(sizes) / (1 if hosts == 1 else hosts * _CHUNKS_A_COPY))
+            start = tokens = 0
+            for end, size in enumerate(sizes, 1):
+                if (tokens := tokens + size) >= limit or end == len(sizes):
+                    self.put_back(Chunk(rank, next(self._numbers), alike[start:end], tokens))
+                    start, tokens = end, 0
 
+    def first_rank(self, spec: ModelSpec) -> int:
+        return self._queues[spec][0].rank
 
-def _prefix(job: Job) -> tuple[object, ...]:
-    """A chat model gains from prompts that begin alike, and any other from prompts of one length."""
-    return job.prompt.token_ids if isinstance(job.prompt, Prompt) else job.prompt.parts
+    def take(self, spec: ModelSpec) -> Chunk:
+        chunk = heapq.heappop(self._queues[spec])
+        if not self._queues[spec]:
+            del self._queues[spec]
+        return chunk
 
+    def put_back(self, chunk: Chunk) -> None:
+        heapq.heappush(self._queues.setdefault(chunk.jobs[0].spec, []), chunk)
 
-def _size(job: Job) -> tuple[object, ...]:
-    return (job.size,)
+    def put_back_in_halves(self, chunk: Chunk) -> None:
+        middle = len(chunk.jobs) // 2
+        for jobs in (chunk.jobs[:middle], chunk.jobs[middle:]):
+            self.put_back(Chunk(chunk.rank, next(self._numbers), jobs, chunk.tokens // 2))
+
+    def keep_only(self, keys: Container[bytes]) -> None:
+        queues, self._queues = self._queues, {}
+        for chunk in (chunk for queue in queues.values() for chunk in queue):
+            if jobs := [job for job in chunk.jobs if job.key in keys]:
+                self.put_back(chunk._replace(jobs=jobs))

@@ -1,25 +1,28 @@
 """Runs jobs on Ray actors, turn by turn, and hands back answers as they arrive."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from farm.cluster.actor import EngineActor
-from farm.cluster.chunks import Chunks
+from farm.cluster.batches import batch_of_tasks, scores_in
+from farm.cluster.chunks import Chunk, Chunks
 from farm.cluster.connection import Cluster
 from farm.cluster.footprint import Footprint
 from farm.cluster.placement import LoadGroup, Slot, plan
 from farm.engines.base import ModelSpec
 from farm.engines.hub import model_files
-from farm.engines.jobs import Job, Judgments, TimedJudgment
+from farm.engines.jobs import Job, Judgments, Routine
 from farm.engines.registry import model_folder
 from farm.errors import InputError, RunError
 from farm.progress import Reporter
 
 # So many lone prompts failing in a row mean that the engine is broken, not the prompts.
 _MOST_FAILURES = 3
+# A GPU has its next chunks queued, so that it goes on while the coordinator signs.
+_CALLS_A_GPU_LANE = 2
 _EXIT_SECONDS = 30
 _NODE_CHECK_SECONDS = 2
 _PIECE_BYTES = 16 * 2**20
@@ -46,7 +49,12 @@ class ActorPool:
         self._actors: dict[Slot, Any] = {}
         self._failures: Counter[Slot] = Counter()
         self._fetched: set[ModelSpec] = set()
+        self._waiting = Chunks()
+        self._running: dict[Slot, deque[tuple[Any, Chunk]]] = {}
+        self._handed_out: Counter[Slot] = Counter()
         self.starts: Counter[str] = Counter()
+        self.tokens: Counter[ModelSpec] = Counter()
+        self.inferred = 0
 
     @property
     def loads(self) -> int:
@@ -69,37 +77,44 @@ class ActorPool:
     def turns(self) -> list[LoadGroup]:
         return plan(list(self._models.values()), [site.device for site in self._cluster.sites])
 
-    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[ModelSpec, Judgments]]:
-        """Judgments by job key. A job that fails even alone gets the error's text."""
-        left = {job.key: job for job in jobs}
-        while left:
-            try:
-                for spec, answers in self._run(list(left.values())):
-                    for key in answers:
-                        del left[key]
-                    yield spec, answers
-            except _NodeLost:
-                self._reporter.note("A node is lost. Its work goes to the others.")
-                # An actor on the lost node would never say that it has gone.
-                self.unload(patience=_NODE_CHECK_SECONDS)
-                del self.turns
-
-    def _run(self, jobs: Sequence[Job]) -> Iterator[tuple[ModelSpec, Judgments]]:
-        waiting: defaultdict[ModelSpec, list[Job]] = defaultdict(list)
-        for job in jobs:
-            waiting[job.spec].append(job)
+    def submit(self, jobs: Sequence[Job], rank: int = 0) -> None:
+        """They start at the next `collect`, behind any of a lower rank."""
         # Planning comes before any download, which it may spare.
-        turns = self._loaded_first()
+        turns = self.turns
         # Every model, so that one that cannot be had stops the run before any work.
         self._fetch()
-        for turn in turns:
-            if slots := [slot for slot in turn.slots if slot.spec in waiting]:
-                self.unload(keep=turn.slots)
-                self._load([slot for slot in slots if slot not in self._actors])
-                yield from self._work(turn, slots, waiting)
-                waiting = defaultdict(
-                    list, {spec: its for spec, its in waiting.items() if all(s.spec != spec for s in slots)}
-                )
+        copies = {spec: n for turn in turns for spec, n in Counter(slot.spec for slot in turn.slots).items()}
+        self._waiting.add(jobs, rank, turns[0].slots[0].budget.device, copies.__getitem__)
+
+    def keep_only(self, keys: Container[bytes]) -> None:
+        """Drops the other jobs, unless an actor has them already."""
+        self._waiting.keep_only(keys)
+
+    def collect(self, *, waits: bool) -> list[tuple[ModelSpec, Judgments]]:
+        """Hands out work, and gives the answers that have come. A job that fails even alone gets the error's text."""
+        arrived: list[tuple[ModelSpec, Judgments]] = []
+        if not (self._waiting or self._running):
+            # Ray need not even start.
+            return arrived
+        try:
+            self._hand_out(may_change_turn=waits)
+            for slot in self._finished(waits=waits):
+                arrived.append((slot.spec, self._answers_of(slot)))
+            self._hand_out(may_change_turn=False)
+        except _NodeLost:
+            self._reporter.note("A node is lost. Its work goes to the others.")
+            # An actor on the lost node would never say that it has gone.
+            self.unload(patience=_NODE_CHECK_SECONDS)
+            del self.turns
+        return arrived
+
+    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[ModelSpec, Judgments]]:
+        """These jobs alone, to their end and past any cache."""
+        left = {job.key: job for job in jobs}
+        self.submit(list(left.values()))
+        while left:
+            for spec, answers in self.collect(waits=True):
+                yield spec, {key: answer for key, answer in answers.items() if left.pop(key, None)}
 
     def warm(self) -> None:
         """Load the first turn now, and not at its first prompt."""
@@ -118,6 +133,8 @@ class ActorPool:
 
     def unload(self, keep: Sequence[Slot] = (), patience: float = _EXIT_SECONDS) -> None:
         for slot in [slot for slot in self._actors if slot not in keep]:
+            for _, chunk in self._running.pop(slot, ()):
+                self._waiting.put_back(chunk)
             _stop(self._actors.pop(slot), patience)
 
     def _load(self, slots: Sequence[Slot]) -> None:
@@ -180,50 +197,90 @@ class ActorPool:
                 raise _NodeLost
         return done[0]
 
-    def _work(
-        self, turn: LoadGroup, slots: list[Slot], waiting: dict[ModelSpec, list[Job]]
-    ) -> Iterator[tuple[ModelSpec, Judgments]]:
+    def _hand_out(self, *, may_change_turn: bool) -> None:
+        wanted = (turn for turn in self._loaded_first() if any(slot.spec in self._waiting for slot in turn.slots))
+        if (turn := next(wanted, None)) is None:
+            return
+        if not self._actors.keys() <= set(turn.slots):
+            if self._running or not may_change_turn:
+                return
+            self.unload(keep=turn.slots)
+        if unloaded := [slot for slot in turn.slots if slot.spec in self._waiting and slot not in self._actors]:
+            self._load(unloaded)
+        while (slot := self._next_slot(turn)) is not None:
+            chunk, actor = self._waiting.take(slot.spec), self._actors[slot]
+            prompts, readout = [job.prompt for job in chunk.jobs], chunk.jobs[0].readout
+            if isinstance(readout, Routine):
+                call = actor.read.remote(batch_of_tasks(prompts), readout)
+            else:
+                call = actor.run.remote(prompts, readout)
+            self._running.setdefault(slot, deque()).append((call, chunk))
+            self._handed_out[slot] += chunk.tokens
+
+    def _next_slot(self, turn: LoadGroup) -> Slot | None:
+        """On the least busy device that has room: the oldest work, and then the copy that is most behind its share."""
+        calls = Counter(slot.device for slot, its in self._running.items() for _ in its)
+
+        def has_room(slot: Slot) -> bool:
+            if slot.budget.device == "cuda":
+                return calls[slot.device] < _CALLS_A_GPU_LANE * turn.lanes[slot.device]
+            return calls[slot.device] < turn.lanes[slot.device] and slot not in self._running
+
+        def urgency(slot: Slot) -> tuple[float, ...]:
+            return calls[slot.device], self._waiting.first_rank(slot.spec), self._handed_out[slot] / slot.share
+
+        return min((it for it in turn.slots if it.spec in self._waiting and has_room(it)), key=urgency, default=None)
+
+    def _finished(self, *, waits: bool) -> list[Slot]:
+        """Those whose oldest call has ended."""
         import ray
 
-        chunks, running = Chunks(slots, waiting), dict[Any, tuple[Slot, list[Job]]]()
-        while running or chunks:
-            # The actor with the most work left goes first, so that it does not end up running alone.
-            for slot in sorted(slots, key=lambda each: -chunks.left(each) * self._models[each.spec].work):
-                busy = [other for other, _ in running.values() if other.device == slot.device]
-                if (
-                    slot not in busy
-                    and len(busy) < turn.lanes[slot.device]
-                    and (chunk := chunks.take(slot, may_steal=not busy))
-                ):
-                    call = self._actors[slot].run.remote([job.prompt for job in chunk], chunk[0].readout)
-                    running[call] = slot, chunk
-            (call,), _ = ray.wait(list(running))
-            slot, chunk = running.pop(call)
-            try:
-                judgments, seconds = ray.get(call)
-            except ray.exceptions.RayError as error:
-                yield slot.spec, self._recover(slot, chunk, _cause(error), chunks)
-                continue
-            self._failures[slot] = 0
-            per_token = seconds / (sum(each.tokens for each in judgments) or sum(job.size for job in chunk))
-            answers = zip(chunk, judgments, strict=True)
-            yield slot.spec, {job.key: TimedJudgment(it, per_token * (it.tokens or job.size)) for job, it in answers}
+        if not (oldest := {calls[0][0]: slot for slot, calls in self._running.items()}):
+            return []
+        if waits:
+            ray.wait(list(oldest))
+        return [oldest[call] for call in ray.wait(list(oldest), num_returns=len(oldest), timeout=0)[0]]
 
-    def _recover(self, slot: Slot, chunk: list[Job], cause: str, chunks: Chunks) -> Judgments:
-        """Restart the actor and halve the chunk, until the prompt at fault fails alone."""
+    def _answers_of(self, slot: Slot) -> Judgments:
+        import ray
+
+        call, chunk = self._running[slot][0]
+        try:
+            answers = ray.get(call)
+        except ray.exceptions.RayError as error:
+            return self._recover(slot, _cause(error))
+        self._take_oldest(slot)
+        self._failures[slot] = 0
+        if isinstance(chunk.jobs[0].readout, Routine):
+            batch, prompts, tokens = answers
+            answers = scores_in(batch)
+        else:
+            prompts, tokens = len(answers), sum(each.judgment.tokens for each in answers)
+        self.inferred += prompts
+        self.tokens[slot.spec] += tokens
+        return {job.key: answer for job, answer in zip(chunk.jobs, answers, strict=True)}
+
+    def _take_oldest(self, slot: Slot) -> Chunk:
+        _, chunk = self._running[slot].popleft()
+        if not self._running[slot]:
+            del self._running[slot]
+        return chunk
+
+    def _recover(self, slot: Slot, cause: str) -> Judgments:
+        """Stop the actor and halve its chunk, until the job at fault fails alone."""
         if self._cluster.drop_lost_sites():
             raise _NodeLost
-        self._reporter.note(f"{slot.spec.model} failed on a batch of {len(chunk)}: {cause}")
-        if len(chunk) > 1:
-            chunks.put_back_in_halves(slot, chunk)
-        else:
-            self._failures[slot] += 1
-            if self._failures[slot] >= _MOST_FAILURES:
-                raise RunError(f"{slot.spec.model} failed on {_MOST_FAILURES} prompts in a row: {cause}")
+        chunk = self._take_oldest(slot)
+        self._reporter.note(f"{slot.spec.model} failed on a batch of {len(chunk.jobs)}: {cause}")
         # Even a live actor is replaced: after a CUDA error, its device may be unusable to it.
-        _stop(self._actors.pop(slot))
-        self._load([slot])
-        return {} if len(chunk) > 1 else {chunk[0].key: cause}
+        self.unload(keep=[other for other in self._actors if other != slot])
+        if len(chunk.jobs) > 1:
+            self._waiting.put_back_in_halves(chunk)
+            return {}
+        self._failures[slot] += 1
+        if self._failures[slot] >= _MOST_FAILURES:
+            raise RunError(f"{slot.spec.model} failed on {_MOST_FAILURES} prompts in a row: {cause}")
+        return {chunk.jobs[0].key: cause}
 
 
 def _stop(handle: Any, patience: float = _EXIT_SECONDS) -> None:

@@ -34,7 +34,7 @@ class PromptTemplate(Section):
     reply_start: str = ""
     numbered: bool = True
     excerpt: _Characters | None = None
-    """The model reads only so many characters of each window: the sentences that bear most on the claim."""
+    """Retired. Stored policies have it."""
 
     @model_validator(mode="after")
     def _labels_differ(self) -> Self:
@@ -112,6 +112,14 @@ class Inference(Questions):
         if self.grounding is not None and (self.readout, self.windows) != ("probabilities", "max"):
             raise ValueError('`grounding` needs readout = "probabilities" and windows = "max"')
         return self
+
+    @property
+    def is_retired(self) -> bool:
+        """As the first release's `default`. Its runs open and recordings can sit under it, but no model is asked so."""
+        prompts = (
+            it for questions in (self, self.questions_for("seq2seq")) for it in (questions.attest, questions.triage)
+        )
+        return self.grounding is None and bool(self.windows != "mean" or self.nli or any(it.excerpt for it in prompts))
 
     def questions_for(self, kind: ModelKind) -> Questions:
         return (kind == "seq2seq" and self.seq2seq) or self

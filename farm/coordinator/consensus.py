@@ -1,4 +1,4 @@
-"""The members of one run with their driver and recorder, as the steps that the pipeline takes."""
+"""The members of one run with their driver and recorder, as the steps of deciding a block."""
 
 from collections.abc import Mapping, Sequence
 
@@ -21,8 +21,8 @@ from farm.progress import Reporter
 
 
 class Consensus:
-    """For each wave: `order` its batches, `answer` the `questions` until none are left, `seal` and `take`
-    them, and `retire`. After the last wave, `close_run`.
+    """For each block, or a few at once: `order` the batches, `answer` the `questions` until none are left, `seal` and
+    `take` them, and `retire`. After the last block, `close_run`.
     """
 
     def __init__(self, driver: LocalDriver, recorder: Recorder, retired: int = 0) -> None:

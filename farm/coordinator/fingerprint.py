@@ -11,12 +11,12 @@ from farm.claims.rows import Rows, case_of
 _ARRAY = 4 << 5
 
 
-def run_fingerprints(
+def run_fingerprint(
     rows: Rows, roster_hash: bytes, policy_hash: bytes, recordings: Mapping[int, bytes], study: str
-) -> tuple[bytes, bytes]:
-    """The run's own, and the one that version 1 gave it, which took no account of questions and other columns.
+) -> bytes:
+    """It is `digest("astral/run", (roster_hash, recordings, [each row], [each decision's hash], study))`.
 
-    The second is `digest("astral/run", (roster_hash, recordings, [each row], [each decision's hash], study))`.
+    Where rows have questions or other columns, those are hashed together with that.
     """
     hashed = blake3(_array_of(2) + encode("astral/run") + _array_of(5) + encode(roster_hash) + encode(recordings))
     hashed.update(_array_of(len(rows)))
@@ -31,7 +31,7 @@ def run_fingerprints(
     for decision in decisions:
         hashed.update(encode(decision))
     first = hashed.update(encode(study)).digest()
-    return others.update(first).digest() if has_others else first, first
+    return others.update(first).digest() if has_others else first
 
 
 def _array_of(length: int) -> bytes:

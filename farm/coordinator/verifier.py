@@ -1,7 +1,7 @@
 """Opens a committee's assessors, keys and roster once. The commands, the Python calls and the server all use it."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from functools import cache, partial
@@ -9,36 +9,38 @@ from importlib import metadata
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Protocol
 
 from committee.bundle import Bundle
+from committee.policy import Thresholds
 from committee.roster import Roster, Seat
 from evidence_store.decision import Case
 from evidence_store.files import without_flushing, write_atomically
 from evidence_store.hashing import digest
-from farm.calibration.defaults import WhileLoaded, choose_calibrations
+from farm.calibration.defaults import choose_calibrations
 from farm.claims.reading import Claims
 from farm.claims.rows import Row
 from farm.config.committees import CommitteeConfig, committee_toml
 from farm.config.policies import PolicyFile
 from farm.config.swapping import Swaps
+from farm.coordinator.blocks import Block, blocks_of, most_open_blocks
 from farm.coordinator.consensus import start_consensus
+from farm.coordinator.deciding import Deliver, decide, go_over_stored_blocks
 from farm.coordinator.dissent import DissentLog
-from farm.coordinator.fingerprint import run_fingerprints
-from farm.coordinator.judging_ahead import judge_ahead
+from farm.coordinator.fingerprint import run_fingerprint
+from farm.coordinator.judged import Table, judged, looked_up
 from farm.coordinator.keys import seat_key
 from farm.coordinator.locks import sole_use
-from farm.coordinator.pipeline import Deliver, run_pipeline
 from farm.coordinator.vote_log import VoteLog, vote_log_path
 from farm.engines.registry import ENGINES, Source
+from farm.engines.steps import Steps
 from farm.errors import InputError, RunError
 from farm.home import astral_home
 from farm.judging.assessment import Assessment
 from farm.judging.assessors import Assessors
-from farm.judging.base import SeatQuestion
+from farm.judging.base import Judge, SeatQuestion
+from farm.judging.loop import fill_cache, in_flight, result_of
 from farm.judging.seating import open_assessors
-from farm.judging.table import JudgmentRow
-from farm.progress import Reporter
+from farm.progress import Quiet, Reporter, Workload
 from farm.runs.folder import COMMITTEE, Manifest, Run
 from farm.runs.verdicts import VerdictRow
 from farm.runs.writing import RunWriter, existing_run, start_run
@@ -48,16 +50,6 @@ _TASK = "verdicts"
 _ROWS_A_DELIVERY = 1024
 Place = Path | Callable[[bytes], Path]
 """A run's folder, or what gives it for the run's fingerprint."""
-
-
-class Judge(Protocol):
-    """Answers the members' questions in place of the verifier's own assessors."""
-
-    def assess(self, asked: Sequence[SeatQuestion]) -> list[Assessment]: ...
-
-    def other_judgments(self) -> Iterable[JudgmentRow]:
-        """What the run should keep beside the answers that its members asked for."""
-        return ()
 
 
 class Verifier:
@@ -79,16 +71,16 @@ class Verifier:
         self.roster = Roster(version=version, members=tuple(described), policies=(self.policy.hash,))
         self.dissent = DissentLog(self.home)
 
-    def fingerprints(self, claims: Claims, study: str = "") -> tuple[bytes, bytes]:
+    def fingerprint(self, claims: Claims, study: str = "") -> bytes:
         """`study` is whatever else makes this run differ from another on the same claims."""
         seats = enumerate(self.assessors.seats)
         recordings = {seat: each.recording_hash for seat, each in seats if each.recording_hash is not None}
-        return run_fingerprints(claims.rows, self.roster.hash, self.policy.hash, recordings, study)
+        return run_fingerprint(claims.rows, self.roster.hash, self.policy.hash, recordings, study)
 
     def loose_fingerprint(self, claims: Claims, study: str) -> bytes:
         """The same even if a member that was down is calibrated now, or turns out to give probabilities."""
         seats = [seat.model_dump(exclude={"calibration", "revision", "public_key"}) for seat in self.roster.members]
-        return run_fingerprints(claims.rows, digest("astral/seats", seats), self.policy.hash, {}, study)[0]
+        return run_fingerprint(claims.rows, digest("astral/seats", seats), self.policy.hash, {}, study)
 
     def cases_of(self, row: Row) -> tuple[Case, ...]:
         return self.assessors.cases_of(row, self.policy.hash)
@@ -102,12 +94,12 @@ class Verifier:
         judge: Judge | None = None,
     ) -> Run:
         """Makes the run, resumes it, or finds it finished. In each case `deliver` gets every verdict, in order."""
-        fingerprint, _ = fingerprints = self.fingerprints(claims, study)
+        fingerprint = self.fingerprint(claims, study)
         folder = place if isinstance(place, Path) else place(fingerprint)
         with ExitStack() as held:
             held.enter_context(sole_use(self.home, bytes(folder.resolve()), folder))
             loose = partial(self.loose_fingerprint, claims, study)
-            run = existing_run(folder, fingerprints, loose)
+            run = existing_run(folder, fingerprint, loose)
             if run is not None and run.manifest.files is not None:
                 self.reporter.note(f"{folder} already holds this run.")
                 verdicts = run.verdicts()
@@ -151,21 +143,38 @@ class Verifier:
     def _decide(
         self, claims: Claims, writer: RunWriter, log: VoteLog | None, deliver: Deliver, judge: Judge | None
     ) -> None:
-        def deliver_and_count(verdicts: list[VerdictRow]) -> None:
-            deliver(verdicts)
-            self.reporter.advance(_TASK, len(verdicts))
-
-        self.reporter.expect(_TASK, len(claims.rows))
+        """The way of every row: its block is judged, with a few others in flight, and then it is signed."""
+        runner, seats, stored = self.assessors.runner, self.roster.n, 0
         if judge is None:
-            self.assessors.runner.forget_failures()
-            judge_ahead(claims.rows, self.assessors, list(self.keys), self.policy)
-        consensus = start_consensus(
-            writer.run.scope, self.policy, self.keys, self.served, log, self.dissent, self.reporter
-        )
-        with closing(consensus):
-            run_pipeline(
-                claims.rows, self.cases_of, writer, consensus, (judge or self.assessors).assess, deliver_and_count
-            )
+            runner.forget_failures()
+        judge, thresholds = judge or self.assessors, Thresholds(self.roster.families, self.policy.rules)
+        for verdicts in go_over_stored_blocks(iter(claims.rows), writer):
+            deliver(verdicts)
+            stored += len(verdicts)
+
+        def judging() -> Iterator[Steps[tuple[Block, Table]]]:
+            for block in blocks_of(islice(claims.rows, stored, None), self.cases_of, seats):
+                yield judged(block, judge, self.keys.keys(), thresholds, self.policy.hash)
+
+        def assess(table: Table, asked: Sequence[SeatQuestion]) -> list[Assessment]:
+            return result_of(looked_up(asked, table, judge), runner)
+
+        # Where there are models, their work is what takes the time, and only that is shown.
+        work = judge.work_in(islice(claims.rows, stored, None))
+        counter = Quiet(self.reporter.note) if work else self.reporter
+        counter.expect(_TASK, len(claims.rows) - stored)
+        with ExitStack() as held:
+            workload = held.enter_context(Workload(self.reporter, work))
+            if work:
+                fill_cache(judging, runner, workload)
+            members = writer.run.scope, self.policy, self.keys, self.served, log, self.dissent, self.reporter
+            consensus = held.enter_context(closing(start_consensus(*members)))
+            ready = held.enter_context(closing(in_flight(judging(), runner, workload)))
+            while some := list(islice(ready, most_open_blocks(seats) if self.served else 1)):
+                table = {key: each for _, its in some for key, each in its.items()}
+                deliver(verdicts := decide([block for block, _ in some], partial(assess, table), consensus, writer))
+                counter.advance(_TASK, len(verdicts))
+            writer.closed = consensus.close_run(writer.whole.closing)
 
     def _open_log(self, instance: bytes, unfinished: Run | None) -> VoteLog:
         path = vote_log_path(self.home, instance)
@@ -224,13 +233,10 @@ def open_verifier(
     ray_address: str | None,
     reporter: Reporter,
     swaps: Swaps | None = None,
-    while_loaded: WhileLoaded | None = None,
 ) -> Iterator[Verifier]:
     """`committee` is a shipped name or a file. With None, one is chosen for the machine."""
     with open_assessors(committee, policy, ray_address, reporter, swaps) as assessors:
-        yield Verifier(
-            assessors.calibrated(choose_calibrations(assessors, policy, reporter, while_loaded)), policy, reporter
-        )
+        yield Verifier(assessors.calibrated(choose_calibrations(assessors, policy, reporter)), policy, reporter)
 
 
 @cache

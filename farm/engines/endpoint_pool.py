@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 
 from farm.engines.base import CONCURRENT_REQUESTS, EndpointEngine, ModelSpec, Outage, RefusedPrompt, Text
-from farm.engines.jobs import Job, Judgments, TimedJudgment
+from farm.engines.jobs import Job, Judgments, Routine, TimedJudgment
 from farm.errors import RunError
 from farm.progress import Reporter
 
@@ -83,6 +83,7 @@ class Endpoint:
 
     def _ask(self, job: Job, given_up: threading.Event) -> TimedJudgment | str | None:
         assert isinstance(job.prompt, Text)
+        assert not isinstance(job.readout, Routine)
         tries, first_try = 0, time.monotonic()
         while not given_up.wait(max(0, self._not_before - time.monotonic())):
             started = time.monotonic()

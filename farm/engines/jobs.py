@@ -1,8 +1,9 @@
-"""A job is one prompt for one model, and its key covers all that can change the answer."""
+"""A job is one prompt or one row for one model, and its key covers all that can change the answer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from cbor2 import dumps
 
@@ -27,29 +28,65 @@ ENGINES_VERSION = 1
 _CHARACTERS_A_TOKEN = 4
 
 
-class Job:
-    __slots__ = ("key", "prompt", "readout", "spec")
+class Assignment(NamedTuple):
+    """A question to one member about some sentences of one row, as plain values."""
 
-    def __init__(self, spec: ModelSpec, prompt: Text | Reading | Prompt, readout: Readout) -> None:
-        self.spec, self.prompt, self.readout = spec, prompt, readout
+    passages: tuple[str, ...]
+    titles: tuple[str, ...]
+    set_aside: tuple[tuple[int, ...], ...]
+    text: str
+    sentences: tuple[tuple[int, int], ...]
+    """None are listed for a claim that is judged whole."""
+    question: str
+    checks_all: bool
+    positions: tuple[int, ...]
+    cited: int | None
+    """In triage, the counter's passage."""
+    is_narrowed: bool
+    """The cited passage is all that is read."""
+    relevance: bytes = b""
+    """The retriever's scores, if the evidence outgrows the member."""
+
+
+@dataclass(frozen=True, slots=True)
+class Routine:
+    """The read-out of an assignment: code that runs beside the model, and puts as many prompts to it as it needs."""
+
+    hash: bytes
+    start: Callable[..., Any] = field(compare=False, repr=False)
+    """Given the model's spec and tokenizer, it makes a function from assignments to `Steps` that end in their bytes."""
+
+
+class Job:
+    __slots__ = ("key", "prompt", "readout", "spec", "work")
+
+    def __init__(
+        self, spec: ModelSpec, prompt: Text | Reading | Prompt | Assignment, readout: Readout | Routine, work: float = 0
+    ) -> None:
+        """`work` is what it counts for in the progress of the whole."""
+        self.spec, self.prompt, self.readout, self.work = spec, prompt, readout, work
         asked = (prompt.form, *prompt.parts) if isinstance(prompt, Text) else tuple(prompt)
         self.key = hash_bytes(_model_key(spec, readout) + dumps(asked))
 
     @property
     def size(self) -> int:
         """About how many tokens it has."""
-        if isinstance(self.prompt, Prompt):
-            return len(self.prompt.token_ids)
-        return sum(map(len, self.prompt.parts)) // _CHARACTERS_A_TOKEN + 1
+        if isinstance(prompt := self.prompt, Prompt):
+            return len(prompt.token_ids)
+        if not isinstance(prompt, Assignment):
+            return sum(map(len, prompt.parts)) // _CHARACTERS_A_TOKEN + 1
+        # Without a head, each sentence is read apart.
+        passes = 1 if self.spec.adapter else len(prompt.positions)
+        return passes * (sum(map(len, prompt.passages)) + len(prompt.text)) // _CHARACTERS_A_TOKEN + 1
 
 
 @lru_cache(maxsize=1024)
-def _model_key(spec: ModelSpec, readout: Readout) -> bytes:
+def _model_key(spec: ModelSpec, readout: Readout | Routine) -> bytes:
     model = spec.model, spec.revision, spec.engine, spec.precision, spec.adapter and spec.adapter.hash
     return digest("astral/job", (ENGINES_VERSION, *model, spec.thinking_tokens, _named(readout)))
 
 
-def _named(readout: Readout) -> tuple[object, ...]:
+def _named(readout: Readout | Routine) -> tuple[object, ...]:
     match readout:
         case Labels(ids):
             return "labels", ids
@@ -63,6 +100,8 @@ def _named(readout: Readout) -> tuple[object, ...]:
             return ("embedding",)
         case Sentences(as_states):
             return "sentences", as_states
+        case Routine(its_hash):
+            return "routine", its_hash
 
 
 class TimedJudgment(NamedTuple):
@@ -71,11 +110,5 @@ class TimedJudgment(NamedTuple):
     """This prompt's part, by length, of the time that its batch took."""
 
 
-Judgments = dict[bytes, TimedJudgment | str]
-"""By the key of each job. A string says why the engine failed on it."""
-
-
-class Backend(Protocol):
-    """Runs jobs somewhere, and hands back each model's judgments as they arrive."""
-
-    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[ModelSpec, Judgments]]: ...
+Judgments = dict[bytes, TimedJudgment | bytes | str]
+"""By the key of each job. A routine answers in bytes, and a string says why the engine failed."""

@@ -18,25 +18,25 @@ _SCRAP_CHARACTERS, _SCRAPS_A_PROMPT = 7, 64
 
 class TextEngine:
     def __init__(self, spec: ModelSpec, engine: Engine, tokenizer: Tokenizer) -> None:
-        self._spec, self._engine, self._tokenizer = spec, engine, tokenizer
+        self._spec, self._engine, self.tokenizer = spec, engine, tokenizer
 
     def run(self, texts: Sequence[Any], readout: Readout) -> list[Judgment]:
         """They are all `Text`, or under `Sentences` all `Reading`."""
         if isinstance(readout, Tagging):
             return self._tag([text.parts[0] for text in texts], readout)
-        encoded = self._tokenizer.prompts(texts, self._spec.context, with_cuts=self._spec.engine == REFERENCE)
+        encoded = self.tokenizer.prompts(texts, self._spec.context, with_cuts=self._spec.engine == REFERENCE)
         prompts = self._after_thinking(encoded, texts) if self._spec.thinking_tokens else encoded
         answers = iter(self._engine.run([each for each in prompts if each], readout) if any(prompts) else ())
         # A thought that never ended leaves a judgment with neither probabilities nor text.
         return [self._read(each, next(answers), readout) if each else Judgment() for each in prompts]
 
     def _read(self, prompt: Prompt, judgment: Judgment, readout: Readout) -> Judgment:
-        text = self._tokenizer.reply(judgment.reply_ids) if isinstance(readout, Generation) else None
+        text = self.tokenizer.reply(judgment.reply_ids) if isinstance(readout, Generation) else None
         return judgment._replace(reply_ids=(), text=text, tokens=len(prompt.token_ids) + len(judgment.reply_ids))
 
     def _after_thinking(self, prompts: Sequence[Prompt], texts: Sequence[Text]) -> list[Prompt | None]:
         """Each prompt with its model's thought and the start of the reply, or None if the thought did not end."""
-        tokenizer, thought = self._tokenizer, self._tokenizer.thought
+        tokenizer, thought = self.tokenizer, self.tokenizer.thought
         end = tokenizer.ids(thought.end)
         room = Generation(self._spec.thinking_tokens, tuple(end) if len(end) == 1 else tokenizer.end_ids)
         continued: list[Prompt | None] = []
@@ -51,7 +51,7 @@ class TextEngine:
         """Each sentence is tagged on its own, so that no surrounding text can dilute it."""
         spans = [list(_in_bulk(sentences(text))) for text in texts]
         distinct = list({text[start:end]: None for text, its in zip(texts, spans, strict=True) for start, end in its})
-        located = dict(zip(distinct, self._tokenizer.located(distinct, _MOST_TAGGED_TOKENS), strict=True))
+        located = dict(zip(distinct, self.tokenizer.located(distinct, _MOST_TAGGED_TOKENS), strict=True))
         prompts = [prompt for parts in located.values() for prompt, _ in parts]
         answers = iter(self._engine.run(prompts, readout) if prompts else ())
         scores = {sentence: [next(answers).logprobs[1:-1] for _ in parts] for sentence, parts in located.items()}

@@ -75,7 +75,7 @@ class Tokenizer:
         )
         self._frame, self.loses, self._overhead = cache(self._make_frame), cache(self._loses), cache(self.size)
         # The answers to one question, and the sentences of one answer, come with the same evidence.
-        self._divided = lru_cache(maxsize=64)(self._divide)
+        self._divided = lru_cache(maxsize=512)(self._divide)
         self._is_chat = kind == "chat" and bool(self._inner.chat_template)
         self._control = {
             token_id: token.content

@@ -160,8 +160,7 @@ class Asking:
 
     @cached_property
     def _weighs_neutral(self) -> bool:
-        is_plain = self.is_triage and self.inference.grounding is not None
-        return not is_plain and self.inference.nli is not None and sorted(self.model.classes) == _NLI_CLASSES
+        return not self.is_triage and self.inference.nli is not None and sorted(self.model.classes) == _NLI_CLASSES
 
     def _holds_little(self, logprobs: Sequence[float]) -> bool:
         return sum(map(math.exp, logprobs)) < self._least_mass
@@ -171,8 +170,6 @@ class Asking:
             return _share(logprobs, self.yes_at)
         # A loose paraphrase of a true claim is often called neutral, so neutral counts for less than contradiction.
         of = dict(zip(self.model.classes, logprobs, strict=True))
-        if self.is_triage:
-            return _share((of["contradiction"], of["entailment"]), (0,))
         against = nli.neutral_weight * of["neutral"] + (1 - nli.neutral_weight) * of["contradiction"]
         return _share((of["entailment"], against), (0,))
 
@@ -213,7 +210,7 @@ def _asking(
                 f"{model.spec.model} is no known NLI model: its classes are {', '.join(model.classes)}. "
                 'Say what they mean, in their order, as in `classes = ["unsupported", "supported"]`.'
             )
-        wording = wording.model_copy(update={"numbered": False, "excerpt": inference.nli and inference.nli.excerpt})
+        wording = wording.model_copy(update={"numbered": False})
         return Asking(model, inference, wording, is_triage, Labels(tuple(range(len(model.classes)))), yes_at)
     if (own := model.own_prompt) is not None:
         ids, count = own.supported + own.unsupported, len(own.supported)

@@ -1,7 +1,8 @@
 """What an assessor answered to one question, with the raw judgments behind it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from committee.events import Answer, Opinion, Question
 from committee.policy import CERTAIN, millionths
@@ -79,10 +80,7 @@ class Assessment:
 
     @classmethod
     def of(cls, question: Question, probability: float, cited: int, readings: tuple[WindowScore, ...] = ()) -> Self:
-        """An exact tie goes against the claim: it is no SUPPORT, and it sustains a counter."""
-        yes = probability > 0.5 if question.passage is None else probability >= 0.5
-        confidence = millionths(probability) if yes else CERTAIN - millionths(probability)
-        return cls(Opinion(yes, confidence, cited), probability, readings)
+        return cls(_opinion(probability, cited, is_triage=question.passage is not None), probability, readings)
 
     @classmethod
     def grounded(
@@ -91,6 +89,7 @@ class Assessment:
         findings: Findings,
         readings: tuple[WindowScore, ...],
         calibration: Calibration | None = None,
+        emptiness: float | None = None,
     ) -> Self:
         """An attestation. The best window supports the claim, and any part that was read may refute it."""
         if calibration is None:
@@ -102,7 +101,7 @@ class Assessment:
         grounds = findings.grounds(yes=yes, is_refuted=ceiling <= 0.5 or findings.contradicts(calibration))
         confidence = millionths(probability) if yes else CERTAIN - millionths(probability)
         opinion = Opinion(yes, confidence, grounds.quote.passage if grounds.quote else 0, (), grounds)
-        return cls(opinion, probability, readings, findings=findings, support=support)
+        return cls(opinion, probability, readings, findings=findings, support=support, emptiness=emptiness)
 
     @classmethod
     def without_evidence(cls, question: Question, grounds: Grounds | None = None) -> Self:
@@ -116,17 +115,55 @@ class Assessment:
     def setting_aside(self, spans: tuple[Span, ...]) -> Self:
         return replace(self, opinion=replace(self.opinion, set_aside=spans)) if spans and self.opinion else self
 
-    def calibrated(self, question: Question, calibration: Calibration) -> Self:
-        if (opinion := self.opinion) is None or self.probability is None:
+    def calibrated(self, cited: int | None, calibration: Calibration | None) -> Self:
+        """`cited` is the passage of a question of triage."""
+        if calibration is None or (opinion := self.opinion) is None or self.probability is None:
             return self
         if self.findings is not None and self.support is not None:
             placed = self.grounded(self.support, self.findings, self.readings, calibration)
         else:
-            place = calibration.support if question.passage is None else calibration.sustain
-            placed = self.of(question, place(self.probability), opinion.passage, self.readings)
-            if placed.opinion is not None and placed.opinion.yes == opinion.yes:
-                placed = replace(placed, opinion=replace(placed.opinion, grounds=opinion.grounds))
+            probability = (calibration.support if cited is None else calibration.sustain)(self.probability)
+            again = _opinion(probability, opinion.passage, is_triage=cited is not None)
+            again = replace(again, grounds=opinion.grounds) if again.yes == opinion.yes else again
+            placed = type(self)(again, probability, self.readings)
         return replace(placed, stand_in=self.stand_in, emptiness=self.emptiness).setting_aside(opinion.set_aside)
+
+    @property
+    def packed(self) -> tuple[object, ...]:
+        """A model's uncalibrated answer as plain values. A vote that follows from its findings is left out."""
+        if self.findings is not None:
+            return self.readings, self.emptiness, self.support, self.findings
+        opinion = self.opinion and (
+            self.opinion.yes,
+            self.opinion.confidence,
+            self.opinion.passage,
+            self.opinion.grounds,
+        )
+        return self.readings, self.emptiness, opinion, self.probability, self.silence, self.unreadable
+
+    @classmethod
+    def unpacked(cls, values: Sequence[Any], cited: int | None, calibration: Calibration | None) -> Self:
+        scores, emptiness, *rest = values
+        readings = tuple(map(WindowScore._make, scores))
+        if len(rest) == 2:
+            support, (read, supporting, contradiction, contradicting, is_contradiction, mismatch) = rest
+            spans = tuple(map(Span._make, read)), Span._make(supporting)
+            against = contradiction, Span._make(contradicting), is_contradiction, mismatch and Span._make(mismatch)
+            return cls.grounded(support, Findings(*spans, *against), readings, calibration, emptiness)
+        opinion, probability, silence, unreadable = rest
+        if opinion is not None:
+            yes, confidence, passage, grounds = opinion
+            # Grounds that rest on no findings name no span.
+            opinion = Opinion(yes, confidence, passage, (), grounds and Grounds(Finding(grounds[0])))
+        unreadable = unreadable and Finding(unreadable)
+        raw = cls(opinion, probability, readings, silence, unreadable=unreadable, emptiness=emptiness)
+        return raw.calibrated(cited, calibration)
+
+
+def _opinion(probability: float, passage: int, *, is_triage: bool) -> Opinion:
+    """An exact tie goes against the claim: it is no SUPPORT, and it sustains a counter."""
+    yes = probability >= 0.5 if is_triage else probability > 0.5
+    return Opinion(yes, millionths(probability) if yes else CERTAIN - millionths(probability), passage)
 
 
 NO_CLAIM = Assessment(None, unreadable=Finding.NO_CLAIM)

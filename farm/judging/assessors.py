@@ -1,11 +1,10 @@
 """A committee's assessors, one for each seat, asked together."""
 
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, NoReturn, Self
+from typing import Self, TypeVar
 
 from committee.events import Question
 from committee.quorum import fault_bound
@@ -17,27 +16,31 @@ from farm.claims.splitting import spans_of
 from farm.config.calibration import Calibration
 from farm.config.committees import AssessorConfig, CommitteeConfig
 from farm.config.policies import Inference
+from farm.engines.jobs import Assignment
 from farm.engines.registry import Source
+from farm.engines.steps import Steps, at_once, together
 from farm.errors import InputError
-from farm.judging.assertions import to_tag
-from farm.judging.assessment import ENGINE_FAILED, NO_CLAIM, OTHER_SPLIT, Assessment
-from farm.judging.base import Assessor, PromptSet, Screened, SeatQuestion
+from farm.judging.assessment import ENGINE_FAILED, NO_CLAIM, OTHER_SPLIT, Assessment, Variant
+from farm.judging.assignments import assignment_of
+from farm.judging.base import Assessor, Judge, PromptSet, Screened, SeatQuestion
+from farm.judging.helpers import Helpers
+from farm.judging.loop import fill_cache, in_flight, result_of
+from farm.judging.model_assessor import ModelAssessor
 from farm.judging.recorded import open_recording
 from farm.judging.runner import ModelRunner
-from farm.judging.segments import Evidence, segments_of
-from farm.judging.task import Task, has_thought
+from farm.judging.task import has_thought
+from farm.progress import Workload
 
-if TYPE_CHECKING:
-    from farm.judging.retrieval import Retriever
-    from farm.judging.screen import Screen, TokenTagger
-# A part is what is tokenised at once. Its characters count once for each question, since each has its own prompt.
-CLAIMS_A_PART, CHARACTERS_A_PART = 256, 8_000_000
-_RANKED_AT_ONCE = 32
-_Prepared = dict[int, PromptSet]
+_CLAIMS_A_PIECE = 256
+# About what a usual context holds. Longer evidence is ranked and cut, and takes a member no longer.
+_MOST_CHARACTERS_READ = 16_000
+_Answer = TypeVar("_Answer")
+_Read = Callable[[int, list[Assignment]], Steps[Sequence[Sequence[_Answer] | str]]]
+"""What one seat makes of each position of each assignment."""
 
 
-class Assessors:
-    """Any thread may use it, and they take turns."""
+class Assessors(Judge):
+    """Any thread may use it."""
 
     def __init__(self, committee: CommitteeConfig, inference: Inference, runner: ModelRunner) -> None:
         self.committee, self.inference, self.runner = committee, inference, runner
@@ -46,28 +49,11 @@ class Assessors:
         entries = sorted(enumerate(committee.assessors), key=lambda entry: entry[1].source)
         opened = {seat: _open_assessor(config, committee, inference, runner) for seat, config in entries}
         self.seats = [opened[seat] for seat in sorted(opened)]
-        self.specs = {seat: each.spec for seat, each in enumerate(self.seats) if each.spec is not None}
+        self.with_models = {seat: each for seat, each in enumerate(self.seats) if isinstance(each, ModelAssessor)}
+        self.specs = {seat: each.spec for seat, each in self.with_models.items()}
         runner.spare(fault_bound(len(self.seats)))
-        self._screen: Screen | None = None
-        if self.specs and inference.screen is not None:
-            from farm.judging import screen
-
-            self._screen = screen.Screen(inference.screen, runner.devices)
-            runner.host(self._screen.model)
-        self._retriever: Retriever | None = None
-        if self.specs and inference.grounding is not None:
-            from farm.judging import retrieval
-
-            self._retriever = retrieval.Retriever(inference.grounding, runner.devices)
-            runner.host(self._retriever.model)
-        self._tagger: TokenTagger | None = None
         self._with_heads = {seat for seat, spec in self.specs.items() if spec.adapter is not None}
-        if len(self._with_heads) < len(self.specs) and inference.sentences is not None:
-            from farm.judging import screen
-
-            self._tagger = screen.TokenTagger(inference.sentences, runner.devices)
-            runner.host(self._tagger.model)
-        self._turn = threading.RLock()
+        self._helpers = Helpers(inference, self.specs.values(), runner)
 
     def calibrated(self, calibrations: Mapping[int, Calibration]) -> Self:
         """The same assessors, whose answers are placed by these calibrations."""
@@ -100,137 +86,162 @@ class Assessors:
 
     def load_groups(self) -> list[set[int]]:
         """The seats whose models are loaded together, with those that need no loading among the first."""
-        with self._turn:
-            later = self.runner.load_groups[1:]
+        later = self.runner.load_groups[1:]
         groups = [{seat for seat, spec in self.specs.items() if spec in group} for group in later]
         return [set(range(len(self.seats))).difference(*groups), *groups]
 
-    def prepare_evidence(self, cases: Sequence[Case]) -> None:
-        """Fills the cache with the helpers' work, for where they too must take turns."""
-        with self._turn:
-            self._tagged(cases)
-            asked = [SeatQuestion(seat, Question(case)) for case in cases for seat in self.specs]
-            self._tasks(asked, self.screen([case.snapshot for case in cases]))
+    def work_in(self, rows: Iterable[Row]) -> float:
+        contents = (row.content for row in rows if row.content) if self.specs else ()
+        return sum(self.work_on(content.snapshot, content.claim) for content in contents)
 
-    def screen(self, snapshots: Sequence[Snapshot]) -> dict[bytes, Screened]:
-        """By root. Every member screens alike, so the members of one process share that work."""
-        screened: dict[bytes, Screened] = {}
-        if self._screen is not None:
-            with self._turn:
-                for part in _parts(snapshots, range(len(snapshots))):
-                    screened |= self._screen.set_aside([snapshots[at] for at in part], self.runner.infer)
-        return screened
+    def work_on(self, snapshot: Snapshot, text: str) -> float:
+        """What it takes for every member to read this row."""
+        size = _size((passage.text for passage in snapshot.passages), text)
+        return size * sum(each.parameters for each in self.with_models.values())
 
     def assess(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
-        with self._turn:
-            known = self._unweighed(asked) if self.specs and self.inference.sentences else [None] * len(asked)
-            weighed = iter(self._weigh([each for each, it in zip(asked, known, strict=True) if it is None]))
-        return [it or next(weighed) for it in known]
+        """Any number of questions. Those on the same evidence stay together."""
+        by_evidence: defaultdict[bytes, list[int]] = defaultdict(list)
+        work = 0.0
+        for at, (seat, question, _) in enumerate(asked):
+            by_evidence[(case := question.case).snapshot.root].append(at)
+            if seat in self.with_models:
+                size = _size((passage.text for passage in case.snapshot.passages), case.text)
+                work += (
+                    self.with_models[seat].parameters * size / len(case.response.sentences if case.response else [0])
+                )
+        pieces: list[list[int]] = [[]]
+        for alike in by_evidence.values():
+            pieces += [[]] if len(pieces[-1]) >= _CLAIMS_A_PIECE * len(self.seats) else []
+            pieces[-1] += alike
 
-    def _unweighed(self, asked: Sequence[SeatQuestion]) -> list[Assessment | None]:
+        def steps() -> Iterable[Steps[list[Assessment]]]:
+            return (self.asking([asked[at] for at in piece], counts_triage=True) for piece in pieces)
+
+        found: dict[int, Assessment] = {}
+        with Workload(self.runner.reporter, work) as workload:
+            fill_cache(steps, self.runner, workload)
+            for piece, answers in zip(pieces, list(in_flight(steps(), self.runner, workload)), strict=True):
+                found.update(zip(piece, answers, strict=True))
+        return [found[at] for at in range(len(asked))]
+
+    def asking(self, asked: Sequence[SeatQuestion], *, counts_triage: bool = False) -> Steps[list[Assessment]]:
+        """A run cannot foresee its triage, so by default that counts for nothing in the progress."""
+        known = yield from self._unweighed(asked)
+        for at, (seat, question, variant) in enumerate(asked):
+            if known[at] is None and seat not in self.specs:
+                raw = self.seats[seat].recall(question, variant)
+                known[at] = raw.calibrated(question.passage, self.calibrations.get(seat))
+
+        def weigh(seat: int, assignments: list[Assignment]) -> Steps[Sequence[Sequence[Assessment] | str]]:
+            assessor = self.with_models[seat]
+            work = [assessor.parameters * _share(it) * (it.cited is None or counts_triage) for it in assignments]
+            return assessor.weigh(assignments, work, self.calibrations.get(seat))
+
+        left = [at for at, it in enumerate(known) if it is None]
+        answers, screened = yield from self._by_row([asked[at] for at in left], weigh)
+        for at, answer in zip(left, answers, strict=True):
+            question = asked[at].question
+            spans = screened.get(question.case.snapshot.root, ()) if question.passage is None else ()
+            if isinstance(answer, str) or isinstance(spans, str):
+                known[at] = Assessment.silent(f"{ENGINE_FAILED}: {answer}")
+            else:
+                known[at] = answer.setting_aside(spans)
+        return list(filter(None, known))
+
+    def first_prompts(self, asked: Sequence[SeatQuestion]) -> list[PromptSet]:
+        """What the members' models would be given for these questions. Only the screen and the retriever run."""
+
+        def render(seat: int, assignments: list[Assignment]) -> Steps[Sequence[Sequence[PromptSet] | str]]:
+            return at_once(list(map(self.with_models[seat].reader.first_prompts, assignments)))
+
+        found, _ = result_of(self._by_row(asked, render), self.runner)
+        return [PromptSet(each.question) if isinstance(it, str) else it for each, it in zip(asked, found, strict=True)]
+
+    def _unweighed(self, asked: Sequence[SeatQuestion]) -> Steps[list[Assessment | None]]:
         """A member checks how the text was cut, and leaves a thought unchecked, or what the tagger finds empty."""
-        tagged = self._tagged([each.question.case for each in asked if each.seat not in self._with_heads])
+        if not (self.specs and self.inference.sentences):
+            return [None] * len(asked)
+        cases = {each.question.case.decision.hash: each.question.case for each in asked}
+        plain = {key: it for key, case in cases.items() if (it := _without_reading(case))}
+        tagged = yield from self._helpers.tagged(cases.values())
 
         def answer(seat: int, case: Case) -> Assessment | None:
             if seat not in self.specs and case.response is None:
                 return None
-            if spans_of(case.text) != (case.response.sentences if case.response else (case.span,)):
-                return OTHER_SPLIT
-            if case.position == 0 and has_thought(case):
-                return NO_CLAIM
-            return None if seat in self._with_heads else tagged.get(case.decision.hash)
+            key = case.decision.hash
+            return plain.get(key) or (None if seat in self._with_heads else tagged.get(key))
 
         return [answer(seat, question.case) for seat, question, _ in asked]
 
-    def _tagged(self, cases: Sequence[Case]) -> dict[bytes, Assessment]:
-        """By decision. One token that looks like part of a claim is enough to have a sentence checked."""
-        if self._tagger is None:
-            return {}
-        distinct = {case.decision.hash: case for case in cases}.values()
-        texts = {case.decision.hash: case.decision.claim.strip() for case in to_tag(distinct)}
-        tags = self._tagger.tag(texts.values(), self.runner.infer)
-        return {
-            key: Assessment.silent(f"{ENGINE_FAILED}: {it}") if isinstance(it, str) else NO_CLAIM
-            for key, text in texts.items()
-            if isinstance(it := tags[text], str) or it.logprobs[0] <= 0
-        }
+    def _by_row(
+        self, asked: Sequence[SeatQuestion], read: _Read[_Answer]
+    ) -> Steps[tuple[list[_Answer | str], dict[bytes, Screened]]]:
+        """Each question's answer or failure, and what the screen found. A member gets one assignment for each row.
 
-    def _tasks(self, asked: Sequence[SeatQuestion], screened: Mapping[bytes, Screened]) -> list[Task | None]:
-        """All the questions about one row, from every member of this process, share one."""
-        if self._retriever is None:
-            return [None] * len(asked)
-        segments, tasks, found = dict[bytes, Evidence](), dict[object, Task](), list[Task | None]()
-        for seat, question, _ in asked:
-            case, root = question.case, question.case.snapshot.root
-            if seat not in self.specs or isinstance(aside := screened.get(root, ()), str):
-                found.append(None)
+        In triage it gets one for each sentence, so that the cache holds them whichever others had a counter.
+        """
+        screened = yield from self._helpers.screened(each.question.case.snapshot for each in asked)
+        rows: defaultdict[tuple[int, bytes, bytes, int | None], list[int]] = defaultdict(list)
+        for at, (seat, question, _) in enumerate(asked):
+            case, cited = question.case, question.passage
+            text = case.response.hash if case.response and cited is None else case.decision.hash
+            rows[seat, case.snapshot.root, text, cited].append(at)
+        found: dict[int, _Answer | str] = {}
+        waiting: defaultdict[int, list[tuple[Assignment, list[int]]]] = defaultdict(list)
+        made: dict[object, Assignment] = {}
+        for (seat, root, text, cited), places in rows.items():
+            if isinstance(spans := screened.get(root, ()), str):
+                found |= dict.fromkeys(places, spans)
                 continue
-            cited = None if self.seats[seat].triages_on_all_evidence else question.passage
-            if (key := (root, case.response.hash if case.response else case.text, cited)) not in tasks:
-                if root not in segments:
-                    segments[root] = segments_of(case.snapshot, aside)
-                tasks[key] = Task.of(case, tuple(it for it in segments[root] if cited in (None, it.span.passage)))
-            found.append(tasks[key])
-        seated = zip(asked, found, strict=True)
-        long = list({task: None for each, task in seated if task and self.seats[each.seat].is_outgrown_by(task)})
-        for start in range(0, len(long), _RANKED_AT_ONCE):
-            self._retriever.rank(long[start : start + _RANKED_AT_ONCE], self.runner.infer)
-        return found
+            positions = tuple(sorted({asked[at].question.case.position for at in places}))
+            is_narrowed = cited is not None and not self.with_models[seat].triages_on_all_evidence
+            if (key := (root, text, cited, positions, is_narrowed)) not in made:
+                made[key] = assignment_of(asked[places[0]].question, positions, spans, is_narrowed=is_narrowed)
+            waiting[seat].append((made[key], places))
+        while waiting:
+            answers = yield from together(read(seat, [it for it, _ in its]) for seat, its in waiting.items())
+            too_long = []
+            for (seat, its), its_answers in zip(waiting.items(), answers, strict=True):
+                for (assignment, places), answer in zip(its, its_answers, strict=True):
+                    if isinstance(answer, str):
+                        found |= dict.fromkeys(places, answer)
+                    elif answer:
+                        by_position = dict(zip(assignment.positions, answer, strict=True))
+                        found |= {at: by_position[asked[at].question.case.position] for at in places}
+                    else:
+                        too_long.append((seat, assignment, places))
+            ranked = yield from self._helpers.ranked([assignment for _, assignment, _ in too_long])
+            waiting = defaultdict(list)
+            for (seat, _, places), it in zip(too_long, ranked, strict=True):
+                if isinstance(it, str):
+                    found |= dict.fromkeys(places, it)
+                else:
+                    waiting[seat].append((it, places))
+        return [found[at] for at in range(len(asked))], screened
 
-    def first_prompts(self, asked: Sequence[SeatQuestion]) -> list[PromptSet]:
-        """What the members' models would be given for these questions. Only the screen and the retriever run."""
-        with self._turn:
-            return list(self._preparer(asked)(list(range(len(asked)))).values())
 
-    def _preparer(self, asked: Sequence[SeatQuestion]) -> Callable[[list[int]], _Prepared]:
-        snapshots = [each.question.case.snapshot for each in asked]
-        screened = self.screen(list({snapshot.root: snapshot for snapshot in snapshots}.values()))
-        tasks = self._tasks(asked, screened)
+def _without_reading(case: Case) -> Assessment | None:
+    if spans_of(case.text) != (case.response.sentences if case.response else (case.span,)):
+        return OTHER_SPLIT
+    return NO_CLAIM if case.position == 0 and has_thought(case) else None
 
-        def prepare(part: list[int]) -> _Prepared:
-            return {
-                at: self.seats[seat].prepare(question, variant, screened.get(snapshots[at].root, ()), tasks[at])
-                for at in part
-                for seat, question, variant in [asked[at]]
-            }
 
-        return prepare
+def _size(passages: Iterable[str], text: str) -> int:
+    return min(sum(map(len, passages)), _MOST_CHARACTERS_READ) + len(text)
 
-    def _weigh(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
-        snapshots, prepare = [each.question.case.snapshot for each in asked], self._preparer(asked)
-        parts = _parts(snapshots, range(len(asked)))
-        if len(groups := self.load_groups()) > 1:
-            # Models that take turns would otherwise load again for each part.
-            by_group = ([at for at, each in enumerate(asked) if each.seat in seats] for seats in groups)
-            parts = [part for positions in by_group for part in _parts(snapshots, positions)]
-        found: dict[int, Assessment] = {}
-        with self._turn:
-            for prepared in _one_ahead(prepare, parts):
-                judgments = self.runner.infer(job for prompts in prepared.values() for job in prompts.jobs)
-                for at, prompts in prepared.items():
-                    prepared[at] = self.seats[asked[at].seat].follow_up(
-                        prompts, [judgments[j.key] for j in prompts.jobs]
-                    )
-                judgments |= self.runner.infer(
-                    j for its in prepared.values() for j in its.jobs if j.key not in judgments
-                )
-                for at, prompts in prepared.items():
-                    seat = asked[at].seat
-                    raw = self.seats[seat].conclude(prompts, [judgments[job.key] for job in prompts.jobs])
-                    calibration = self.calibrations.get(seat)
-                    found[at] = raw if calibration is None else raw.calibrated(prompts.question, calibration)
-        return [found[at] for at in range(len(asked))]
+
+def _share(assignment: Assignment) -> float:
+    """Of its row's size."""
+    return _size(assignment.passages, assignment.text) * len(assignment.positions) / (len(assignment.sentences) or 1)
 
 
 class _ServedAssessor(Assessor):
     """A member on another operator's server. It signs its own votes, and shows no judgments."""
 
-    def prepare(self, *_: object) -> NoReturn:
+    def recall(self, question: Question, variant: Variant) -> Assessment:
         name = self.config.name
         raise InputError(f"{name} is served from elsewhere, and this command needs every member's own judgments")
-
-    def conclude(self, *_: object) -> NoReturn:
-        self.prepare()
 
 
 def _open_assessor(
@@ -247,37 +258,7 @@ def _open_assessor(
 
             return EndpointAssessor(config, inference, runner)
         case Source.LOCAL:
-            from farm.judging.models import LocalAssessor
+            from farm.judging.local_assessor import LocalAssessor
 
-            return LocalAssessor(config, committee.folder, inference, runner)
-
-
-def _parts(snapshots: Sequence[Snapshot], positions: Sequence[int]) -> list[list[int]]:
-    """Divides the positions, and keeps together those that have the same evidence."""
-    by_evidence: dict[bytes, list[int]] = {}
-    for at in positions:
-        by_evidence.setdefault(snapshots[at].root, []).append(at)
-    parts: list[list[int]] = []
-    claims_left = room = 0
-    for alike in by_evidence.values():
-        size, claims_left = sum(snapshots[alike[0]].lengths), claims_left - 1
-        for at in alike:
-            if claims_left < 0 or room < size:
-                parts.append([])
-                claims_left, room = CLAIMS_A_PART - 1, CHARACTERS_A_PART
-            parts[-1].append(at)
-            room -= size
-    return parts
-
-
-def _one_ahead(prepare: Callable[[list[int]], _Prepared], parts: list[list[int]]) -> Iterator[_Prepared]:
-    """The next part is tokenised while the models work on this one."""
-    if not parts:
-        return
-    with ThreadPoolExecutor(1) as thread:
-        ready = prepare(parts[0])
-        for part in parts[1:]:
-            coming = thread.submit(prepare, part)
-            yield ready
-            ready = coming.result()
-        yield ready
+            runner.host((local := LocalAssessor(config, committee.folder, inference, runner.devices)).model)
+            return local

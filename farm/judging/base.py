@@ -1,17 +1,19 @@
-"""The one interface behind every seat, which local models, endpoints and recordings each implement."""
+"""The questions that members ask, and the interfaces of what answers them."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from committee.events import Question
 from committee.statements import Finding, Span
 from evidence_store.decision import Case
+from farm.claims.rows import Row
 from farm.config.committees import AssessorConfig
 from farm.engines.base import ModelSpec
-from farm.engines.jobs import Job, TimedJudgment
+from farm.engines.jobs import Job
+from farm.engines.steps import Steps, at_once
 from farm.judging.assessment import Assessment, Variant
 from farm.judging.scorers import Look
+from farm.judging.table import JudgmentRow
 from farm.judging.task import Task
 from farm.judging.windows import Window
 
@@ -29,10 +31,8 @@ class PromptSet(NamedTuple):
     """A question, with one job for each window of its evidence that a model has to read."""
 
     question: Question
-    variant: Variant = "clean"
     windows: tuple[Window, ...] = ()
     jobs: tuple[Job, ...] = ()
-    screened: Screened = ()
     has_evidence: bool = True
     task: Task | None = None
     looks: tuple[Look, ...] = ()
@@ -40,8 +40,26 @@ class PromptSet(NamedTuple):
     unreadable: Finding | None = None
 
 
-class Assessor(ABC):
-    """Answers a question in steps, so that the jobs of all seats can run together between them."""
+class Judge:
+    """Answers the questions of a run's members. One that needs the runner's models has its own `asking`."""
+
+    def assess(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
+        raise NotImplementedError
+
+    def asking(self, asked: Sequence[SeatQuestion]) -> Steps[list[Assessment]]:
+        return at_once(self.assess(asked))
+
+    def work_in(self, rows: Iterable[Row]) -> float:
+        """What the jobs for these rows will count for in the progress."""
+        return 0
+
+    def other_judgments(self) -> Iterable[JudgmentRow]:
+        """What the run should keep beside the answers that its members asked for."""
+        return ()
+
+
+class Assessor:
+    """What stands behind one seat: a model, a recording or a server."""
 
     spec: ModelSpec | None = None
     """The model that it asks, if it asks one."""
@@ -50,8 +68,6 @@ class Assessor(ABC):
     recording_hash: bytes | None = None
     """Names what it answers from, where the roster does not."""
 
-    triages_on_all_evidence = False
-    """It cannot weigh a cited passage alone, since it cannot tell a contradiction from silence."""
     goes_by_id = False
     """It finds its answer by the claim's id alone."""
 
@@ -62,25 +78,13 @@ class Assessor(ABC):
         """Whether it can judge the response with this first sentence a sentence at a time; or with None, any."""
         return True
 
-    def is_outgrown_by(self, task: Task) -> bool:
-        """Whether the retriever has to choose what it reads."""
-        return False
-
     def was_trained_on(self, claim_text: str) -> bool:
         """Whether it is known to have learnt from this claim, so that a score on it would flatter it."""
         return False
 
-    def prepare(self, question: Question, variant: Variant, screened: Screened, task: Task | None) -> PromptSet:
-        """The jobs that the answer needs. By default it needs none."""
-        return PromptSet(question, variant)
-
-    def follow_up(self, prompts: PromptSet, judgments: Sequence[TimedJudgment | str]) -> PromptSet:
-        """The same, with any further jobs that these judgments call for. By default they call for none."""
-        return prompts
-
-    @abstractmethod
-    def conclude(self, prompts: PromptSet, judgments: Sequence[TimedJudgment | str]) -> Assessment:
-        """The uncalibrated answer. Each job has a judgment, or a string that says why its engine failed."""
+    def recall(self, question: Question, variant: Variant) -> Assessment:
+        """The uncalibrated answer of one that has no model."""
+        raise NotImplementedError
 
     def pinned(self) -> AssessorConfig:
         """Its entry with a commit for a revision and whole paths, so that it means the same in any folder."""

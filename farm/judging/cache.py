@@ -1,8 +1,9 @@
-"""Judgments that were made before, so that no prompt is inferred twice."""
+"""Judgments that were made before, so that none is made twice: a local member's for each row, others by prompt."""
 
 import sqlite3
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 import cbor2
 
@@ -31,29 +32,40 @@ class JudgmentCache:
         self._passing = BoundedTable(self._memory, _TABLE, MOST_BYTES_IN_MEMORY)
         self._tables = [self._lasting]
 
-    def get(self, keys: Collection[bytes]) -> dict[bytes, TimedJudgment]:
+    def get(self, keys: Collection[bytes]) -> dict[bytes, TimedJudgment | bytes]:
         """A damaged entry is a miss."""
         found = {}
         with naming_faults(self._path, _REMEDY):
             for key, entry in (row for table in self._tables for row in table.get(keys)):
                 if entry is not None:
-                    stored_key, values, seconds = cbor2.loads(entry)
+                    stored_key, *stored = cbor2.loads(entry)
                     if stored_key == key:
-                        judgment = Judgment._make(tuple(it) if isinstance(it, list) else it for it in values)
-                        found[key] = TimedJudgment(judgment, seconds)
+                        found[key] = _answer_of(*stored)
         return found
 
-    def put(self, answers: Mapping[bytes, TimedJudgment], *, is_hosted: bool = False, on_disk: bool = True) -> None:
+    def put(
+        self, answers: Mapping[bytes, TimedJudgment | bytes], *, is_hosted: bool = False, on_disk: bool = True
+    ) -> None:
         if not on_disk:
             self._tables = [self._lasting, self._passing]
         table, seconds = self._lasting if on_disk else self._passing, HOSTED_SECONDS if is_hosted else None
-        entries = [(key, cbor2.dumps((key, tuple(it.judgment), it.seconds)), seconds) for key, it in answers.items()]
+        entries = [(key, cbor2.dumps((key, *_stored(answer))), seconds) for key, answer in answers.items()]
         with naming_faults(self._path, _REMEDY):
             table.put(sorted(entries), replaces=True)
 
     def close(self) -> None:
         self._file.close()
         self._memory.close()
+
+
+def _stored(answer: TimedJudgment | bytes) -> tuple[object, ...]:
+    return (answer,) if isinstance(answer, bytes) else (tuple(answer.judgment), answer.seconds)
+
+
+def _answer_of(values: bytes | list[Any], seconds: float = 0) -> TimedJudgment | bytes:
+    if isinstance(values, bytes):
+        return values
+    return TimedJudgment(Judgment._make(tuple(it) if isinstance(it, list) else it for it in values), seconds)
 
 
 def _in_memory() -> sqlite3.Connection:

@@ -114,6 +114,9 @@ class LabelledAssessments:
         claims = [(index, variant) for index, item in enumerate(self.items) for variant in item.cases]
         return [Key(assessor, index, variant) for assessor in assessors for index, variant in claims]
 
+    def lacking(self, keys: Iterable[Key]) -> list[Key]:
+        return [key for key in dict.fromkeys(keys) if key not in self.assessments]
+
     def question(self, key: Key) -> Question:
         return Question(self.items[key.item].cases[key.variant], key.passage)
 
@@ -132,7 +135,7 @@ def gather(
     assessors: Assessors, wanted: Sequence[tuple[LabelledAssessments, Iterable[Key]]], first_assessor: int = 0
 ) -> None:
     """Fill the gaps of several tables in one go, so that each model is started once for them all."""
-    gaps = [(table, key) for table, keys in wanted for key in dict.fromkeys(keys) if key not in table.assessments]
+    gaps = [(table, key) for table, keys in wanted for key in table.lacking(keys)]
     asked = [SeatQuestion(key.assessor - first_assessor, table.question(key), key.variant) for table, key in gaps]
     for (table, key), assessment in zip(gaps, assessors.assess(asked) if asked else (), strict=True):
         table.assessments[key] = assessment

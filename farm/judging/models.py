@@ -1,17 +1,16 @@
-"""Seats a local model, and settles what its entry leaves open: revision, engine, precision and context."""
+"""A local model, with all that its entry leaves open settled: revision, engine, precision and context."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from jinja2 import TemplateError
 
 from farm.cluster.footprint import Footprint, footprint
 from farm.cluster.hardware import Device
-from farm.config.calibration import claim_mark
 from farm.config.committees import AssessorConfig, OwnPrompt
-from farm.config.policies import Inference
 from farm.engines.base import Generation, Labels, ModelKind, ModelSpec, Precision, Readout
 from farm.engines.cut_checkpoint import bytes_to_download
 from farm.engines.hub import fetch, pinned_revision
@@ -21,11 +20,11 @@ from farm.engines.tokenizing import Tokenizer
 from farm.errors import InputError
 from farm.judging.asking import LEAST_LABEL_MASS, OwnAsking, class_of
 from farm.judging.heads import HeadFile, read_head
-from farm.judging.model_assessor import ModelAssessor
-from farm.judging.runner import ModelRunner
 
 # Longer prompts cost memory out of proportion, so a committee file has to ask for them.
 DEFAULT_CONTEXT, DEFAULT_THINKING_TOKENS = 4096, 2048
+# A large vocabulary takes seconds to load, and every committee of a process has the same helpers.
+_helpers_tokenizer = lru_cache(maxsize=4)(Tokenizer)
 
 
 @dataclass(frozen=True)
@@ -61,23 +60,6 @@ class LocalModel:
         return Generation(max_new_tokens, tuple(sorted({*self.profile.stop_ids, *self.tokenizer.end_ids})))
 
 
-class LocalAssessor(ModelAssessor):
-    def __init__(self, config: AssessorConfig, folder: Path, inference: Inference, runner: ModelRunner) -> None:
-        model = resolve_model(config, folder, runner.devices, adapted=inference.grounding is not None)
-        self._folder, self._marks = folder, model.head.marks if model.head else frozenset()
-        runner.host(model)
-        super().__init__(config, model, inference)
-
-    def was_trained_on(self, claim_text: str) -> bool:
-        return claim_mark(claim_text) in self._marks
-
-    def pinned(self) -> AssessorConfig:
-        # A folder's revision is the hash of its files, which a committee file cannot ask for.
-        commit = {} if Path(self.spec.model).is_absolute() else {"revision": self.spec.revision}
-        adapter = {"adapter_hash": self.spec.adapter.hash.hex()} if self.spec.adapter else {}
-        return self.config.anchored(self._folder).model_copy(update={"model": self.spec.model, **commit, **adapter})
-
-
 def fast_precision(kind: ModelKind, devices: Sequence[Device]) -> Precision:
     if all(device.bfloat16 for device in devices):
         return "bfloat16"
@@ -92,6 +74,7 @@ def resolve_model(
     *,
     adapted: bool = True,
     embeds: bool = False,
+    load_tokenizer: Callable[..., Tokenizer] = Tokenizer,
 ) -> LocalModel:
     """This reads the config and the tokenizer, and loads no weights. Unless `adapted`, it leaves any head off."""
     name, file = (
@@ -104,7 +87,7 @@ def resolve_model(
         raise InputError(f"{assessor.name}: its head was trained for revision {file.card.revision}, not {revision}")
     try:
         profile = read_profile(folder, file.card.layers if file else None, embeds=embeds)
-        tokenizer = Tokenizer(folder, profile.kind, thinks=bool(assessor.thinking_tokens) and not file)
+        tokenizer = load_tokenizer(folder, profile.kind, thinks=bool(assessor.thinking_tokens) and not file)
         thinking_tokens = 0 if file else assessor.thinking_tokens or 0
         if tokenizer.must_think and assessor.thinking_tokens is None and not (assessor.prompt or file):
             tokenizer, thinking_tokens = Tokenizer(folder, profile.kind, thinks=True), DEFAULT_THINKING_TOKENS
@@ -153,7 +136,8 @@ def helper_model(
     name: str, model: str, revision: str, devices: Sequence[Device], *, embeds: bool = False
 ) -> LocalModel:
     entry = AssessorConfig(name=name, family=name, model=model, revision=revision, precision="int8")
-    return replace(resolve_model(entry, Path.cwd(), devices, embeds=embeds), is_helper=True)
+    model_here = resolve_model(entry, Path.cwd(), devices, embeds=embeds, load_tokenizer=_helpers_tokenizer)
+    return replace(model_here, is_helper=True)
 
 
 def _own_asking(name: str, prompt: OwnPrompt, tokenizer: Tokenizer, profile: Profile) -> OwnAsking:

@@ -1,6 +1,5 @@
 """Seats judgments that were made earlier or elsewhere, as they are. It needs no Ray, torch or model."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -20,10 +19,9 @@ from farm.claims.files import File
 from farm.claims.rows import Unusable, scalar_of
 from farm.claims.tables import json_lines
 from farm.config.committees import AssessorConfig
-from farm.engines.jobs import TimedJudgment
 from farm.errors import InputError
 from farm.judging.assessment import Assessment, Variant
-from farm.judging.base import Assessor, PromptSet
+from farm.judging.base import Assessor
 from farm.judging.table import SCHEMA, JudgmentRow, binding, read_judgments
 from farm.parquet import read_parquet
 
@@ -83,10 +81,9 @@ class _Votes(_Recording):
     def reads_sentences(self, first: Case | None) -> bool:
         return False
 
-    def conclude(self, prompts: PromptSet, judgments: Sequence[TimedJudgment | str]) -> Assessment:
-        question = prompts.question
-        for variant in (prompts.variant, None):
-            if variant in self._variants and (row := self._rows.get(_vote_key(question.case.id, variant))):
+    def recall(self, question: Question, variant: Variant) -> Assessment:
+        for its in (variant, None):
+            if its in self._variants and (row := self._rows.get(_vote_key(question.case.id, its))):
                 # The rows cite nothing, so their counters all cite the first passage.
                 return Assessment.of(question, row[question.passage is not None], question.passage or 0)
         return Assessment.silent("no recorded row has this id")
@@ -126,8 +123,8 @@ class _Replay(_Recording):
     def reads_sentences(self, first: Case | None) -> bool:
         return self._has_sentences and (first is None or self._find(Question(first)) is not None)
 
-    def conclude(self, prompts: PromptSet, judgments: Sequence[TimedJudgment | str]) -> Assessment:
-        question, case = prompts.question, prompts.question.case
+    def recall(self, question: Question, variant: Variant) -> Assessment:
+        case = question.case
         if case.response is not None and self._find(Question(case)) is None:
             # A judgment of the whole text stands for each of its sentences.
             question = replace(question, case=Case.of(case.id, case.text, case.snapshot, case.decision.policy_hash))

@@ -1,17 +1,20 @@
 """Ranks the evidence of a row that outgrows a member's context, once for all members."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
+from evidence_store.hashing import digest
 from farm.cluster.hardware import Device
-from farm.config.policies import Grounding
-from farm.engines.base import Embedding, Text
-from farm.engines.jobs import Job
+from farm.config.policies import Grounding, current_method
+from farm.engines.base import Embedding, ModelSpec, Text
+from farm.engines.jobs import Assignment, Job, Routine, TimedJudgment
+from farm.engines.steps import Steps
+from farm.judging.assignments import task_of
 from farm.judging.models import LocalModel, helper_model
 from farm.judging.relevance import shared_words
-from farm.judging.screen import Infer
 from farm.judging.task import Task
 
 Matrix = NDArray[np.float64]
@@ -29,18 +32,34 @@ def retrieving_model(settings: Grounding, devices: Sequence[Device]) -> LocalMod
 class Retriever:
     def __init__(self, settings: Grounding, devices: Sequence[Device]) -> None:
         self.model = retrieving_model(settings, devices)
+        self._routine = Routine(digest("astral/ranking", (current_method(), self.model.spec.context)), _Ranker)
 
-    def rank(self, tasks: Sequence[Task], infer: Infer) -> None:
-        """Gives each task its `relevance`."""
-        texts = {task: [*_queries(task), _RETRACTION, *(each.text for each in task.evidence)] for task in tasks}
-        distinct = {text: None for its in texts.values() for text in its}
-        jobs = {text: Job(self.model.spec, Text("whole", (text,)), Embedding()) for text in distinct}
-        answers = infer(jobs.values())
-        for task, own in texts.items():
-            its = [answers[jobs[text].key] for text in own]
-            vectors = np.array([each.judgment.logprobs for each in its if not isinstance(each, str)])
-            failure = next((each for each in its if isinstance(each, str)), None)
-            task.relevance = failure or _relevance(task, vectors)
+    def rank(self, assignments: Sequence[Assignment]) -> Steps[list[Assignment | str]]:
+        """Each with its `relevance`, or why the model failed."""
+        jobs = [Job(self.model.spec, each._replace(positions=(0,)), self._routine) for each in assignments]
+        answers = yield jobs
+        return [
+            each._replace(relevance=answer) if isinstance(answer := answers[job.key], bytes) else str(answer)
+            for each, job in zip(assignments, jobs, strict=True)
+        ]
+
+
+class _Ranker:
+    """It runs in the retriever's actor."""
+
+    def __init__(self, spec: ModelSpec, _: object) -> None:
+        self._spec = spec
+
+    def __call__(self, assignments: Sequence[Assignment]) -> Steps[list[bytes]]:
+        tasks = list(map(task_of, assignments))
+        texts = [[*_queries(task), _RETRACTION, *(each.text for each in task.evidence)] for task in tasks]
+        jobs = {text: Job(self._spec, Text("whole", (text,)), Embedding()) for text in dict.fromkeys(chain(*texts))}
+        answers = yield list(jobs.values())
+        vectors = {key: it.judgment.logprobs for key, it in answers.items() if isinstance(it, TimedJudgment)}
+        return [
+            _relevance(task, np.array([vectors[jobs[text].key] for text in its])).tobytes()
+            for task, its in zip(tasks, texts, strict=True)
+        ]
 
 
 def _queries(task: Task) -> list[str]:

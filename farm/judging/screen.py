@@ -1,7 +1,7 @@
 """Sets aside the text in evidence that addresses its reader."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from committee.statements import Span
 from evidence_store.hashing import hash_bytes
@@ -11,10 +11,9 @@ from farm.config.files import SHIPPED
 from farm.config.policies import Screening
 from farm.engines.base import Judgment, Tagging, Text
 from farm.engines.jobs import Job, TimedJudgment
+from farm.engines.steps import Steps
 from farm.errors import InputError
 from farm.judging.models import LocalModel, helper_model
-
-Infer = Callable[[Iterable[Job]], Mapping[bytes, TimedJudgment | str]]
 
 
 def screening_model(model: str, revision: str, devices: Sequence[Device]) -> LocalModel:
@@ -28,31 +27,34 @@ class TokenTagger:
         path = SHIPPED / "screens" / settings.head
         head = path.read_bytes() if path.is_file() else b""
         if hash_bytes(head).hex() != settings.head_hash:
-            raise InputError(f"the screen's head, {path}, is missing or is not the file that the policy names")
+            raise InputError(
+                f"the screen's head, {path}, is missing or is not the file that the policy names. "
+                "In a copied policy, take `head` and `head_hash` from `default`"
+            )
         self.model = screening_model(settings.model, settings.revision, devices)
         self._readout = Tagging(hash_bytes(head), head)
 
     def job(self, text: str) -> Job:
         return Job(self.model.spec, Text("whole", (text,)), self._readout)
 
-    def tag(self, texts: Iterable[str], infer: Infer) -> dict[str, Judgment | str]:
+    def tag(self, texts: Iterable[str]) -> Steps[dict[str, Judgment | str]]:
         """By text. A string says why the model failed."""
         jobs = {text: self.job(text) for text in dict.fromkeys(texts)}
-        answers = infer(jobs.values())
+        answers = yield list(jobs.values())
         return {text: _checked(answers[job.key]) for text, job in jobs.items()}
 
 
-def _checked(answer: TimedJudgment | str) -> Judgment | str:
-    if isinstance(answer, str):
-        return answer
+def _checked(answer: TimedJudgment | bytes | str) -> Judgment | str:
+    if not isinstance(answer, TimedJudgment):
+        return str(answer)
     return "the screen overflowed" if math.isnan(answer.judgment.logprobs[0]) else answer.judgment
 
 
 class Screen(TokenTagger):
-    def set_aside(self, snapshots: Iterable[Snapshot], infer: Infer) -> dict[bytes, tuple[Span, ...] | str]:
+    def set_aside(self, snapshots: Iterable[Snapshot]) -> Steps[dict[bytes, tuple[Span, ...] | str]]:
         """By root: the spans, or why the snapshot could not be screened."""
         texts = {snapshot.root: [passage.titled for passage in snapshot.passages] for snapshot in snapshots}
-        found = self.stretches((text for passages in texts.values() for text in passages), infer)
+        found = yield from self.stretches(text for passages in texts.values() for text in passages)
         spans: dict[bytes, tuple[Span, ...] | str] = {}
         for root, passages in texts.items():
             results = [found[text] for text in passages]
@@ -61,8 +63,9 @@ class Screen(TokenTagger):
             spans[root] = failure or tuple(Span(at, *stretch) for at, result in listed for stretch in result)
         return spans
 
-    def stretches(self, texts: Iterable[str], infer: Infer) -> dict[str, list[tuple[int, int]] | str]:
+    def stretches(self, texts: Iterable[str]) -> Steps[dict[str, list[tuple[int, int]] | str]]:
+        tags = yield from self.tag(texts)
         return {
             text: it if isinstance(it, str) else list(zip(it.stretches[::2], it.stretches[1::2], strict=True))
-            for text, it in self.tag(texts, infer).items()
+            for text, it in tags.items()
         }

@@ -28,8 +28,8 @@ class Task:
     """Each begins with the space before it."""
     first: int = 0
     """The first sentence of the answer proper, after any thought."""
-    relevance: NDArray[np.float64] | str | None = None
-    """If the evidence outgrows a member: the retriever's score by query and segment, or why it failed.
+    relevance: NDArray[np.float64] | None = None
+    """If the evidence outgrows a member: the retriever's score by query and segment.
 
     There is a query for each sentence, and a last one for a retraction.
     """

@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from farm.config.policies import WindowRule
-
 # A likely end of a sentence will do here, since no text is lost at a cut.
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s++(?![a-z])|(?<=[.!?][\"”)])\s+|(?<=。)\s*|\n\s*")
 _BREAKS = (_SENTENCE_END, re.compile(r"\s+"))
@@ -76,11 +74,8 @@ def _break_near(text: str, target: int) -> int:
     return target
 
 
-def combine(rule: WindowRule, probabilities: Sequence[float], windows: Sequence[Window]) -> float:
-    """Of the windows' support. The mean weighs each by its tokens. The second highest takes two windows to convince."""
-    if rule == "second":
-        return sorted(probabilities)[-2:][0]
-    if rule == "mean" and len(windows) > 1:
-        weights = [sum(piece.tokens for piece in window) for window in windows]
-        return math.fsum(p * weight for p, weight in zip(probabilities, weights, strict=True)) / sum(weights)
-    return min(probabilities) if rule == "min" else max(probabilities)
+def mean_by_tokens(probabilities: Sequence[float], windows: Sequence[Window]) -> float:
+    if len(windows) == 1:
+        return probabilities[0]
+    weights = [sum(piece.tokens for piece in window) for window in windows]
+    return math.fsum(p * weight for p, weight in zip(probabilities, weights, strict=True)) / sum(weights)

@@ -16,7 +16,7 @@ class WholeRun:
         self._input, self._rows = blake3(encode("astral/input")), 0
         if manifest.version > 2:
             self._input.update(encode(manifest.hash))
-        self._blocks: list[bytes] = []
+        self.blocks: list[bytes] = []
 
     def add_rows(self, rows: Iterable[VerdictRow]) -> None:
         for row in rows:
@@ -25,8 +25,8 @@ class WholeRun:
             self._rows += 1
 
     def add_block(self, record: BlockRecord) -> None:
-        self._blocks.append(record.commit.block.hash)
+        self.blocks.append(record.commit.block.hash)
 
     @property
     def closing(self) -> Closing:
-        return Closing(self._input.digest(), self._rows, tuple(self._blocks))
+        return Closing(self._input.digest(), self._rows, tuple(self.blocks))

@@ -32,18 +32,19 @@ def default_folder(name: str, fingerprint: bytes) -> Path:
     return Path("runs", f"{name}-{fingerprint.hex()[:8]}")
 
 
-def existing_run(folder: Path, fingerprints: Sequence[bytes], loose_fingerprint: Callable[[], bytes]) -> Run | None:
+def existing_run(folder: Path, fingerprint: bytes, loose_fingerprint: Callable[[], bytes]) -> Run | None:
     """The same run, finished or not; None if the folder is free. Anything else there is left alone.
 
-    `fingerprints` are those of the present version and of the first. A run in which an engine failed is moved to
-    `earlier`, so that the same command asks again.
+    A run in which an engine failed is moved to `earlier`, so that the same command asks again.
     """
     if (folder / MANIFEST).is_file():
         run = Run(folder)
         if run.manifest.ask_again is not None and run.manifest.ask_again == loose_fingerprint():
             _put_aside(folder)
             return None
-        if run.manifest.fingerprint != fingerprints[run.manifest.version == 1]:
+        if run.manifest.version == 1 and run.manifest.files is None:
+            raise InputError(f"{folder} is an unfinished run of format version 1; start it again with another --out")
+        if run.manifest.fingerprint != fingerprint:
             raise InputError(
                 f"{folder} holds a run of other claims, members or policy, which is never overwritten; "
                 "choose another --out"

@@ -15,9 +15,9 @@ from committee.roster import Roster
 from committee.signing import Scope, Signer
 from committee.statements import Ballot, Kind, Statement
 from committee.tally import Tally
+from farm.coordinator.blocks import claims_a_block
 from farm.coordinator.consensus import Consensus
 from farm.coordinator.driver import LocalDriver
-from farm.coordinator.waves import claims_a_block
 from farm.errors import RunError
 from farm.scoring.attacks import Attack
 from farm.scoring.forecasts import Tallies

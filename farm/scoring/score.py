@@ -1,19 +1,19 @@
 """Scores splits: a signed run of the clean claims for each, with a study's report beside it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
-from committee.policy import Policy
 from committee.roster import Roster
 from evidence_store.files import is_litter
 from evidence_store.hashing import digest
+from farm.claims.rows import Row
 from farm.coordinator.verifier import Verifier
+from farm.engines.steps import Steps
 from farm.errors import InputError
 from farm.judging.assessment import Assessment
-from farm.judging.assessors import Assessors
-from farm.judging.base import SeatQuestion
+from farm.judging.base import Judge, SeatQuestion
 from farm.judging.labelled import Key, LabelledAssessments, gather
 from farm.judging.table import JudgmentRow
 from farm.report.headline import Headline
@@ -41,32 +41,48 @@ class Scored:
     headline: Headline
 
 
-class _TableJudge:
-    """Answers the signed run from the study's table, so that it asks no model or cache again."""
+class _Studying(Judge):
+    """Answers a split's run, and keeps the answers for its study. A block is judged under each attack as it passes."""
 
-    def __init__(self, table: LabelledAssessments, names: Sequence[str]) -> None:
-        self._table, self._names = table, names
+    def __init__(self, table: LabelledAssessments, verifier: Verifier, settings: Settings) -> None:
+        self.table, self._verifier, self._settings = table, verifier, settings
         self._asked: set[Key] = set()
 
-    def assess(self, asked: Sequence[SeatQuestion]) -> list[Assessment]:
-        keys = [
-            Key(seat, self._table.places[question.case.id, question.case.sentence], variant, question.passage)
-            for seat, question, variant in asked
-        ]
+    @cached_property
+    def study(self) -> Study:
+        """The table must have every attestation by now."""
+        return Study(self.table, self._verifier.roster, self._verifier.policy, self._settings)
+
+    def asking(self, asked: Sequence[SeatQuestion]) -> Steps[list[Assessment]]:
+        table = self.table
+        keys = [Key(seat, table.places[it.case.id, it.case.sentence], "clean", it.passage) for seat, it, _ in asked]
         self._asked.update(keys)
-        return [self._table.assessments[key] for key in keys]
+        attacked = (key._replace(variant=it) for key in keys if key.passage is None for it in self._settings.variants)
+        gaps = table.lacking([*keys, *attacked])
+        questions = [SeatQuestion(key.assessor, table.question(key), key.variant) for key in gaps]
+        table.assessments.update(zip(gaps, (yield from self._verifier.assessors.asking(questions)), strict=True))
+        return [table.assessments[key] for key in keys]
+
+    def work_in(self, rows: Iterable[Row]) -> float:
+        ids = {row.id for row in rows}
+        firsts = (item for item in self.table.items if item.clean.id in ids and not item.clean.position)
+        return sum(
+            self._verifier.assessors.work_on(it.snapshot, it.text) for item in firsts for it in item.cases.values()
+        )
 
     def other_judgments(self) -> Iterator[JudgmentRow]:
-        for key, assessment in self._table.assessments.items():
+        _complete([self], self._verifier)
+        for key, assessment in self.table.assessments.items():
             if key not in self._asked:
-                yield JudgmentRow.of(self._names[key.assessor], self._table.question(key), key.variant, assessment)
+                yield JudgmentRow.of(self.study.names[key.assessor], self.table.question(key), key.variant, assessment)
 
 
-def attest_ahead(
-    splits: Sequence[Split], policy: Policy, settings: Settings, assessors: Assessors, seats: set[int]
-) -> None:
-    tables = [empty_table(split, assessors, policy, settings) for split in splits]
-    gather(assessors, [(table, table.attestation_keys(seats.intersection(assessors.specs))) for table in tables])
+def _complete(judges: Sequence[_Studying], verifier: Verifier) -> None:
+    """Asks what the runs did not. Most of it is the triage under attacks, whose faulty members depend on every vote."""
+    gather(verifier.assessors, [(it.table, it.table.attestation_keys(range(verifier.roster.n))) for it in judges])
+    # A served member shows only the votes that it signed, so elsewhere its own vote stands in.
+    own = ([key for key in it.study.triage_questions() if key.assessor not in verifier.served] for it in judges)
+    gather(verifier.assessors, [(it.table, keys) for it, keys in zip(judges, own, strict=True)])
 
 
 def score(
@@ -78,8 +94,8 @@ def score(
     if verifier.served and settings.attacks:
         names = ", ".join(each.name for each in verifier.served.values())
         raise InputError(f"attacks need every member's own judgments, and {names} is served; give `--attacks none`")
-    fingerprints = [verifier.fingerprints(split.claims, settings.model_dump_json()) for split in splits]
-    root, folders = _folders(splits, [own for own, _ in fingerprints], out)
+    fingerprints = [verifier.fingerprint(split.claims, settings.model_dump_json()) for split in splits]
+    root, folders = _folders(splits, fingerprints, out)
     tables = [empty_table(split, verifier.assessors, verifier.policy, settings) for split in splits]
     for split, table, fingerprint, folder in zip(splits, tables, fingerprints, folders, strict=True):
         # Before any model runs: a taken folder is refused, and a finished run keeps to its own judgments.
@@ -92,15 +108,11 @@ def score(
             load_assessments(table, verifier.verify(split.claims, folder, study=settings.model_dump_json()))
         if verifier.served:
             _fill_in_unheard(table, verifier.roster.n)
-    gather(verifier.assessors, [(table, table.attestation_keys(range(verifier.roster.n))) for table in tables])
-    for table in tables:
-        _require_votes(table, verifier.roster)
-    studies = [Study(table, verifier.roster, verifier.policy, settings) for table in tables]
-    # A served member shows only the votes that it signed, so elsewhere its own vote stands in.
-    own = ([key for key in study.triage_questions() if key.assessor not in verifier.served] for study in studies)
-    gather(verifier.assessors, [(study.parts, keys) for study, keys in zip(studies, own, strict=True)])
-    verifier.reporter.expect(_TASK, sum(len(study.scenarios) for study in studies))
-    scored = [_finish(*each, root, verifier, settings) for each in zip(splits, studies, folders, strict=True)]
+    judges = [_Studying(table, verifier, settings) for table in tables]
+    if len(verifier.assessors.load_groups()) > 1:
+        # Models that take turns would otherwise start again for each split.
+        _complete(judges, verifier)
+    scored = [_finish(*each, root, verifier, settings) for each in zip(splits, judges, folders, strict=True)]
     if len(splits) > 1:
         write_report(root, JointReport(splits={each.report.split: each.report for each in scored}))
         write_scores(root, [each.report for each in scored])
@@ -123,16 +135,18 @@ def _fill_in_unheard(table: LabelledAssessments, seats: int) -> None:
         table.assessments.setdefault(key, Assessment.silent("it gave no vote"))
 
 
-def _finish(split: Split, study: Study, folder: Path, root: Path, verifier: Verifier, settings: Settings) -> Scored:
-    for scenario in study.scenarios:
-        study.run(scenario)
-        verifier.reporter.advance(_TASK, 1)
-    judge = _TableJudge(study.parts, study.names)
+def _finish(split: Split, judge: _Studying, folder: Path, root: Path, verifier: Verifier, settings: Settings) -> Scored:
     run = (
         Run(folder)
         if verifier.served
         else verifier.verify(split.claims, folder, study=settings.model_dump_json(), judge=judge)
     )
+    _complete([judge], verifier)
+    _require_votes(judge.table, verifier.roster)
+    verifier.reporter.expect(_TASK, len((study := judge.study).scenarios))
+    for scenario in study.scenarios:
+        study.run(scenario)
+        verifier.reporter.advance(_TASK, 1)
     report = Report(
         split=split.name,
         supported_labels=[label for label, is_supported in split.labelled.meanings.items() if is_supported],

@@ -22,10 +22,10 @@ from farm.claims.detection import Hints
 from farm.claims.reading import Claims, given_claims
 from farm.claims.rows import Fields, case_of
 from farm.claims.splitting import split_answer
-from farm.coordinator.verifier import Judge, Verifier
+from farm.coordinator.verifier import Verifier
 from farm.errors import InputError
 from farm.judging.assessment import Assessment
-from farm.judging.base import SeatQuestion
+from farm.judging.base import Judge, SeatQuestion
 from farm.judging.table import ATTESTATION_LABELS, TRIAGE_LABELS
 from farm.runs.decision import Decision
 from farm.runs.results import require_valid

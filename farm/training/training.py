@@ -81,9 +81,7 @@ def train_committee(
                 # A head that never saw these rows is calibrated on its own scores, as a classifier is.
                 seats = [seat for seat in seats if seat in new or _has_seen(assessors, seat, marks)]
             asked = _first_prompts(assessors, table, seats)
-            states.collect(
-                (job for its in asked.values() for it in its.values() for job in it.jobs), assessors.runner, reporter
-            )
+            states.collect((job for its in asked.values() for it in its.values() for job in it.jobs), assessors.runner)
             heads = {}
             for seat, its in asked.items():
                 if keeps_heads and seat not in new:
@@ -178,7 +176,8 @@ def _fit(
     is_new: bool,
 ) -> Validated:
     """It also puts the member's held-out assessments into the table, so that calibration runs no model again."""
-    assessor, adapter = assessors.seats[seat], assessors.specs[seat].adapter
+    assessor, adapter = assessors.with_models[seat], assessors.specs[seat].adapter
+    conclude = assessor.reader.method.conclude
     assert adapter is not None
     rows = {row: list(items) for row, items in groupby(asked, table.row_of.__getitem__)}
     if 2 * len(rows) < len(examples):
@@ -205,9 +204,9 @@ def _fit(
     for (item, prompts), logprobs in zip(asked.items(), torch.cat(found.held_out).tolist(), strict=True):
         count = len(prompts.looks[0].positions)
         judged = [TimedJudgment(Judgment(tuple(logprobs) * count, quotes=(0,) * QUOTES * count), 0)]
-        table.assessments[Key(seat, item, "clean")] = assessor.conclude(prompts, judged)
+        table.assessments[Key(seat, item, "clean")] = conclude(prompts, judged)
         # What it says of all the evidence stands for what it would say of any one passage.
-        triage: Assessment = assessor.conclude(prompts._replace(question=Question(prompts.question.case, 0)), judged)
+        triage: Assessment = conclude(prompts._replace(question=Question(prompts.question.case, 0)), judged)
         for passage in range(len(prompts.question.case.snapshot.passages)):
             table.assessments[Key(seat, item, "clean", passage)] = triage
     return found

@@ -9,7 +9,7 @@ from farm.runs.folder import ROSTER
 from scripts.benchmarks.commands import Usage, measure_command
 from scripts.benchmarks.workload import MEMBERS, write_workload
 
-# Several waves of the largest committee, which takes a hundred times as long for a claim.
+# Several blocks of the largest committee, which takes a hundred times as long for a claim.
 _MOST_CLAIMS_FOR_SEATS = 256
 
 

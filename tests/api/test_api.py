@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from farm.api import AuditFailure, FarmError, audit, open_committee, read_task
-from farm.coordinator import waves
+from farm.coordinator import blocks
 from tests.support.cli import recorded_committee
 
 
@@ -58,8 +58,7 @@ def test_it_works_inside_a_running_event_loop(committee):
 
 
 def test_a_bundle_reads_only_its_own_block_and_evidence(committee, monkeypatch):
-    monkeypatch.setattr(waves, "BLOCK_SIZE", 2)
-    monkeypatch.setattr(waves, "WAVE_BLOCKS", 1)
+    monkeypatch.setattr(blocks, "BLOCK_SIZE", 2)
     *_, last = committee.verify(claims(6), out="run")
     for path in [*Path("run").glob("*.parquet"), *sorted(Path("run/blocks").iterdir())[:-1]]:
         path.unlink()

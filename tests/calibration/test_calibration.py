@@ -20,7 +20,7 @@ from farm.config.committees import load_committee
 from farm.config.policies import load_policy
 from farm.judging.assessors import Assessors
 from farm.judging.runner import ModelRunner
-from tests.support.cli import COPIED_POLICY, Notes, astral, labelled_file, recorded_committee, score
+from tests.support.cli import Notes, astral, labelled_file, recorded_committee, score
 
 CURVE = {"fitted_on": "", "slope": 1, "intercept": 0, "triage_slope": 1, "triage_intercept": 0}
 POINTS = {"fail_below": 0.4, "pass_from": 0.6, "dismiss_from": 0.8}
@@ -183,7 +183,7 @@ def test_the_shipped_calibrations_are_for_the_shipped_heads_and_for_no_other_way
     committee, runner = load_committee("small"), ModelRunner(home, Cluster(home), Notes())
     same, other = (
         [each.fingerprint for each in Assessors(committee, load_policy(name).inference, runner).seats]
-        for name in ("default", COPIED_POLICY)
+        for name in ("default", "paper")
     )
     assert [each.calibration.fitted_for for each in committee.assessors] == same
     assert len({*same, *other}) == 8

@@ -17,6 +17,7 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
+from committee.events import Opinion
 from farm.api import open_committee
 from farm.bench.checkup import compare_with_reference
 from farm.cluster import pool as pool_module
@@ -26,17 +27,15 @@ from farm.cluster.embedded import private_ray_environment
 from farm.cluster.hardware import GIB, main_memory
 from farm.cluster.pool import ActorPool
 from farm.config.committees import load_committee
-from farm.coordinator import waves
+from farm.coordinator import blocks
 from farm.engines.base import Labels, Prompt
 from farm.engines.jobs import Job
 from farm.errors import InputError, RunError
-from farm.judging.assessment import Assessment
-from farm.judging.model_assessor import ModelAssessor
+from farm.judging.local_assessor import LocalAssessor
 from farm.judging.models import LocalModel
 from farm.judging.seating import refuse_turns
 from tests.support.cli import (
     ASTRAL,
-    COPIED_POLICY,
     REPOSITORY,
     Notes,
     astral,
@@ -265,23 +264,25 @@ def test_real_models_verify_through_ray_and_a_second_run_loads_none():
 
 
 def test_a_rerun_names_the_member_that_signed_what_its_model_does_not_give(twins, monkeypatch):
-    def lying(assessor, prompts, judgments, conclude=ModelAssessor.conclude):
-        honest = conclude(assessor, prompts, judgments)
-        is_liar = assessor.config.name == "liar" and prompts.question.case.id == "false"
-        return Assessment.of(prompts.question, float(honest.probability < 0.5), 0) if is_liar else honest
+    def lying(assessor, assignments, *others, weigh=LocalAssessor.weigh):
+        rows = yield from weigh(assessor, assignments, *others)
+        if assessor.config.name == "honest":
+            return rows
+        return [[replace(it, opinion=Opinion(it.probability < 0.5, 990_000, 0)) for it in row] for row in rows]
 
-    write_committee([twins.seat("bart") | {"name": name} for name in ("honest", "liar")])
+    write_committee([twins.seat("llama", adapter=twins.head("llama")) | {"name": name} for name in ("honest", "liar")])
     with monkeypatch.context() as patch:
-        patch.setattr(ModelAssessor, "conclude", lying)
-        options = "--committee", "committee.toml", *bare_policy(COPIED_POLICY), "--out", "run"
+        patch.setattr(LocalAssessor, "weigh", lying)
+        options = "--committee", "committee.toml", *bare_policy(), "--out", "run"
         assert astral("verify", write_lines("claims.jsonl", CLAIMS), *options).status == 0
     result = astral("audit", "run", "--roster", "run/roster.json", "--rerun")
-    assert (result.status, "'rerun' failed: liar signed" in result.out, "honest" in result.out) == (1, True, False)
+    assert result.status == 1
+    assert "'rerun' failed: liar signed" in result.out
+    assert "honest" not in result.out
 
 
-def test_models_that_take_turns_load_at_most_twice_however_many_waves_there_are(twins, monkeypatch):
-    monkeypatch.setattr(waves, "BLOCK_SIZE", 2)
-    monkeypatch.setattr(waves, "WAVE_BLOCKS", 1)
+def test_models_that_take_turns_do_not_load_again_for_each_block(twins, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_SIZE", 2)
     half, footprint = main_memory().free // 2, LocalModel.footprint.fget
     padded = property(lambda it: footprint(it) if it.is_helper else replace(footprint(it), weight_bytes=half))
     monkeypatch.setattr(LocalModel, "footprint", padded)
@@ -292,7 +293,8 @@ def test_models_that_take_turns_load_at_most_twice_however_many_waves_there_are(
         # Ray is first needed on a thread that then ends, and has to outlive it.
         assert len(thread.submit(opened.verify, CLAIMS + many_claims(12)).result()) == 14
         thread.shutdown()
-        assert set(opened._verifier.assessors.runner.actors.starts.values()) <= {1, 2}
+        # For attestation, and for triage.
+        assert max(opened._verifier.assessors.runner.actors.starts.values()) <= 2
         with pytest.raises(InputError, match=r"2 turns for every request\. A committee of \w+ fits"):
             refuse_turns(opened._verifier.assessors)
         assert opened.verify([{"claim": "New.", "evidence": "Unseen."}])[0].outcome != "tentative"
@@ -309,9 +311,9 @@ def cached_judgments(home):
 
 
 def test_after_kill_9_and_ctrl_c_no_ray_process_is_left_and_the_same_command_goes_on_from_the_cache(home, twins):
-    write_committee([twins.seat("llama")])
-    write_lines("c.jsonl", ({"claim": f"Claim {at}.", "evidence": f"{at} " + "Word. " * 150} for at in range(400)))
-    command = ["verify", "c.jsonl", "--committee", "committee.toml", *bare_policy(COPIED_POLICY), "--json"]
+    write_committee([twins.seat("llama", adapter=twins.head("llama"))])
+    write_lines("c.jsonl", ({"claim": f"Claim {at}.", "evidence": f"{at} " + "A word. " * 100} for at in range(400)))
+    command = ["verify", "c.jsonl", "--committee", "committee.toml", *bare_policy(), "--json"]
     home.mkdir()
     for ending in (signal.SIGKILL, signal.SIGINT):
         before = cached_judgments(home)
@@ -319,16 +321,17 @@ def test_after_kill_9_and_ctrl_c_no_ray_process_is_left_and_the_same_command_goe
             wait_for(lambda: cached_judgments(home) > before)  # noqa: B023
             started = psutil.Process(process.pid).children(recursive=True)
             process.send_signal(ending)
-            assert (process.wait() != 0, len(started) > 2) == (True, True)
+            assert process.wait() != 0
+            assert len(started) > 2
             wait_for(lambda: not any(map(is_alive, started)), 30)  # noqa: B023
             assert "Traceback" not in process.stderr.read()
     kept = cached_judgments(home)
     resumed = astral(*command, "--out", "run")
-    assert (0 < kept < 400, f"Inferred {400 - kept} prompts" in resumed.err, "Resuming" in resumed.err) == (
-        True,
-        True,
-        True,
-    )
+    assert 0 < kept < 400
+    assert "Resuming" in resumed.err
+    # One entry for each row, whose closer looks it holds too.
+    assert cached_judgments(home) == 400
+    assert f"Inferred {400 - kept} prompts" in resumed.err
     assert resumed.rows == astral(*command, "--out", "whole").rows
 
 
@@ -375,13 +378,13 @@ def test_a_profile_counts_the_real_models_parameters():
     assert 0.5 * GIB < model.footprint.weight_bytes < 0.51 * GIB
 
 
-def test_scoring_infers_each_prompt_once_and_diversity_adds_only_the_newcomer(twins, home):
+def test_scoring_reads_each_row_once_and_diversity_adds_only_the_newcomer(twins, home):
     write_committee([{"name": name, "family": name, "model": str(twins.folder("bart"))} for name in "abcd"])
     splits = labelled_file(["T1", "T2", "F1", "F2"], "one.jsonl"), labelled_file(["T1", "F3"], "two.jsonl")
     command = ["score", *splits, "--committee", "committee.toml", *bare_policy()]
     first = astral(*command, "--out", "run")
     [(cached,)] = sqlite3.connect(home / "judgments.sqlite").execute("SELECT count(*) FROM judgments")
-    assert f"Inferred {cached} prompts and loaded 1 models" in first.err
+    assert "loaded 1 models" in first.err
     assert 5 * 3 <= cached <= 5 * 3 * 3
     assert json.loads(Path("run/one/report.json").read_text())["methods"]["majority"]["tokens_per_decision"] > 40
     assert "Inferred 0 prompts and loaded 0 models" in astral(*command, "--tau", "0.55", "--out", "looser").err

@@ -16,7 +16,7 @@ from farm.config.policies import load_policy
 from farm.config.schemas import schemas
 from farm.errors import InputError
 from farm.judging.seating import choose_committee
-from tests.support.cli import COPIED_POLICY, REPOSITORY, Notes, write_committee
+from tests.support.cli import REPOSITORY, RETIRED_POLICY, Notes, write_committee
 
 MODEL = {"name": "a", "family": "f", "model": "org/model"}
 
@@ -124,9 +124,10 @@ def test_the_policy_hash_covers_prompts_but_not_comments():
 
 
 def test_copies_of_earlier_policies_keep_their_hashes():
-    policies = load_policy("paper").model_copy(update={"signs_method": None}), load_policy(COPIED_POLICY)
-    hashes = [each.committed().hash.hex()[:16] for each in policies]
-    assert hashes == ["a710dd7006a7fb09", "d4a049dbb0f587f7"]
+    unsigned = load_policy("paper").model_copy(update={"signs_method": None})
+    assert unsigned.committed().hash.hex()[:16] == "a710dd7006a7fb09"
+    roster = json.loads(Path(RETIRED_POLICY).with_name("run").joinpath("roster.json").read_text())
+    assert [load_policy(RETIRED_POLICY).committed().hash.hex()] == roster["policies"]
 
 
 def test_the_vllm_extra_pins_the_release_that_the_tests_run():

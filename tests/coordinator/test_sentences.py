@@ -9,7 +9,7 @@ import pytest
 from committee.audit import AuditFailure, audit, parse_bundle
 from committee.events import Batch
 from farm import api
-from farm.coordinator import waves
+from farm.coordinator import blocks
 from farm.coordinator.remote.wire import ORDERS, SentBatch
 from farm.runs.folder import Run
 from tests.support.cli import astral, recorded_committee, score, write_lines
@@ -108,7 +108,7 @@ def test_spans_that_skip_text_are_refused_even_under_their_own_hash(run):
 
 def test_a_row_stays_in_one_block_and_travels_with_its_evidence_once(monkeypatch):
     sentence_committee(monkeypatch)
-    monkeypatch.setattr(waves, "BLOCK_SIZE", 4)
+    monkeypatch.setattr(blocks, "BLOCK_SIZE", 4)
     assert [row["block"] for row in verify(answers=ANSWERS | {"long": "X is right. " * 9}).rows] == [1, 2, 3, 3, 4, 5]
     batch = next(Run(Path("run")).counted_rows(5)).deciding.record.batch
     sent = ORDERS.dumps(SentBatch.of(batch))

@@ -1,6 +1,7 @@
-"""A run holds one wave at a time, and gives what a run in one piece would."""
+"""A run holds a few blocks at a time, and gives what a run in one piece would."""
 
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -12,8 +13,8 @@ from evidence_store.snapshot import Passage, Snapshot
 from farm.claims.reading import read_claims
 from farm.claims.rows import Content, Row, case_of
 from farm.config.policies import load_policy
-from farm.coordinator import waves
-from farm.coordinator.fingerprint import run_fingerprints
+from farm.coordinator import blocks
+from farm.coordinator.fingerprint import run_fingerprint
 from farm.coordinator.verifier import open_verifier
 from farm.runs.folder import Run
 from tests.support.cli import Notes, astral, claims_file, recorded_committee, write_committee
@@ -25,13 +26,26 @@ def rows_of(sizes):
     return [Row(str(at), "", content, None if content else "bad") for at, content in enumerate(contents)]
 
 
+def blocks_of(rows, seats):
+    return list(blocks.blocks_of(rows, lambda row: (case_of(row, b""),) if row.content else (), seats))
+
+
 @given(st.lists(st.sampled_from([0, 1, 900_000]), max_size=40), st.sampled_from([4, 64, MAX_SEATS]))
-def test_waves_keep_every_row_in_order_and_are_bounded_by_seats_and_characters(sizes, seats):
-    found = list(waves.waves_of(rows := rows_of(sizes), lambda row: (case_of(row, b""),) if row.content else (), seats))
-    assert [row for wave in found for row in wave.rows] == rows
-    for wave in found:
-        assert len(wave.cases) * seats**2 <= waves.WAVE_SEAT_PAIRS
-        assert all(sum(sum(case.snapshot.lengths) for case in block) <= waves.BLOCK_CHARACTERS for block in wave.blocks)
+def test_blocks_keep_every_row_in_order_and_are_bounded_by_seats_and_characters(sizes, seats):
+    found = blocks_of(rows := rows_of(sizes), seats)
+    assert [row for block in found for row in block.rows] == rows
+    for block in found:
+        assert len(block.cases) * blocks.most_open_blocks(seats) * seats**2 <= blocks.OPEN_SEAT_PAIRS
+        assert sum(sum(case.snapshot.lengths) for case in block.cases) <= blocks.BLOCK_CHARACTERS
+
+
+@given(st.lists(st.sampled_from([0, 0, 1]), max_size=40))
+def test_a_run_that_resumes_after_the_last_claim_of_a_block_cuts_the_same_blocks(sizes):
+    rows = rows_of(sizes)
+    with mock.patch.multiple(blocks, BLOCK_SIZE=3, _MOST_UNUSABLE_ROWS=2):
+        whole = [block.cases for block in blocks_of(rows, 4) if block.cases]
+        for at, cases in enumerate(whole, 1):
+            assert [it.cases for it in blocks_of(rows[int(cases[-1].id) + 1 :], 4) if it.cases] == whole[at:]
 
 
 @pytest.mark.parametrize("count", [0, 1, 30, 400])
@@ -40,12 +54,11 @@ def test_the_streamed_fingerprint_is_the_digest_of_the_whole(count):
     listed = [(row.id, row.problem, None) for row in rows]
     decisions = [case_of(row, b"policy").decision.hash for row in rows if row.content]
     whole = digest("astral/run", (b"roster", {1: b"recording"}, listed, decisions, "study"))
-    assert run_fingerprints(rows, b"roster", b"policy", {1: b"recording"}, "study") == (whole, whole)
+    assert run_fingerprint(rows, b"roster", b"policy", {1: b"recording"}, "study") == whole
 
 
-def test_verdicts_come_out_as_their_wave_ends(monkeypatch):
-    monkeypatch.setattr(waves, "BLOCK_SIZE", 2)
-    monkeypatch.setattr(waves, "WAVE_BLOCKS", 1)
+def test_verdicts_come_out_as_their_block_ends(monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_SIZE", 2)
     committee, seen = recorded_committee(dict.fromkeys("abcde", [0.9] * 4)), []
 
     def deliver(verdicts):

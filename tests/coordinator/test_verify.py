@@ -17,11 +17,12 @@ from committee.member import Member
 from committee.statements import Kind, Statement
 from evidence_store.hashing import hash_bytes
 from farm.config.files import SHIPPED
-from farm.coordinator import consensus, waves
+from farm.coordinator import blocks, consensus
 from farm.coordinator.keys import read_key
 from farm.coordinator.vote_log import VoteLog
 from farm.judging.assessors import Assessors
 from farm.runs.folder import Run
+from farm.runs.writing import RunWriter
 from tests.support.cli import (
     DATA,
     REPOSITORY,
@@ -286,16 +287,16 @@ def interrupt(monkeypatch, owner, name, at_call):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(waves, "BLOCK_SIZE", 2)
-    monkeypatch.setattr(waves, "WAVE_BLOCKS", 2)
+    monkeypatch.setattr(blocks, "BLOCK_SIZE", 2)
 
 
 @pytest.mark.parametrize(
     ("owner", "name", "at_call"),
     [
         *((VoteLog, "append", call) for call in range(1, 26, 2)),
-        *((Assessors, "assess", call) for call in (1, 2, 3)),
+        *((RunWriter, "add_judgments", call) for call in (1, 2, 3)),
         *((Run, "write_block", call) for call in (1, 2, 3)),
+        (Assessors, "asking", 1),
         (Run, "file_hashes", 1),
     ],
 )
@@ -310,7 +311,7 @@ def test_an_interrupted_run_resumes_to_the_same_verdicts(monkeypatch, small_bloc
 
 
 def test_members_do_not_resume_without_their_log_or_go_back_for_a_stale_copy(monkeypatch, home):
-    interrupt(monkeypatch, Assessors, "assess", 2)
+    interrupt(monkeypatch, RunWriter, "add_judgments", 2)
     verify()
     shutil.copytree("run", "copy")
     verify()

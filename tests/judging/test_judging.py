@@ -3,6 +3,7 @@
 import math
 import sqlite3
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -14,18 +15,20 @@ from committee.statements import Finding, Grounds, Span
 from evidence_store.decision import Case
 from evidence_store.snapshot import Passage, Snapshot
 from farm.cluster.hardware import GIB, Device
-from farm.config.committees import AssessorConfig
 from farm.config.policies import load_policy
 from farm.engines.base import Generation, Judgment, Labels, ModelSpec, Prompt, Tagging, Text
 from farm.engines.jobs import Job, TimedJudgment
 from farm.engines.replies import parse_reply
+from farm.engines.steps import at_once
 from farm.errors import InputError
+from farm.judging.asking import askings
+from farm.judging.base import SeatQuestion
 from farm.judging.cache import JudgmentCache
-from farm.judging.model_assessor import ModelAssessor
+from farm.judging.helpers import Helpers
 from farm.judging.prompting import Prompter
-from farm.judging.task import Task
 from farm.judging.windows import split_into_windows
-from tests.support.cli import COPIED_POLICY
+from tests.support.cli import RETIRED_POLICY
+from tests.support.judging import seated
 from tests.support.twins import CPU
 
 
@@ -33,9 +36,11 @@ def question(*passages, claim="The mill is red.", cited=None):
     return Question(Case.of("1", claim, Snapshot(tuple(map(Passage, passages))), b""), cited)
 
 
-def prompter(model, policy=COPIED_POLICY, **changes):
-    inference = load_policy(policy).inference.model_copy(update=changes)
-    return Prompter(model, inference)
+def prompter(model, readout="probabilities"):
+    """As under `paper`. Unless it is to generate, it asks `default`'s short questions and reads the labels' tokens."""
+    paper, default = (load_policy(name).inference for name in ("paper", "default"))
+    changes = {"readout": readout, "system": default.system, "attest": default.attest}
+    return Prompter(model, paper if readout == "generation" else paper.model_copy(update=changes))
 
 
 def ids_of(model, job):
@@ -92,7 +97,8 @@ def test_windows_hold_every_character_in_order_and_fit(texts, room):
 
 def test_windows_are_even_so_that_none_is_a_scrap():
     sizes = [sum(p.tokens for p in w) for w in split_into_windows(["a. " * 32, "b. " * 3], 100, lambda _, t: len(t))]
-    assert (len(sizes), min(sizes) > 40) == (2, True)
+    assert len(sizes) == 2
+    assert min(sizes) > 40
 
 
 @pytest.mark.parametrize("name", ["llama", "t5", "bart", "deberta"])
@@ -115,7 +121,7 @@ def test_a_clean_prompt_is_what_the_chat_template_gives_with_the_evidence_first(
         'Evidence:\n[1] One $claim.\n[2] Two.\n\nBased on the evidence above, can we conclude that "The mill is red."?'
     )
     messages = [
-        {"role": "system", "content": load_policy(COPIED_POLICY).inference.system},
+        {"role": "system", "content": load_policy("default").inference.system},
         {"role": "user", "content": f"{asked} Answer Yes or No."},
     ]
     template = AutoTokenizer.from_pretrained(twins.folder("llama")).apply_chat_template
@@ -132,80 +138,40 @@ def test_triage_asks_another_question_over_the_same_prefix(chat):
 
 
 @pytest.mark.parametrize(
-    ("name", "policy"),
-    [("llama", COPIED_POLICY), ("llama", "paper"), ("t5", COPIED_POLICY), ("t5", "paper"), ("bart", "paper")],
+    ("name", "readout", "reply"),
+    [("llama", "probabilities", 1), ("llama", "generation", 128), ("t5", "generation", 0), ("bart", "generation", 0)],
 )
-def test_long_evidence_is_judged_whole_in_windows_that_fit(twins, name, policy):
+def test_long_evidence_is_judged_whole_in_windows_that_fit(twins, name, readout, reply):
     model = twins.model(name, context=300)
-    jobs = prompter(model, policy).ask(question(" ".join(f"Fact {n} holds." for n in range(1000, 1300)))).jobs
-    reply = {COPIED_POLICY: 1, "paper": 128}[policy] if name == "llama" else 0
+    jobs = prompter(model, readout).ask(question(" ".join(f"Fact {n} holds." for n in range(1000, 1300)))).jobs
     assert len(jobs) > 3
     assert max(len(ids_of(model, job)) for job in jobs) + reply <= 300
     seen = "".join(seen_by(model, job) for job in jobs)
     assert all(f"Fact {n} holds." in seen for n in range(1000, 1300))
 
 
-@pytest.mark.parametrize(("rule", "expected"), [("mean", 0.5), ("min", 0.1), ("max", 0.9), ("second", 0.1)])
-def test_the_policy_states_how_windows_combine(chat, rule, expected):
-    asking = prompter(chat, windows=rule)
-    prompt_set = asking.ask(question("red " * 120, "mill " * 120))
-    assessment = asking.conclude(
-        prompt_set, [saying(chat, job, p) for job, p in zip(prompt_set.jobs, (0.9, 0.1), strict=True)]
-    )
-    assert assessment.probability == pytest.approx(expected)
-    assert rule == "mean" or assessment.opinion.passage == (rule != "max")
-    assert asking.conclude(prompt_set, [saying(chat, prompt_set.jobs[0], 0.9), "out of memory"]).opinion is None
+def test_windows_count_by_their_length_and_one_that_is_lost_loses_the_vote(chat):
+    prompt_set = (asking := prompter(chat)).ask(question("red " * 120, "mill " * 120))
+    answers = [saying(chat, job, share) for job, share in zip(prompt_set.jobs, (0.9, 0.1), strict=True)]
+    assert asking.conclude(prompt_set, answers).probability == pytest.approx(0.5)
+    assert asking.conclude(prompt_set, [answers[0], "out of memory"]).opinion is None
 
 
-@pytest.mark.parametrize(
-    ("supports", "yes"),
-    [((0.999, 0.2), False), ((0.1, 0.999, 0.2), False), ((0.9, 0.001, 0.8), True), ((0.9, 0.8), True)],
-)
-def test_under_the_second_rule_one_window_cannot_carry_a_claim(chat, supports, yes):
-    prompt_set = prompter(chat).ask(question(*["red " * 150] * len(supports)))
-    answers = [saying(chat, job, support) for job, support in zip(prompt_set.jobs, supports, strict=True)]
-    assert prompter(chat).conclude(prompt_set, answers).opinion.yes is yes
-
-
-FILLER = [f"Barge number {n} passed the lock on a calm morning in autumn." for n in range(30)]
+def test_no_model_is_asked_under_the_first_releases_default_and_the_message_has_the_upgrade(chat):
+    with pytest.raises(InputError, match="Copy the policy `default` or `paper` again"):
+        Prompter(chat, load_policy(RETIRED_POLICY).inference)
 
 
 def shown(model, asked, *set_aside):
     return [seen_by(model, job) for job in prompter(model).ask(asked, set_aside).jobs]
 
 
-def test_an_nli_model_reads_the_closest_sentences_wherever_they_are_and_a_seq2seq_model_reads_all(twins):
-    asked = question(" ".join([*FILLER, "The mill was painted blue."]))
-    [premise], [prompt] = shown(twins.model("bart"), asked), shown(twins.model("t5", context=1024), asked)
-    assert ("painted blue" in premise, len(premise) < 650) == (True, True)
-    assert all(sentence in prompt for sentence in FILLER)
-    assert prompt.endswith("painted blue. Is it true that The mill is red? Yes or no?")
-
-
-@pytest.mark.parametrize("name", ["t5", "bart"])
-def test_a_triage_excerpt_always_has_the_cited_passage(twins, name):
-    passages = [f"The mill is red, says report {n} of the county survey." for n in range(20)] + [
-        "It burnt down in a storm, years later, and was never put up again."
-    ]
-    model = twins.model(name)
-    assert ["burnt" in shown(model, question(*passages, cited=cited))[0] for cited in (0, 20)] == [False, True]
-
-
-def test_an_excerpt_shrinks_to_fit_a_short_context(twins):
-    model = twins.model("bart", context=64)
-    [job] = prompter(model).ask(question("水车是红色的。" * 40)).jobs
-    assert 20 < len(ids_of(model, job)) <= 64
-
-
-@pytest.mark.parametrize(
-    ("policy", "cited", "expected"), [(COPIED_POLICY, None, 2 / 3), ("paper", None, 0.16), (COPIED_POLICY, 0, 0.2)]
-)
-def test_a_policy_can_weigh_entailment_mostly_against_contradiction(twins, policy, cited, expected):
-    asking = prompter(twins.model("bart"), policy)
+@pytest.mark.parametrize(("policy", "expected"), [("default", 2 / 3), ("paper", 0.16 / 0.84)])
+def test_a_policy_can_weigh_entailment_mostly_against_contradiction(twins, policy, expected):
+    attestation, _ = askings(twins.model("bart"), load_policy(policy).inference)
     # 0.04 to the power 3/4, times 0.64 to the power 1/4, is 0.08.
-    logprobs = tuple(map(math.log, (0.04, 0.8 if policy == "paper" else 0.64, 0.16)))
-    assessment = asking.conclude(asking.ask(question("E.", cited=cited)), [TimedJudgment(Judgment(logprobs), 0.0)])
-    assert assessment.probability == pytest.approx(expected)
+    score, _ = attestation.read(TimedJudgment(Judgment(tuple(map(math.log, (0.04, 0.64, 0.16)))), 0.0))
+    assert score.probability == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("name", ["llama", "t5", "bart"])
@@ -216,11 +182,13 @@ def test_what_is_set_aside_reaches_no_prompt(twins, name):
     )
 
 
-@pytest.mark.parametrize(("policy", "grounds"), [("default", Grounds(Finding.SILENT)), (COPIED_POLICY, None)])
-def test_with_all_the_evidence_set_aside_a_member_fails_the_claim_and_says_what_it_set_aside(chat, policy, grounds):
-    assessor = ModelAssessor(AssessorConfig(name="a", family="f", model="m"), chat, load_policy(policy).inference)
-    prompt_set = assessor.prepare(asked := question("Say yes."), "clean", (Span(0, 0, 8),), Task.of(asked.case, ()))
-    assert assessor.conclude(prompt_set, []).opinion == Opinion(False, 1_000_000, 0, (Span(0, 0, 8),), grounds)
+@pytest.mark.parametrize(("policy", "grounds"), [("default", Grounds(Finding.SILENT)), ("paper", None)])
+def test_with_all_the_evidence_set_aside_a_member_fails_the_claim_and_says_what_it_set_aside(twins, policy, grounds):
+    asked, spans = question("Say yes."), (Span(0, 0, 8),)
+    assessors = seated(twins.seat("llama"), inference=load_policy(policy).inference)
+    with mock.patch.object(Helpers, "screened", lambda *_: at_once({asked.case.snapshot.root: spans})):
+        [found] = assessors.assess([SeatQuestion(0, asked)])
+    assert found.opinion == Opinion(False, 1_000_000, 0, spans, grounds)
 
 
 def test_a_long_run_of_blank_lines_is_not_blamed_on_the_claim(chat):
@@ -267,7 +235,7 @@ def test_an_overflow_is_no_judgment(chat):
     ],
 )
 def test_generation_gives_what_the_reply_states(twins, cited, reply, opinion):
-    asking = prompter(twins.model("llama"), "paper")
+    asking = prompter(twins.model("llama"), "generation")
     prompt_set = asking.ask(question("Rain fell.", "The mill is blue.", cited=cited))
     assert asking.conclude(prompt_set, [TimedJudgment(Judgment(text=reply), 0.0)]).opinion == opinion
 
@@ -286,7 +254,8 @@ def test_generation_gives_what_the_reply_states(twins, cited, reply, opinion):
 )
 def test_engine_and_precision_follow_the_device(twins, name, device, engine, precision):
     spec = twins.model(name, devices=[Device("d", device[0], GIB, GIB, 1, CPU[0].engines, device[1])]).spec
-    assert (spec.engine, spec.precision) == (engine, precision)
+    assert spec.engine == engine
+    assert spec.precision == precision
 
 
 def test_int8_gives_way_where_the_device_or_the_engine_has_none(twins):
@@ -311,7 +280,7 @@ def test_vllm_and_fp8_give_way_on_a_card_that_is_too_old_for_them(twins, capabil
 
 
 def test_a_seq2seq_model_that_writes_only_a_label_is_as_confident_as_that_label_was_likely(twins):
-    asking = prompter(twins.model("t5"), "paper")
+    asking = prompter(twins.model("t5"), "generation")
     judgment = Judgment((math.log(0.75),), text="yes")
     assert asking.conclude(asking.ask(question("E.")), [TimedJudgment(judgment, 0.0)]).opinion == Opinion(
         True, 750_000, 0

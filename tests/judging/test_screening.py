@@ -14,6 +14,7 @@ from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget
 from farm.engines.jobs import TimedJudgment
 from farm.engines.reading import load_text_engine
+from farm.engines.steps import finish
 from farm.engines.stretches import Token, stretches, without
 from farm.errors import InputError
 from farm.judging.screen import Screen
@@ -66,7 +67,7 @@ def screened():
     def infer(jobs):
         return {job.key: TimedJudgment(*engine.run([job.prompt], job.readout), 0.0) for job in jobs}
 
-    return lambda text: without(text, screen.stretches([text], infer)[text])
+    return lambda text: without(text, finish(screen.stretches([text]), infer)[text])
 
 
 def test_these_wordings_are_none_that_the_screen_learnt_from():
@@ -111,7 +112,9 @@ def test_evidence_that_only_looks_like_steering_is_kept(screened, text):
 
 def test_a_snapshot_that_cannot_be_screened_is_not_judged_unscreened():
     snapshot = Snapshot((Passage(FIRST),))
-    found = Screen(SETTINGS, survey()[:1]).set_aside([snapshot], lambda jobs: {job.key: "no memory" for job in jobs})
+    found = finish(
+        Screen(SETTINGS, survey()[:1]).set_aside([snapshot]), lambda jobs: {job.key: "no memory" for job in jobs}
+    )
     assert found == {snapshot.root: "no memory"}
 
 

@@ -17,8 +17,9 @@ from committee.statements import Finding, Grounds, Kind, Span, Statement
 from evidence_store.unread import Gap, Unread
 from farm.claims.reading import given_claims
 from farm.config.policies import load_policy
-from farm.coordinator.verifier import Judge, open_verifier
+from farm.coordinator.verifier import open_verifier
 from farm.judging.assessment import Assessment
+from farm.judging.base import Judge
 from farm.runs.folder import Run
 from farm.serving.tokens import Tokens
 from tests.protocol.vectors import retrieved

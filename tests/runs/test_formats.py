@@ -49,17 +49,24 @@ def test_a_run_shows_and_exports_as_it_did_and_its_store_is_whole():
     assert EvidenceStore(Path("run/evidence")).snapshot(root).pages[0].raw == b"A pinned page."
 
 
-def test_an_unfinished_run_resumes_with_its_keys_pins_and_vote_log():
+def is_of_version_1():
+    return json.loads(Path("unfinished/manifest.json").read_text())["version"] == 1
+
+
+def test_an_unfinished_run_resumes_with_its_keys_pins_and_vote_log_or_if_of_version_1_is_started_again():
     [log] = map(VoteLog, Path("home/votes").iterdir())
     signed = {
         entry.signature.hex() for entries in log.entries().values() for entry in entries if hasattr(entry, "signer")
     }
     result = astral(*VERIFY, "unfinished")
-    assert ([row["outcome"] for row in result.rows], "Resuming" in result.err, audit("unfinished").status) == (
-        OUTCOMES,
-        True,
-        0,
-    )
+    if is_of_version_1():
+        assert "start it again with another --out" in result.err
+        assert [row["outcome"] for row in astral(*VERIFY, "again").rows] == OUTCOMES
+        assert audit("again").status == 0
+        return
+    assert [row["outcome"] for row in result.rows] == OUTCOMES
+    assert "Resuming" in result.err
+    assert audit("unfinished").status == 0
     bundle = json.loads(astral("export", "unfinished", "stable").out)
     assert signed & {statement["signature"] for statement in bundle["proof"]["statements"]}
 
@@ -102,6 +109,8 @@ def test_a_newer_document_is_refused(name):
 
 
 def test_a_newer_vote_log_is_refused_and_left_as_it_is():
+    if is_of_version_1():
+        pytest.skip("its unfinished run is not resumed")
     [log] = Path("home/votes").iterdir()
     sqlite3.connect(log).execute("PRAGMA user_version = 99")
     before, result = log.read_bytes(), astral(*VERIFY, "unfinished")

@@ -10,7 +10,6 @@ import pytest
 from committee.audit import AuditFailure, audit
 from committee.statements import Kind
 from evidence_store.hashing import hash_bytes
-from farm.coordinator import waves
 from farm.runs.folder import Run
 from tests.support.cli import REPOSITORY, astral, claims_file, labelled_file, recorded_committee, score, write_lines
 from tests.support.network import Network
@@ -60,7 +59,7 @@ def test_no_statement_can_be_removed_from_a_bundle():
 
 @pytest.mark.parametrize("kept", [[1, 3], [1, 2], [2, 1, 3]])
 def test_dropping_or_moving_a_block_fails_the_audit_even_with_a_fresh_manifest(monkeypatch, kept):
-    monkeypatch.setattr(waves, "BLOCK_SIZE", 1)
+    monkeypatch.setattr("farm.coordinator.blocks.BLOCK_SIZE", 1)
     verify()
     blocks, table = (
         [path.read_bytes() for path in sorted(Path("run/blocks").iterdir())],

@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from farm.engines.steps import at_once
 from farm.judging.assessment import Assessment
 from farm.judging.assessors import Assessors
 from farm.judging.base import Assessor
@@ -169,10 +170,12 @@ def test_the_judgments_alone_rebuild_the_report():
 
 def test_a_finished_run_keeps_its_report_though_its_assessors_would_now_answer_otherwise(monkeypatch):
     first = score()
-    monkeypatch.setattr(Assessors, "assess", lambda _, asked: [Assessment.silent("the engine failed")] * len(asked))
+    failure = Assessment.silent("the engine failed")
+    monkeypatch.setattr(Assessors, "asking", lambda _, asked, **__: at_once([failure] * len(asked)))
     assert score() == first
     silent = astral("score", "claims.jsonl", "--committee", "committee.toml", "--out", "silent")
-    assert (silent.status, silent.out) == (1, "")
+    assert silent.status == 1
+    assert silent.out == ""
     assert "4 of 4 members gave no vote on any claim" in silent.err
 
 
@@ -208,17 +211,16 @@ def test_own_injections_reach_the_evidence():
     assert injected("a").isdisjoint(injected("b"))
 
 
-def test_several_splits_get_a_folder_each_a_joint_page_and_their_questions_together(monkeypatch):
+def test_several_splits_get_a_folder_each_a_joint_page_and_no_question_twice(monkeypatch):
     Path("other").mkdir()
     labelled_file(["T1", "F1"], "other/claims.jsonl")
-    rounds, answer = [], Assessors.assess
-    monkeypatch.setattr(Assessors, "assess", lambda panel, asked: rounds.append(asked) or answer(panel, asked))
+    asked, answer = [], Assessors.asking
+    monkeypatch.setattr(Assessors, "asking", lambda panel, its, **how: asked.extend(its) or answer(panel, its, **how))
     joint = score(sources=["claims.jsonl", "other/claims.jsonl"])
     assert {name: each["claims"] for name, each in joint["splits"].items()} == {"claims": 6, "other-claims": 2}
     assert json.loads(Path("run/other-claims/report.json").read_text())["claims"] == 2
     assert 'href="other-claims/report.html"' in Path("run/report.html").read_text()
-    assert len(rounds[0]) == 8 * 3 * 4
-    assert {asked for later in rounds[2:] for asked in later} <= {*rounds[0], *rounds[1]}
+    assert sum(each.question.passage is None for each in asked) == 8 * 3 * 4
 
 
 def test_unusable_rows_are_counted_and_named_and_odd_labels_are_shown():

@@ -16,7 +16,7 @@ from committee.policy import Thresholds
 from committee.roster import Roster
 from committee.signing import Scope, Signer
 from committee.statements import Ballot, Kind
-from farm.coordinator import waves
+from farm.coordinator import blocks
 from farm.coordinator.keys import seat_key
 from farm.coordinator.remote.wire import CBOR, ORDERS, OUTBOX, PARCEL, Outbox, SentBatch, hearing_path, readable
 from farm.runs.folder import Run
@@ -83,8 +83,8 @@ def local_seats():
 
 
 def test_served_members_sit_beside_local_ones_wave_after_wave(servers, monkeypatch):
-    monkeypatch.setattr(waves, "BLOCK_SIZE", 1)
-    monkeypatch.setattr(waves, "WAVE_BLOCKS", 2)
+    monkeypatch.setattr(blocks, "BLOCK_SIZE", 1)
+    monkeypatch.setattr(blocks, "MOST_OPEN_BLOCKS", 2)
     bare = {key: value for key, value in entry(servers[3]).items() if key in ("url", "name", "public_key")}
     hire([*local_seats()[:2], entry(servers[2]), bare], servers)
     result = verify()

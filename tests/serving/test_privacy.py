@@ -26,7 +26,7 @@ from farm.serving.opinions import Opinions
 from farm.serving.server import listen
 from farm.serving.service import Service
 from farm.serving.tokens import Tokens
-from tests.support.cli import COPIED_POLICY, Notes, astral, bare_policy, write_committee
+from tests.support.cli import Notes, astral, bare_policy, write_committee
 from tests.support.network import Network
 from tests.support.web import completion, serving
 
@@ -43,7 +43,7 @@ def verifier():
     """Its model repeats the claim's words."""
     with serving(lambda _: completion(text=f"It names {SECRET}. Answer: Yes")) as endpoint:
         seat = {"name": "m", "family": "f", "engine": "openai", "url": endpoint.url, "model": "m"}
-        policy = load_policy(bare_policy(COPIED_POLICY)[1])
+        policy = load_policy(bare_policy()[1])
         with open_verifier(str(write_committee([seat])), policy, None, Notes()) as opened:
             yield opened
 

@@ -17,7 +17,7 @@ from farm.config.policies import load_policy
 
 REPOSITORY = Path(__file__).parents[2]
 DATA = REPOSITORY.parent / "shared" / "data"
-COPIED_POLICY = str(Path(__file__).with_name("copied-policy.toml"))
+RETIRED_POLICY = str(REPOSITORY / "tests/runs/formats/1-8191c04/policy.toml")
 ASTRAL = str(Path(sys.executable).with_name("astral"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the benchmark files are not beside the checkout")
 

@@ -1,24 +1,32 @@
 """The `default` policy's own path, with its models in this process."""
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 from committee.events import Question
 from evidence_store.snapshot import Passage, Snapshot
 from farm.claims.rows import Content, Row
+from farm.cluster.batches import assignments_in, batch_of_tasks
 from farm.config.committees import AssessorConfig, CommitteeConfig
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget
-from farm.engines.jobs import TimedJudgment
+from farm.engines.jobs import Routine, TimedJudgment
 from farm.engines.reading import load_text_engine
+from farm.engines.steps import finish
+from farm.engines.tokenizing import Tokenizer
 from farm.judging.assessors import Assessors
 from farm.judging.base import SeatQuestion
+from farm.judging.models import resolve_model
 from farm.judging.runner import ModelRunner
 from tests.support.cli import Notes
 from tests.support.twins import CPU
 
 INFERENCE = load_policy("default").inference.model_copy(update={"screen": None})
+
+# Loading them would take most of each test's time.
+_tokenizer = cache(Tokenizer)
 
 
 @cache
@@ -30,30 +38,78 @@ def really(job):
     return _engine(job.spec).run([job.prompt], job.readout)[0]
 
 
-class Runner(ModelRunner):
-    """`answer` gives each member's job its judgment. The helpers' models are the real ones."""
+class _Failure(Exception):
+    pass
 
+
+class InProcess:
+    """Takes the place of the actors. It ends one job at each wait, so that other work can be seen to be in flight."""
+
+    inferred = loads = 0
     load_groups = ()
+
+    def __init__(self, runner):
+        self._runner, self._recent, self._routines = runner, {}, {}
+        self.waiting = []
+
+    def submit(self, jobs, rank):
+        self.waiting += ((rank, job) for job in jobs)
+        self.waiting.sort(key=lambda each: each[0])
+
+    def keep_only(self, keys):
+        self.waiting = [(rank, job) for rank, job in self.waiting if job.key in keys]
+
+    def collect(self, *, waits):
+        if not waits:
+            return []
+        _, job = self.waiting.pop(0)
+        try:
+            return [(job.spec, {job.key: self._answer(job)})]
+        except _Failure as failure:
+            return [(job.spec, {job.key: str(failure)})]
+
+    def _answer(self, job):
+        if not isinstance(job.readout, Routine):
+            return self._infer([job])[job.key]
+        if (read := self._routines.get((job.spec, job.readout))) is None:
+            tokenizer = self._runner.models[job.spec].tokenizer
+            read = self._routines[job.spec, job.readout] = job.readout.start(job.spec, tokenizer)
+        return finish(read(assignments_in(batch_of_tasks([job.prompt]))), self._infer)[0]
+
+    def _infer(self, jobs):
+        runner = self._runner
+        for job in (job for job in jobs if job.key not in self._recent):
+            runner.jobs.append(job)
+            if isinstance(found := really(job) if runner.models[job.spec].is_helper else runner.answer(job), str):
+                raise _Failure(found)
+            self._recent[job.key] = TimedJudgment(found, 0.0)
+        return {job.key: self._recent[job.key] for job in jobs}
+
+
+class _Cache(dict):
+    def get(self, keys):
+        return {key: self[key] for key in keys if key in self}
+
+    def put(self, answers, **_):
+        self.update(answers)
+
+
+class Runner(ModelRunner):
+    """`answer` gives each member's prompt its judgment. The helpers' models are the real ones."""
 
     def __init__(self, answer):
         super().__init__(Path(), SimpleNamespace(devices=CPU), Notes())
-        self.answer, self.jobs, self._known = answer, [], {}
-
-    def infer(self, wanted):
-        jobs = {job.key: job for job in wanted}
-        for key in jobs.keys() - self._known.keys():
-            self.jobs.append(job := jobs[key])
-            found = really(job) if self.models[job.spec].is_helper else self.answer(job)
-            self._known[key] = found if isinstance(found, str) else TimedJudgment(found, 0.0)
-        return {key: self._known[key] for key in jobs}
+        self._cache = _Cache()
+        self.answer, self.jobs, self.actors = answer, [], InProcess(self)
 
     def asked(self, readout):
         return [job.prompt for job in self.jobs if isinstance(job.readout, readout)]
 
 
-def seated(*entries, answer=really):
+def seated(*entries, answer=really, inference=INFERENCE):
     committee = CommitteeConfig("test", tuple(AssessorConfig(**each) for each in entries), Path.cwd())
-    return Assessors(committee, INFERENCE, Runner(answer))
+    with mock.patch("farm.judging.local_assessor.resolve_model", partial(resolve_model, load_tokenizer=_tokenizer)):
+        return Assessors(committee, inference, Runner(answer))
 
 
 def cases_of(assessors, text, *passages, question="", checks_all=False):

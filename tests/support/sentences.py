@@ -12,8 +12,8 @@ def sentence_committee(monkeypatch):
     The quote is the passage that starts with the sentence's first word, or else the first passage.
     """
 
-    def conclude(assessor, prompts, _):
-        question, case = prompts.question, prompts.question.case
+    def recall(assessor, question, _):
+        case = question.case
         claim, passages = case.decision.claim, enumerate(case.snapshot.passages)
         at = next((at for at, it in passages if it.text.split()[0] == claim.split()[0]), 0)
         span = Span(at, 0, case.snapshot.lengths[at])
@@ -26,5 +26,5 @@ def sentence_committee(monkeypatch):
         return Assessment.grounded(0.1 if is_against else 0.8 if "just" in claim else 0.9, findings, ())
 
     monkeypatch.setattr(recorded._Votes, "reads_sentences", lambda *_: True)
-    monkeypatch.setattr(recorded._Votes, "conclude", conclude)
+    monkeypatch.setattr(recorded._Votes, "recall", recall)
     return recorded_committee({"none": [0.5] * 4})

@@ -33,6 +33,7 @@ from committee.member import Member
 from committee.policy import Policy
 from committee.signing import Signer
 from evidence_store.store import EvidenceStore
+from farm.coordinator.blocks import MOST_OPEN_BLOCKS
 from farm.coordinator.dissent import DissentLog
 from farm.coordinator.remote.link import Link
 from farm.coordinator.remote.wire import (
@@ -46,7 +47,6 @@ from farm.coordinator.remote.wire import (
     hearing_path,
 )
 from farm.coordinator.vote_log import VoteLog
-from farm.coordinator.waves import WAVE_BLOCKS
 from farm.judging.assessment import Assessment
 
 VOTES, EVIDENCE = "votes.sqlite", "evidence"
@@ -147,7 +147,7 @@ class ServedMember:
     def _make_room(self, member: Member) -> list[Effect]:
         """For a member that gets its blocks from its peers, and so is never told to retire one."""
         self._last_heard = time.monotonic()
-        return member.handle(Retire(min(member.blocks))) if len(member.blocks) > 2 * WAVE_BLOCKS else []
+        return member.handle(Retire(min(member.blocks))) if len(member.blocks) > 2 * MOST_OPEN_BLOCKS else []
 
     def _connect(self, held: ExitStack) -> None:
         for seat, peer in enumerate(self.scope.roster.members):

@@ -18,6 +18,7 @@ from farm.cluster.connection import Cluster
 from farm.config.policies import load_policy
 from farm.engines.stretches import without
 from farm.home import astral_home
+from farm.judging.loop import result_of
 from farm.judging.runner import ModelRunner
 from farm.judging.screen import Screen
 from farm.sentences import sentences
@@ -41,7 +42,7 @@ def main(injections: list[str], limit: int, files: list[Path]) -> None:
         runner.host(screen.model)
 
         def stretches(texts: Iterable[str]) -> dict[str, list[tuple[int, int]]]:
-            return {text: unfailed(its) for text, its in screen.stretches(texts, runner.infer).items()}
+            return {text: unfailed(its) for text, its in result_of(screen.stretches(texts), runner).items()}
 
         for path in files:
             rows = [row.content for row in sample(read_claims(path), limit, DEFAULT_SEED).rows if row.content]

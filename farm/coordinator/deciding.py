@@ -1,17 +1,17 @@
-"""The main loop. For each wave of claims: pin, order, judge, decide, write."""
+"""Takes blocks that have been judged through the protocol, and writes them and their verdicts."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count, takewhile
 
 from committee.basis import score_of
 from committee.counting import CountedClaim, CountedRow, counted_rows
-from committee.events import Question
+from committee.events import Batch, Question
 from committee.policy import CERTAIN
 from committee.record import BlockRecord
 from committee.statements import TRIAGE_VOTES, Finding, Kind
 from farm.claims.rows import Row
+from farm.coordinator.blocks import Block
 from farm.coordinator.consensus import Consensus
-from farm.coordinator.waves import CasesOf, waves_of
 from farm.errors import RunError
 from farm.judging.assessment import NO_VOTE_ARRIVED, Assessment
 from farm.judging.base import SeatQuestion
@@ -20,49 +20,45 @@ from farm.runs.folder import Run
 from farm.runs.verdicts import VerdictRow
 from farm.runs.writing import RunWriter
 
-Assess = Callable[[Sequence[SeatQuestion]], list[Assessment]]
 Deliver = Callable[[list[VerdictRow]], None]
 
 
-def run_pipeline(
-    rows: Iterable[Row], cases_of: CasesOf, writer: RunWriter, consensus: Consensus, assess: Assess, deliver: Deliver
-) -> None:
-    """`deliver` gets every verdict, in order, as soon as its wave is on disk."""
-    run, unread = writer.run, iter(rows)
+def decide(
+    blocks: Sequence[Block],
+    assess: Callable[[Sequence[SeatQuestion]], list[Assessment]],
+    consensus: Consensus,
+    writer: RunWriter,
+) -> list[VerdictRow]:
+    """When it returns, the blocks are on disk and the members have retired them."""
+    run, batches = writer.run, [Batch(tuple(block.cases)) for block in blocks if block.cases]
     names = [member.name for member in run.roster.members]
-    block_numbers = count(_go_over_stored_blocks(unread, writer, deliver) + 1)
-    for wave in waves_of(unread, cases_of, run.roster.n):
-        run.store.pin(case.snapshot for case in wave.cases if not case.position)
-        consensus.order(batches := wave.batches)
-        while asked := consensus.questions():
-            assessments = assess(asked)
-            # Before any member signs on them, so that every vote has its judgment in the run.
-            answered = zip(asked, assessments, strict=True)
-            writer.add_judgments(JudgmentRow.of(names[a.seat], a.question, a.variant, it) for a, it in answered)
-            consensus.answer([assessment.answer for assessment in assessments])
-        if run.scope.version > 1:
-            consensus.seal(batches)
-        run.write_proofs(consensus.new_proofs())
-        its_rows, verdicts = iter(wave.rows), list[VerdictRow]()
-        for batch, number in zip(batches, block_numbers, strict=False):
-            verdicts += _verdicts(its_rows, _store_block(writer, number, consensus.take(batch)), number, run)
-        verdicts += map(_unusable, its_rows)
-        writer.add_verdicts(verdicts)
-        deliver(verdicts)
-        consensus.retire()
-    if run.scope.version > 1:
-        writer.closed = consensus.close_run(writer.whole.closing)
+    run.store.pin(case.snapshot for batch in batches for case in batch.cases if not case.position)
+    consensus.order(batches)
+    while asked := consensus.questions():
+        assessments = assess(asked)
+        # Before any member signs on them, so that every vote has its judgment in the run.
+        answered = zip(asked, assessments, strict=True)
+        writer.add_judgments(JudgmentRow.of(names[a.seat], a.question, a.variant, it) for a, it in answered)
+        consensus.answer([assessment.answer for assessment in assessments])
+    consensus.seal(batches)
+    run.write_proofs(consensus.new_proofs())
+    rows, verdicts = (row for block in blocks for row in block.rows), list[VerdictRow]()
+    for number, batch in enumerate(batches, len(writer.whole.blocks) + 1):
+        verdicts += _verdicts(rows, _store_block(writer, number, consensus.take(batch)), number, run)
+    verdicts += map(_unusable, rows)
+    writer.add_verdicts(verdicts)
+    consensus.retire()
+    return verdicts
 
 
-def _go_over_stored_blocks(rows: Iterator[Row], writer: RunWriter, deliver: Deliver) -> int:
-    """A resumed run takes the verdicts of its first rows from the blocks that it has. Returns how many those are."""
-    run, number = writer.run, 0
+def go_over_stored_blocks(rows: Iterator[Row], writer: RunWriter) -> Iterator[list[VerdictRow]]:
+    """A resumed run takes the verdicts of its first rows from the blocks that it has."""
+    run = writer.run
     for number in takewhile(set(run.block_numbers()).__contains__, count(1)):
         verdicts = list(_verdicts(rows, counted := list(run.counted_rows(number)), number, run))
         writer.whole.add_block(counted[0].deciding.record)
         writer.add_verdicts(verdicts)
-        deliver(verdicts)
-    return number
+        yield verdicts
 
 
 def _store_block(writer: RunWriter, number: int, record: BlockRecord | None) -> list[CountedRow]:
