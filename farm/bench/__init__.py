@@ -1,1 +1,1 @@
-"""`astral bench`: the farm beside its peers, as ratios from one run with the cache cold."""
+"""What `astral bench` and `astral doctor --run` measure, with the cache cold."""

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from farm.bench.ratios import timed
-from farm.engines.base import DeviceBudget, Generation, Judgment, Labels, ModelSpec, Prompt, Readout, Sentences
+from farm.bench.ratios import Times, measured
+from farm.engines.base import DeviceBudget, Judgment, Labels, ModelSpec, Prompt, Readout, Sentences
 from farm.engines.registry import load_engine, model_folder
 
-Timed = tuple[list[Judgment], float]
+Timed = tuple[list[Judgment], Times]
 
 
 def on_engine(spec: ModelSpec, budget: DeviceBudget, prompts: Sequence[Prompt], readout: Readout) -> Timed:
@@ -17,11 +17,11 @@ def on_engine(spec: ModelSpec, budget: DeviceBudget, prompts: Sequence[Prompt], 
     engine.run(
         [prompts[0]._replace(token_ids=prompts[0].token_ids[::-1]) if spec.kind == "chat" else prompts[0]], readout
     )
-    return timed(lambda: engine.run(prompts, readout))
+    return measured(lambda: engine.run(prompts, readout))
 
 
 def on_transformers(spec: ModelSpec, budget: DeviceBudget, prompts: Sequence[Prompt], readout: Readout) -> Timed:
-    """Plain transformers, one prompt at a time: a forward pass for labels, and `generate` for a reply."""
+    """Plain transformers, one prompt at a time."""
     import torch
 
     from farm.engines.head import SentenceReader
@@ -45,10 +45,6 @@ def on_transformers(spec: ModelSpec, budget: DeviceBudget, prompts: Sequence[Pro
             reader = SentenceReader(spec.adapter, readout, budget.device)
             reader.add(0, prompt, model(**inputs).last_hidden_state[0])
             return reader.judgments()[0]
-        if isinstance(readout, Generation):
-            limits = {"max_new_tokens": readout.max_new_tokens, "eos_token_id": list(readout.stop_ids) or None}
-            reply = model.generate(**inputs, do_sample=False, **limits)[0].tolist()
-            return Judgment(reply_ids=tuple(reply[len(prompt.token_ids) if spec.kind == "chat" else 1 :]))
         assert isinstance(readout, Labels)
         if spec.kind == "seq2seq":
             inputs["decoder_input_ids"] = torch.full_like(
@@ -60,4 +56,4 @@ def on_transformers(spec: ModelSpec, budget: DeviceBudget, prompts: Sequence[Pro
         )
 
     answer(min(prompts, key=lambda prompt: len(prompt.token_ids)))
-    return timed(lambda: list(map(answer, prompts)))
+    return measured(lambda: list(map(answer, prompts)))

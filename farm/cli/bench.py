@@ -3,33 +3,44 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from random import Random
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from farm.cli import options
-from farm.cli.terminal import log, print_table, reporting, results
-from farm.errors import InputError
+from farm.cli.terminal import log, print_table, reporting, results, say
+from farm.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from farm.bench.ratios import Ratio
 
-_DEFAULT_SOURCE = "multi-source"
-_NAMES = ("generation", "engine", "vllm")
+_NAMES = ("score", "votes", "vllm", "engine")
+_ROWS = {"cuda": 2048, "mps": 64, "cpu": 32}
+_ROWS_ONE_AT_A_TIME = 32
 
 
 def bench(
-    source: Annotated[str, Argument(metavar="[FILE]", help="Claims, or a name that `score` takes.")] = _DEFAULT_SOURCE,
+    source: Annotated[
+        str, Argument(metavar="[FILE]", help="Labelled rows, or a name that `score` takes.")
+    ] = "ragtruth",
     format_name: options.FormatName = None,
     committee: options.CommitteeName = None,
-    only: Annotated[str, Option(metavar="NAME,...", help=f"Of {', '.join(_NAMES)}. By default, all.")] = "",
-    limit: Annotated[int, Option(min=1, metavar="N", help="The claims that each model is timed on.")] = 32,
+    only: Annotated[str, Option(metavar="NAME,...", help=f"Of {', '.join(_NAMES)}.")] = "score,votes",
+    limit: Annotated[
+        int | None, Option(min=1, metavar="N", help="The rows that are timed: 2,048 on a GPU, and 32 on a CPU.")
+    ] = None,
     seed: options.Seed = options.DEFAULT_SEED,
     as_json: Annotated[bool, Option("--json", help="Print one JSON line for each ratio.")] = False,
 ) -> None:
-    """Time the farm beside its peers, on this machine."""
+    """Measure how full a committee keeps this machine, and check a GPU's votes against the CPU's."""
+    chosen = {name.strip() for name in only.split(",")}
+    if unknown := chosen.difference(_NAMES):
+        raise InputError(f"--only takes {', '.join(_NAMES)}, and not {min(unknown)}")
+
+    from farm.bench.committee import LEAST_SAME_VOTES, CommitteeBench
+    from farm.bench.models import ModelBench
     from farm.claims.detection import Hints
-    from farm.claims.reading import sample
     from farm.cluster.connection import Cluster
     from farm.engines.registry import Source
     from farm.home import astral_home
@@ -37,30 +48,28 @@ def bench(
     from farm.pins.store import Pins
     from farm.scoring.catalogue import open_source
 
-    chosen = [name.strip() for name in only.split(",")] if only else [*_NAMES]
-    if unknown := set(chosen) - {*_NAMES}:
-        raise InputError(f"--only takes {', '.join(_NAMES)}, and not {min(unknown)}")
-    ratios: list[Ratio] = []
     with reporting() as reporter:
         claims = open_source([source], Hints(format_name), seed, Pins(astral_home(), (), reporter), reporter)
-        claims = replace(
-            claims, rows=tuple(row for row in claims.rows if row.content and row.content.snapshot.passages)
-        )
-        if not claims.rows:
-            raise InputError(f"{source} has no usable claim")
-        if set(chosen).intersection(_NAMES):
-            from farm.bench.models import ModelBench
-
-            seated = choose_committee(committee, Cluster(astral_home()), reporter)
-            for assessor in (assessor for assessor in seated.assessors if assessor.source is Source.LOCAL):
-                reporter.note(f"Timing {assessor.name}.")
-                model = ModelBench(assessor, seated, sample(claims, limit, seed), reporter)
-                ratios += model.against_generation() if "generation" in chosen and model.generates else ()
-                ratios += model.against_transformers() if "engine" in chosen else ()
-                if "vllm" in chosen and not model.suits_vllm:
-                    reporter.note(f"{assessor.name} is not timed on vLLM, which takes the extra and a chat model.")
-                ratios += model.against_vllm() if "vllm" in chosen and model.suits_vllm else ()
-    print_ratios(claims.name, ratios, as_json=as_json)
+        seated = choose_committee(committee, cluster := Cluster(astral_home()), reporter)
+    if not (usable := [row for row in claims.rows if row.content and row.content.snapshot.passages]):
+        raise InputError(f"{source} has no usable claim")
+    if not (local := [assessor for assessor in seated.assessors if assessor.source is Source.LOCAL]):
+        raise InputError(f"the committee {seated.name} has no model that runs on this machine")
+    Random(seed).shuffle(usable)
+    claims, devices = replace(claims, rows=tuple(usable)), cluster.devices
+    whole = CommitteeBench(seated, devices, claims, limit or _ROWS[devices[0].kind], reporting)
+    ratios = list(whole.against_matrix_rate() if "score" in chosen else ())
+    votes = list(whole.against_the_cpu() if "votes" in chosen else ())
+    if "votes" in chosen and not votes:
+        say(log, "No votes are compared, since every member runs on the CPU's torch engine.")
+    bare = list(whole.against_vllm() if "vllm" in chosen else ())
+    if "vllm" in chosen and not bare:
+        say(log, 'Bare vLLM is not timed, since no member runs on it. On a CPU, that takes `engine = "vllm"`.')
+    some = replace(claims, rows=tuple(usable[: limit or _ROWS_ONE_AT_A_TIME]))
+    plain = (ModelBench(it, seated.folder, devices, some).against_transformers() for it in local if "engine" in chosen)
+    print_ratios(claims.name, [*ratios, *votes, *bare, *plain], as_json=as_json)
+    if any(each.value < LEAST_SAME_VOTES for each in votes):
+        raise RunError(f"a member gives under {LEAST_SAME_VOTES:.0%} of the votes that it gives on the CPU")
 
 
 def print_ratios(title: str, ratios: "Sequence[Ratio]", *, as_json: bool) -> None:

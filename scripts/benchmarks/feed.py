@@ -11,10 +11,8 @@ from itertools import cycle, islice
 from pathlib import Path
 from unittest import mock
 
-import psutil
-
 from evidence_store.snapshot import Snapshot
-from farm.bench.ratios import Ratio, cold_home, timed
+from farm.bench.ratios import Ratio, cold_home, processor_seconds, timed
 from farm.claims.reading import Claims
 from farm.claims.rows import Row
 from farm.cluster.connection import Cluster, Site
@@ -119,20 +117,11 @@ def _unseen(claims: Claims, size: int, mark: str) -> Claims:
     return replace(claims, rows=tuple(numbered(*each) for each in enumerate(islice(cycle(claims.rows), size))))
 
 
-def _processor_seconds() -> float:
-    """Of this process and all of Ray's."""
-    total = 0.0
-    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:2])
-    return total
-
-
 def feeding(claims: Claims, size: int, reporter: Reporter) -> Iterator[Ratio]:
     with _simulated(1, 0, claims, reporter) as (verifier, home, borrowed):
-        rows, before = _unseen(claims, size, "copy"), (time.process_time(), _processor_seconds())
+        rows, before = _unseen(claims, size, "copy"), (time.process_time(), processor_seconds())
         verifier.verify(rows, home / "run")
-        own, everyone = time.process_time() - before[0], _processor_seconds() - before[1]
+        own, everyone = time.process_time() - before[0], processor_seconds() - before[1]
     note, unit = f"{borrowed} of 7 tokenizers are stand-ins" if borrowed else "", verification_seconds() * 1000
     for what, seconds in (("the coordinator's process", own), ("all processes", everyone)):
         yield Ratio(

@@ -10,7 +10,7 @@ import pytest
 
 from farm.errors import RunError
 from scripts.benchmarks.serving import check_verdicts
-from tests.support.cli import REPOSITORY, astral, claims_file, write_committee, write_lines
+from tests.support.cli import REPOSITORY, astral, claims_file, recorded_committee, write_committee, write_lines
 
 
 def benchmark(*options):
@@ -43,14 +43,14 @@ def test_the_memory_benchmark_measures_each_command_in_a_process_of_its_own():
 def test_a_model_is_timed_beside_transformers_with_its_labels_compared(twins):
     write_committee([{"name": "twin", "family": "f", "model": str(twins.folder("t5"))}])
     write_lines("c.jsonl", [{"claim": f"It is {at}.", "evidence": f"It is {at * at}."} for at in range(3)])
-    result = astral("bench", "c.jsonl", "--committee", "committee.toml", "--only", "generation,engine,vllm", "--json")
-    generation, engine = result.rows
-    assert generation["against"] == "generate"
+    [engine] = astral("bench", "c.jsonl", "--committee", "committee.toml", "--only", "engine", "--json").rows
     assert engine["note"].startswith("3 of 3 votes kept")
-    assert ("twin is not timed on vLLM" in result.err, "--only takes" in astral("bench", "--only", "x").err) == (
-        True,
-        True,
-    )
+
+
+def test_an_unknown_benchmark_and_a_committee_without_models_are_refused():
+    assert "--only takes score, votes" in astral("bench", "--only", "x").err
+    committee = recorded_committee({"a": [0.9] * 4})
+    assert "no model that runs on this machine" in astral("bench", claims_file("a"), "--committee", committee).err
 
 
 @pytest.mark.slow
@@ -68,8 +68,9 @@ def run_without(modules, code):
     return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
 
 
-def test_the_gpu_script_needs_only_torch_and_transformers():
-    path = str(REPOSITORY / "scripts/gpu_bench.py")
+@pytest.mark.slow
+def test_the_engines_benchmark_needs_only_torch_and_transformers():
+    path = str(REPOSITORY / "scripts/benchmarks/engine.py")
     arguments = ["", "--toy", "--rows", "2", "--models", "smollm3", "qwen2.5-3b"]
     code = f"import runpy; sys.argv = {arguments!r}; runpy.run_path({path!r}, run_name='__main__')"
     done = run_without("ray vllm blake3 cbor2 pyarrow nacl psutil", code)

@@ -117,3 +117,13 @@ def test_doctor_proves_a_vllm_placement(twins):
     committee = write_committee([{"name": "a", "family": "a", "engine": "vllm", "model": str(twins.folder("llama"))}])
     result = astral("doctor", "--run", "--committee", committee)
     assert (result.status, "Every model agrees" in result.out) == (0, True), result.out + result.err
+
+
+@pytest.mark.slow
+def test_bench_sets_a_score_on_vllm_against_the_matrix_rate_the_cpus_votes_and_bare_vllm(twins):
+    committee = write_committee([twins.seat("llama", adapter=twins.head("llama"), engine="vllm", precision="float32")])
+    options = "--committee", committee, "--only", "score,votes,vllm", "--limit", "4", "--json"
+    share, votes, bare = astral("bench", REPOSITORY / "examples/claims.jsonl", *options).rows
+    assert 0 < share["ratio"] < 1
+    assert votes["ours"] == votes["theirs"] == 4
+    assert bare["against"].startswith("bare vLLM")

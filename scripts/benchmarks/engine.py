@@ -8,19 +8,16 @@ import argparse
 import copy
 import random
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
 import transformers as hf
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
+from farm.bench.matrix import matrix_rate, seconds_of
 from farm.engines.base import (
     CLASSES,
     Adapter,
@@ -67,21 +64,6 @@ def random_prompts(name: str, count: int, seed: int, *, shares: bool = False) ->
     return prompts
 
 
-def seconds_of(work: Callable[[], object], device: str) -> float:
-    wait = torch.cuda.synchronize if device == "cuda" else lambda: None
-    wait()
-    started = time.perf_counter()
-    work()
-    wait()
-    return time.perf_counter() - started
-
-
-def matrix_rate(spec: ModelSpec, device: str, size: int) -> float:
-    matrix, repeats = torch.randn(size, size, device=device, dtype=dtype_of(spec)), 200
-    seconds_of(lambda: matrix @ matrix, device)
-    return 2 * size**3 * repeats / seconds_of(lambda: [(matrix @ matrix).shape for _ in range(repeats)], device)
-
-
 def asker(spec: ModelSpec, model: Any, budget: DeviceBudget) -> Callable[[list[Prompt]], list[Judgment]]:
     engine = TorchEngine(spec, model, budget)
     return lambda prompts: engine.run(prompts, Sentences() if spec.adapter else LABELS)
@@ -118,7 +100,7 @@ def main() -> int:
         parser.error("there is no CUDA device; --toy tests the script without one")
     plain = ModelSpec("twin", "random", "chat", "torch", "bfloat16" if device == "cuda" else "float32", CONTEXT)
     budget, sizes = DeviceBudget(device, torch.get_num_threads(), compiles=True), TOY if options.toy else {}
-    rate = matrix_rate(plain, device, 256 if options.toy else 8192)
+    rate = matrix_rate(device, plain.precision, budget.threads)
     card = torch.cuda.get_device_name() if device == "cuda" else "CPU"
     print(f"{card}: {rate / 1e12:.3g} TFLOP/s in a {plain.precision} matrix product", flush=True)
     work, spent, agrees = 0, 0.0, True
