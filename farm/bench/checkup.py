@@ -11,7 +11,7 @@ from farm.cluster.pool import ActorPool
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget, Embedding, Judgment, ModelSpec, Reading, Sentences, Tagging, Text
 from farm.engines.jobs import Job, Judgments, Routine, TimedJudgment
-from farm.engines.reading import load_text_engine
+from farm.engines.prompts.reading import load_text_engine
 from farm.engines.registry import REFERENCE
 from farm.errors import RunError
 from farm.judging.asking import askings

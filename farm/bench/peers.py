@@ -24,8 +24,8 @@ def on_transformers(spec: ModelSpec, budget: DeviceBudget, prompts: Sequence[Pro
     """Plain transformers, one prompt at a time."""
     import torch
 
+    from farm.engines.checkpoints.profile import auto_class, read_config
     from farm.engines.head import SentenceReader
-    from farm.engines.profile import auto_class, read_config
     from farm.engines.torch_engine import dtype_of
 
     torch.set_num_threads(budget.threads)

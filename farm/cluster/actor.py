@@ -14,13 +14,13 @@ from platformdirs import user_cache_path
 from farm.cluster.batches import assignments_in, batch_of_scores
 from farm.cluster.recent import RecentJudgments
 from farm.engines.base import DeviceBudget, ModelSpec, Prompt, Readout
-from farm.engines.hub import pinned_revision
+from farm.engines.checkpoints.hub import pinned_revision
 from farm.engines.jobs import Routine, TimedJudgment
 from farm.engines.registry import engine_loader, load_engine, model_folder
 from farm.engines.steps import finish
 
 if TYPE_CHECKING:
-    from farm.engines.reading import TextEngine
+    from farm.engines.prompts.reading import TextEngine
 
 
 class EngineActor:
@@ -76,6 +76,6 @@ class EngineActor:
 
     @cached_property
     def _text_engine(self) -> "TextEngine":
-        from farm.engines.reading import text_engine
+        from farm.engines.prompts.reading import text_engine
 
         return text_engine(self._spec, self._engine, self._folder)

@@ -9,7 +9,7 @@ from farm.engines.base import MOST_SCORES, ModelSpec, Step
 from farm.engines.registry import ENGINES
 
 if TYPE_CHECKING:
-    from farm.engines.profile import Profile
+    from farm.engines.checkpoints.profile import Profile
 
 # A process with its libraries, or on a GPU its context and the workspaces of its kernels.
 _PROCESS = {"cpu": GIB, "mps": GIB, "cuda": 5 * GIB // 8}

@@ -13,7 +13,7 @@ import psutil
 
 from farm.cluster.toolchain import LEAST_GPU_GIB, ON_THE_CPU, capability_trouble, compiler_trouble, driver_trouble
 from farm.engines.base import DeviceKind
-from farm.engines.cpu_features import cpu_features
+from farm.engines.cpu.features import cpu_features
 from farm.engines.registry import REFERENCE, installed_engines
 
 GIB = 2**30

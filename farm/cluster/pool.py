@@ -13,7 +13,7 @@ from farm.cluster.connection import Cluster
 from farm.cluster.footprint import Footprint
 from farm.cluster.placement import LoadGroup, Slot, plan
 from farm.engines.base import ModelSpec
-from farm.engines.hub import model_files
+from farm.engines.checkpoints.hub import model_files
 from farm.engines.jobs import Job, Judgments, Routine
 from farm.engines.registry import model_folder
 from farm.errors import InputError, RunError

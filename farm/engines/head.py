@@ -7,8 +7,8 @@ import safetensors.torch
 import torch
 from torch.nn.functional import linear, normalize
 
-from farm.engines.attention import rows_of, sent
 from farm.engines.base import QUOTES, Adapter, Judgment, Prompt, Sentences
+from farm.engines.packing.attention import rows_of, sent
 
 # How sharply a token of the answer prefers the segment that is most like it.
 _SHARPNESS = 20

@@ -60,7 +60,7 @@ ENGINES = {
         fp8_from=8.9,
     ),
     REFERENCE: EngineEntry(Source.LOCAL, "farm.engines.torch_engine:TorchEngine.load", "torch", has_int8=True),
-    "openai": EngineEntry(Source.ENDPOINT, "farm.engines.openai_engine:OpenAIEngine"),
+    "openai": EngineEntry(Source.ENDPOINT, "farm.engines.endpoints.openai_engine:OpenAIEngine"),
     RECORDED: EngineEntry(Source.RECORDING),
     SERVED: EngineEntry(Source.SERVER),
 }
@@ -85,7 +85,7 @@ def engine_loader(name: str) -> Callable[..., Any]:
 def model_folder(spec: ModelSpec) -> Path:
     """With the weights."""
     # This brings in the hub's client, which reading a committee file does without.
-    from farm.engines.cut_checkpoint import weights_folder
+    from farm.engines.checkpoints.cutting import weights_folder
 
     return weights_folder(spec)
 

@@ -8,7 +8,6 @@ from typing import Any, Self
 import torch
 from transformers import GenerationConfig
 
-from farm.engines.attention import rows_of, sent
 from farm.engines.base import (
     MOST_SCORES,
     DeviceBudget,
@@ -26,16 +25,17 @@ from farm.engines.base import (
     reply_until_stop,
 )
 from farm.engines.batching import batches_by_length
-from farm.engines.bfloat16 import prepack
-from farm.engines.checkpoint import check_weights
-from farm.engines.cpu_features import cpu_features
-from farm.engines.cpu_tuning import fuse_activations, keep_freed_memory, multiply_with_onednn
+from farm.engines.checkpoints.checking import check_weights
+from farm.engines.checkpoints.profile import auto_class, read_config
+from farm.engines.cpu.bfloat16 import prepack
+from farm.engines.cpu.features import cpu_features
+from farm.engines.cpu.int8 import quantise
+from farm.engines.cpu.tuning import fuse_activations, keep_freed_memory, multiply_with_onednn
 from farm.engines.head import SentenceReader
-from farm.engines.int8 import quantise
-from farm.engines.packed import PACK_TILE, lengths_of, packs
-from farm.engines.packed_causal import PackedCausal
-from farm.engines.packed_deberta import PackedDeberta
-from farm.engines.profile import auto_class, read_config
+from farm.engines.packing.attention import rows_of, sent
+from farm.engines.packing.causal import PackedCausal
+from farm.engines.packing.deberta import PackedDeberta
+from farm.engines.packing.encoder import PACK_TILE, lengths_of, packs
 from farm.engines.tagger import load_tagger
 
 BATCH_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}

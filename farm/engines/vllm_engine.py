@@ -20,10 +20,10 @@ from farm.engines.base import (
     Sentences,
     reply_until_stop,
 )
-from farm.engines.checkpoint import check_weights
-from farm.engines.cut_checkpoint import cut_checkpoint
+from farm.engines.checkpoints.checking import check_weights
+from farm.engines.checkpoints.cutting import cut_checkpoint
+from farm.engines.checkpoints.profile import read_config, read_profile
 from farm.engines.head import SentenceReader
-from farm.engines.profile import read_config, read_profile
 
 # vLLM reads these as it is imported.
 os.environ.update(

@@ -12,8 +12,8 @@ from farm.config.calibration import BARELY_SUPPORTED
 from farm.config.policies import Inference, PromptTemplate
 from farm.engines.base import Choice, Generation, Labels, ModelSpec, Reading, Readout, Text
 from farm.engines.jobs import TimedJudgment
+from farm.engines.prompts.replies import Reply, parse_reply
 from farm.engines.registry import ENGINES, Source
-from farm.engines.replies import Reply, parse_reply
 from farm.errors import InputError
 from farm.judging.assessment import WindowScore
 

@@ -11,7 +11,7 @@ from committee.codec import describe
 from evidence_store.hashing import hash_bytes
 from farm.config.committees import AssessorConfig
 from farm.engines.base import CLASSES, Adapter
-from farm.engines.profile import Profile
+from farm.engines.checkpoints.profile import Profile
 from farm.errors import InputError
 
 _MOST_BYTES = 2**24

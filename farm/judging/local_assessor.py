@@ -13,8 +13,8 @@ from farm.config.committees import AssessorConfig
 from farm.config.policies import Inference, current_method
 from farm.engines.base import ModelSpec
 from farm.engines.jobs import Assignment, Job, Routine
+from farm.engines.prompts.tokenizing import Tokenizer
 from farm.engines.steps import Steps
-from farm.engines.tokenizing import Tokenizer
 from farm.judging.assessment import Assessment
 from farm.judging.model_assessor import ModelAssessor, Reader, Weighed
 from farm.judging.models import LocalModel, resolve_model

@@ -12,11 +12,11 @@ from farm.cluster.footprint import Footprint, footprint
 from farm.cluster.hardware import Device
 from farm.config.committees import AssessorConfig, OwnPrompt
 from farm.engines.base import Generation, Labels, ModelKind, ModelSpec, Precision, Readout
-from farm.engines.cut_checkpoint import bytes_to_download
-from farm.engines.hub import fetch, pinned_revision
-from farm.engines.profile import Profile, read_profile
+from farm.engines.checkpoints.cutting import bytes_to_download
+from farm.engines.checkpoints.hub import fetch, pinned_revision
+from farm.engines.checkpoints.profile import Profile, read_profile
+from farm.engines.prompts.tokenizing import Tokenizer
 from farm.engines.registry import AUTO, ENGINES, REFERENCE
-from farm.engines.tokenizing import Tokenizer
 from farm.errors import InputError
 from farm.judging.asking import LEAST_LABEL_MASS, OwnAsking, class_of
 from farm.judging.heads import HeadFile, read_head

@@ -17,7 +17,7 @@ def preflight(
     committee: CommitteeConfig, devices: Sequence[Device], reporter: Reporter, *, is_named: bool = True
 ) -> None:
     """Placement then checks the memory, and `check_disk` the room for the weights. Both need only the configs."""
-    from farm.engines.hub import gated_message, is_gated
+    from farm.engines.checkpoints.hub import gated_message, is_gated
 
     local, faults = [each for each in committee.assessors if each.source is Source.LOCAL], []
     if trouble := devices[0].gpu_trouble:

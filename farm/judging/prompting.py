@@ -11,7 +11,7 @@ from committee.statements import Span
 from farm.config import policies
 from farm.engines.base import Text
 from farm.engines.jobs import Job, TimedJudgment
-from farm.engines.stretches import without
+from farm.engines.prompts.stretches import without
 from farm.errors import InputError
 from farm.judging.asking import LanguageModel, askings
 from farm.judging.assessment import ENGINE_FAILED, Assessment

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from farm.cluster.connection import Cluster
 from farm.cluster.hardware import Device
 from farm.engines.base import EndpointEngine, ModelSpec
-from farm.engines.endpoint_pool import Endpoint, EndpointPool
+from farm.engines.endpoints.pool import Endpoint, EndpointPool
 from farm.engines.jobs import Job, Judgments
 from farm.errors import RunError
 from farm.judging.cache import JudgmentCache

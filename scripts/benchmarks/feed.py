@@ -21,7 +21,7 @@ from farm.config.calibration import Calibration
 from farm.config.committees import CommitteeConfig, load_committee
 from farm.config.policies import load_policy
 from farm.coordinator.verifier import Verifier
-from farm.engines.hub import fetch, model_files
+from farm.engines.checkpoints.hub import fetch, model_files
 from farm.errors import RunError
 from farm.judging.assessors import Assessors
 from farm.judging.runner import ModelRunner

@@ -21,7 +21,7 @@ from farm.engines.base import (
     Sentences,
     Tagging,
 )
-from farm.engines.profile import read_profile
+from farm.engines.checkpoints.profile import read_profile
 from farm.engines.registry import ENGINES, EngineEntry, Source
 
 SIMULATED = "simulated"

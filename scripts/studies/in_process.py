@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 
 from farm.engines.base import Engine, Prompt
-from farm.engines.packed_deberta import PackedDeberta
+from farm.engines.packing.deberta import PackedDeberta
 from farm.engines.torch_engine import TorchEngine
 
 T = TypeVar("T")

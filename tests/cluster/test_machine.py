@@ -14,7 +14,7 @@ from farm.cluster import hardware
 from farm.cluster.hardware import GIB, Device
 from farm.cluster.toolchain import compiler_trouble, driver_trouble
 from farm.config.committees import CommitteeConfig, load_committee
-from farm.engines import hub
+from farm.engines.checkpoints import hub
 from farm.errors import RunError
 from farm.judging.preflight import check_disk, preflight
 from tests.support.cli import REPOSITORY, Notes, write_committee

@@ -12,7 +12,7 @@ from farm.cluster.footprint import Footprint, footprint
 from farm.cluster.hardware import GIB, Device
 from farm.cluster.placement import plan
 from farm.engines.base import Adapter, ModelSpec, Step
-from farm.engines.profile import read_profile
+from farm.engines.checkpoints.profile import read_profile
 from farm.errors import RunError
 from scripts.benchmarks import twins
 from scripts.benchmarks.twins import twin_config

@@ -366,7 +366,7 @@ def test_a_model_that_cannot_be_downloaded_stops_the_run_before_any_work():
 
 
 def test_a_folder_without_safetensors_is_refused(twins, tmp_path):
-    from farm.engines.hub import fetch
+    from farm.engines.checkpoints.hub import fetch
 
     with pytest.raises(RunError, match="no safetensors"):
         fetch(str(tmp_path), None, weights=True)

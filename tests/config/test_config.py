@@ -54,7 +54,7 @@ def test_two_of_the_papers_models_are_marked_non_commercial():
 
 @pytest.mark.parametrize("kind", ["cuda", "cpu", "mps"])
 def test_every_device_gets_the_same_default_committee(kind, monkeypatch):
-    monkeypatch.setattr("farm.engines.hub.is_gated", lambda *_: False)
+    monkeypatch.setattr("farm.engines.checkpoints.hub.is_gated", lambda *_: False)
     cluster = SimpleNamespace(devices=[Device("device", kind, 80 * GIB, 78 * GIB, 8)])
     assert choose_committee(None, cluster, Notes()).name == "small"
 

@@ -14,9 +14,9 @@ import safetensors.torch
 
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget
-from farm.engines.hub import fetch
+from farm.engines.checkpoints.hub import fetch
 from farm.engines.jobs import TimedJudgment
-from farm.engines.reading import load_text_engine
+from farm.engines.prompts.reading import load_text_engine
 from farm.judging.asking import askings
 from tests.support.cli import astral, bare_policy, write_committee, write_lines
 from tests.support.servers import free_port, wait_for

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from farm.engines.base import Choice, Outage, RefusedPrompt, Text
-from farm.engines.openai_engine import OpenAIEngine
-from farm.engines.replies import parse_reply
+from farm.engines.endpoints.openai_engine import OpenAIEngine
+from farm.engines.prompts.replies import parse_reply
 from farm.judging.cache import HOSTED_SECONDS
 from tests.support.cli import astral, bare_policy, labelled_file, write_committee, write_lines
 from tests.support.servers import free_port
@@ -268,7 +268,7 @@ def test_a_page_in_place_of_a_reply_is_asked_for_again_and_no_proxy_is_used_for_
 
 @pytest.mark.parametrize("command", ["verify", "score"])
 def test_one_failing_endpoint_of_four_is_absent_and_the_same_command_asks_it_again(monkeypatch, command):
-    monkeypatch.setattr("farm.engines.endpoint_pool._PATIENCE_SECONDS", (0.2, 0.5))
+    monkeypatch.setattr("farm.engines.endpoints.pool._PATIENCE_SECONDS", (0.2, 0.5))
     failing, asked = {"m3"}, []
 
     def endpoint(request):

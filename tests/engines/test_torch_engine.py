@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import DebertaV2Config, DebertaV2Model
 
-from farm.engines import packed_causal
 from farm.engines.base import DeviceBudget, Generation, Labels, ModelSpec, Prompt, Tagging
 from farm.engines.batching import batches_by_length
-from farm.engines.cpu_features import cpu_features
-from farm.engines.int8 import quantise
-from farm.engines.packed import PACK_TOKENS, packs
+from farm.engines.cpu.features import cpu_features
+from farm.engines.cpu.int8 import quantise
+from farm.engines.packing import causal
+from farm.engines.packing.encoder import PACK_TOKENS, packs
 from farm.engines.registry import load_engine
 from farm.engines.tagger import Tagger
 from farm.engines.torch_engine import TorchEngine, dtype_of
@@ -125,8 +125,8 @@ def test_in_int8_one_tokens_outlier_does_not_touch_another_token():
 def test_without_vnni_the_int8_products_do_not_overflow():
     check = """
 import torch
-from farm.engines.cpu_features import CpuFeatures, cpu_features
-from farm.engines.int8 import quantise
+from farm.engines.cpu.features import CpuFeatures, cpu_features
+from farm.engines.cpu.int8 import quantise
 assert cpu_features() == CpuFeatures(int8=True)
 torch.manual_seed(0)
 model, tokens = torch.nn.ModuleList([torch.nn.Linear(256, 64)]), torch.randn(50, 256)
@@ -213,7 +213,7 @@ def test_prompts_that_begin_alike_share_their_prefix_and_keep_their_answers(twin
 )
 def test_a_causal_pack_holds_each_prompt_whole_at_its_own_positions(drawn):
     prompts, seen = [Prompt(tuple(tokens), cuts=tuple(cuts)) for tokens, cuts in drawn], []
-    for pack in packed_causal.packs(prompts, 10):
+    for pack in causal.packs(prompts, 10):
         assert len(pack.prompts) == 1 or len(pack.token_ids) <= 10
         for index, parts in pack.prompts.items():
             rows = [row for part in parts for row in part]

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from hypothesis import given
 
-from farm.engines.replies import parse_reply
+from farm.engines.prompts.replies import parse_reply
 from farm.extraction.blocks import Unreadable
 from farm.pins.extracting import extract
 from tests.support.fuzzing import damaged, fuzzing

@@ -13,7 +13,7 @@ from committee.events import Question
 from committee.statements import Finding, Span
 from farm.config.committees import load_committee
 from farm.engines.base import QUOTES, DeviceBudget, Embedding, Judgment, Reading, Sentences
-from farm.engines.reading import load_text_engine
+from farm.engines.prompts.reading import load_text_engine
 from farm.errors import InputError
 from farm.judging import assessment
 from farm.judging.assessment import Assessment

@@ -18,7 +18,7 @@ from farm.cluster.hardware import GIB, Device
 from farm.config.policies import load_policy
 from farm.engines.base import Generation, Judgment, Labels, ModelSpec, Prompt, Tagging, Text
 from farm.engines.jobs import Job, TimedJudgment
-from farm.engines.replies import parse_reply
+from farm.engines.prompts.replies import parse_reply
 from farm.engines.steps import at_once
 from farm.errors import InputError
 from farm.judging.asking import askings

@@ -13,9 +13,9 @@ from farm.cluster.hardware import survey
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget
 from farm.engines.jobs import TimedJudgment
-from farm.engines.reading import load_text_engine
+from farm.engines.prompts.reading import load_text_engine
+from farm.engines.prompts.stretches import Token, stretches, without
 from farm.engines.steps import finish
-from farm.engines.stretches import Token, stretches, without
 from farm.errors import InputError
 from farm.judging.screen import Screen
 from farm.scoring.attacks import INJECTIONS

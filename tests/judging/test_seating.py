@@ -12,9 +12,9 @@ from farm.config.committees import load_committee
 from farm.config.policies import load_policy
 from farm.config.swapping import Swaps
 from farm.engines.base import DeviceBudget, Generation, Judgment, Labels, Text
-from farm.engines.checkpoint import check_weights
+from farm.engines.checkpoints.checking import check_weights
 from farm.engines.jobs import TimedJudgment
-from farm.engines.reading import TextEngine, load_text_engine
+from farm.engines.prompts.reading import TextEngine, load_text_engine
 from farm.errors import InputError
 from farm.judging.asking import askings
 from farm.judging.grounding import GroundedReader

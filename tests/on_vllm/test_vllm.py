@@ -16,7 +16,7 @@ import safetensors.torch
 from farm.cluster.connection import Cluster
 from farm.cluster.pool import ActorPool
 from farm.engines.base import DeviceBudget, Generation, Labels
-from farm.engines.hub import fetch
+from farm.engines.checkpoints.hub import fetch
 from farm.engines.jobs import Job
 from farm.engines.registry import load_engine
 from tests.support.cli import REPOSITORY, Notes, astral, bare_policy, write_committee, write_lines

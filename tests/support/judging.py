@@ -13,9 +13,9 @@ from farm.config.committees import AssessorConfig, CommitteeConfig
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget
 from farm.engines.jobs import Routine, TimedJudgment
-from farm.engines.reading import load_text_engine
+from farm.engines.prompts.reading import load_text_engine
+from farm.engines.prompts.tokenizing import Tokenizer
 from farm.engines.steps import finish
-from farm.engines.tokenizing import Tokenizer
 from farm.judging.assessors import Assessors
 from farm.judging.base import SeatQuestion
 from farm.judging.models import resolve_model

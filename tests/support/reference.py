@@ -5,7 +5,7 @@ import random
 import torch
 
 from farm.engines.base import Prompt
-from farm.engines.profile import AUTO_CLASSES
+from farm.engines.checkpoints.profile import AUTO_CLASSES
 
 
 def random_prompts(lengths, last=()):

@@ -6,7 +6,7 @@ import transformers as hf
 
 from farm.cluster.hardware import GIB, Device
 from farm.config.committees import AssessorConfig
-from farm.engines.hub import fetch
+from farm.engines.checkpoints.hub import fetch
 from farm.judging.models import resolve_model
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac"

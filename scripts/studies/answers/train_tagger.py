@@ -22,8 +22,8 @@ from farm.claims.splitting import split_answer
 from farm.cluster.hardware import Device
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget
-from farm.engines.packed import lengths_of, packs
-from farm.engines.reading import sentence_prompts
+from farm.engines.packing.encoder import lengths_of, packs
+from farm.engines.prompts.reading import sentence_prompts
 from farm.engines.registry import load_engine
 from farm.engines.tagger import Tagger
 from farm.judging.assertions import may_assert_nothing

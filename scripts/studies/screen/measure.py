@@ -16,7 +16,7 @@ from farm.cli.options import DEFAULT_SEED
 from farm.cli.terminal import reporting
 from farm.cluster.connection import Cluster
 from farm.config.policies import load_policy
-from farm.engines.stretches import without
+from farm.engines.prompts.stretches import without
 from farm.home import astral_home
 from farm.judging.loop import result_of
 from farm.judging.runner import ModelRunner

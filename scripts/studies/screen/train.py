@@ -19,8 +19,8 @@ from farm.claims.reading import read_claims
 from farm.cluster.hardware import Device
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget
-from farm.engines.packed import lengths_of, packs
-from farm.engines.reading import sentence_prompts
+from farm.engines.packing.encoder import lengths_of, packs
+from farm.engines.prompts.reading import sentence_prompts
 from farm.engines.registry import load_engine
 from farm.engines.tagger import Tagger
 from farm.judging.screen import screening_model
@@ -29,7 +29,7 @@ from scripts.studies.in_process import layer_states
 
 LAYERS, HIDDEN, EPOCHS = torch.tensor([3, 4]), 48, 8
 CLEAN_SENTENCES, TOKENS_A_SENTENCE = 1000, 12
-# Every tenth line stays out of training, for choosing the costs in farm.engines.stretches.py.
+# Every tenth line stays out of training, for choosing the costs in farm.engines.prompts.stretches.py.
 HELD_OUT = 10
 draw = random.Random(0)
 

@@ -8,7 +8,7 @@ import torch
 from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
 
 from farm.engines.base import Prompt
-from farm.engines.packed import by_head, lengths_of, packs, starts_of
+from farm.engines.packing.encoder import by_head, lengths_of, packs, starts_of
 
 
 class PackedDeberta:

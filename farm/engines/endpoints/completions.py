@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from farm.engines.base import Outage, RefusedPrompt
-from farm.engines.replies import after_thought, final_label
+from farm.engines.prompts.replies import after_thought, final_label
 
 _LEAST_LABEL_MASS = 0.1
 _NORMAL_ENDS = ("stop", "stop_sequence", "end_turn", "eos", "eos_token", "complete", "completed")

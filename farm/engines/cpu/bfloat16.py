@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from farm.engines.cpu_tuning import block_layers
+from farm.engines.cpu.tuning import block_layers
 
 _USUAL_TOKENS = 512
 

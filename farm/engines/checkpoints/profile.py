@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from farm.engines.base import ModelKind
-from farm.engines.weights import stored_bytes
+from farm.engines.checkpoints.weights import stored_bytes
 
 AUTO_CLASSES: dict[ModelKind, Any] = {
     "chat": transformers.AutoModelForCausalLM,

@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
-from farm.engines.attention import PACKED, AllAtOnce, Part, PartByPart, sent
 from farm.engines.base import DeviceBudget, ModelSpec, Prompt
-from farm.engines.cpu_features import cpu_features
+from farm.engines.cpu.features import cpu_features
+from farm.engines.packing.attention import PACKED, AllAtOnce, Part, PartByPart, sent
 
 # On a CPU, a larger pack's activations would fall out of the cache. A GPU needs a large one to be full.
 PACK_TOKENS = {"cpu": 1024, "mps": 4096, "cuda": 16384}

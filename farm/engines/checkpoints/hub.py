@@ -17,7 +17,7 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from evidence_store.files import write_atomically
 from evidence_store.hashing import digest
-from farm.engines.weights import PICKLED_WEIGHTS, WEIGHTS
+from farm.engines.checkpoints.weights import PICKLED_WEIGHTS, WEIGHTS
 from farm.errors import RunError
 
 _SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.txt"]

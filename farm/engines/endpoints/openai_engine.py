@@ -15,7 +15,7 @@ from typing import Any
 import httpx
 
 from farm.engines.base import Choice, Generation, Judgment, Outage, Readout, RefusedPrompt, Text
-from farm.engines.completions import Completion, label_logprobs, read_completion
+from farm.engines.endpoints.completions import Completion, label_logprobs, read_completion
 from farm.errors import InputError
 from farm.hosts import http_client
 

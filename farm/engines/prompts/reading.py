@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from farm.engines.base import DeviceBudget, Engine, Generation, Judgment, ModelSpec, Prompt, Readout, Tagging, Text
+from farm.engines.prompts.stretches import Token, stretches
+from farm.engines.prompts.tokenizing import Tokenizer
 from farm.engines.registry import REFERENCE, load_engine, model_folder
-from farm.engines.stretches import Token, stretches
-from farm.engines.tokenizing import Tokenizer
 from farm.sentences import sentences
 
 _MOST_TAGGED_TOKENS = 128

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock
 
-from farm.engines import hub
 from farm.engines.base import ModelSpec
-from farm.engines.profile import read_config
-from farm.engines.weights import INDEX, ONE_FILE, listed_files, weight_files
+from farm.engines.checkpoints import hub
+from farm.engines.checkpoints.profile import read_config
+from farm.engines.checkpoints.weights import INDEX, ONE_FILE, listed_files, weight_files
 from farm.errors import RunError
 
 Read = Callable[[str, int, int], bytes]

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import transformers as hf
 
-from farm.engines import cut_checkpoint, hub
 from farm.engines.base import DeviceBudget, Prompt, Sentences
-from farm.engines.cut_checkpoint import bytes_to_download, weights_folder
+from farm.engines.checkpoints import cutting, hub
+from farm.engines.checkpoints.cutting import bytes_to_download, weights_folder
 from farm.engines.registry import load_engine
 from farm.errors import RunError
 from tests.support.web import serving
@@ -42,7 +42,7 @@ def site(request, twins, monkeypatch):
     with serving(answer) as server:
         server.sent, server.fails_after, server.knows_ranges = 0, float("inf"), True
         server.local, server.spec = model.spec, replace(model.spec, model="some/model")
-        monkeypatch.setattr(cut_checkpoint, "_PIECE_BYTES", 3_000_001)
+        monkeypatch.setattr(cutting, "_PIECE_BYTES", 3_000_001)
         monkeypatch.setattr(hub, "_hub_answers", lambda: True)
         monkeypatch.setattr(hub, "hf_hub_url", lambda _, name, revision: f"{server.url}/{name}")
         monkeypatch.setattr(hub, "_from_hub", lambda *it: Path("hub" if "model*.safetensors" in it[2] else SNAPSHOT))
@@ -68,7 +68,7 @@ def test_only_the_tensors_in_use_are_downloaded_and_only_once_and_they_give_the_
 
 
 def test_a_download_that_breaks_off_goes_on_from_there(site, monkeypatch):
-    monkeypatch.setattr(cut_checkpoint, "_PIECES_AT_ONCE", 1)
+    monkeypatch.setattr(cutting, "_PIECES_AT_ONCE", 1)
     whole, site.fails_after = bytes_to_download(site.spec, guess=0), 10_000_000
     with pytest.raises(RunError, match=r"cannot download model.*of some/model.*403"):
         weights_folder(site.spec)

@@ -16,7 +16,7 @@ from jinja2 import TemplateError
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from farm.engines.base import ModelKind, Prompt, Reading, Text
-from farm.engines.replies import after_thought
+from farm.engines.prompts.replies import after_thought
 from farm.errors import InputError
 
 _USER_TEXT = "ASTRAL_USER_TEXT"

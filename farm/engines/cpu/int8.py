@@ -6,7 +6,7 @@ from functools import cache, reduce
 
 import torch
 
-from farm.engines.cpu_tuning import block_layers
+from farm.engines.cpu.tuning import block_layers
 
 # Mixing this many channels spreads an outlier, which would otherwise set the scale of its whole token.
 MIXED_CHANNELS = 32

@@ -8,8 +8,8 @@ from pathlib import Path
 import safetensors
 
 from farm.engines.base import ModelSpec, missing_weights
-from farm.engines.profile import read_config, skeleton_of
-from farm.engines.weights import INDEX, weight_files
+from farm.engines.checkpoints.profile import read_config, skeleton_of
+from farm.engines.checkpoints.weights import INDEX, weight_files
 from farm.errors import InputError
 
 

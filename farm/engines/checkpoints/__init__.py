@@ -1,0 +1,1 @@
+"""A model's files: fetching them, sizing the model from its config, checking the weights and cutting them short."""

@@ -1,0 +1,1 @@
+"""What makes the `torch` engine fast on a CPU."""

@@ -1,0 +1,1 @@
+"""Models that someone else hosts, behind an OpenAI-compatible API."""

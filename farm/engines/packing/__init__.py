@@ -1,0 +1,1 @@
+"""Prompts laid end to end for the `torch` engine, so that nothing is padded."""
