@@ -43,9 +43,9 @@ class ModelBench:
         found, ours = alone(on_engine, model.spec, budget, *_encoded(model, _jobs(asked)))
         pairs = list(zip(asked, *(self._assessments(reader, asked, it) for it in (expected, found)), strict=True))
         kept = sum(self._vote(it.question, one) == self._vote(it.question, other) for it, one, other in pairs)
-        gap = max(
-            abs((one.support or 0) - (other.support or 0)) for _, one, other in pairs if one.opinion and other.opinion
-        )
+        if not (voted := [(one, other) for _, one, other in pairs if one.opinion and other.opinion]):
+            raise InputError(f"{self._assessor.name} gave no vote on any row, so there is nothing to compare")
+        gap = max(abs((one.support or 0) - (other.support or 0)) for one, other in voted)
         note = f"{kept} of {len(pairs)} votes kept, and a probability moved by {gap:.3f} at most"
         what, rows = f"{self._assessor.name}: torch engine, {model.spec.precision}", len(self._claims.rows)
         return Ratio(what, "plain transformers", rows / ours.elapsed, rows / theirs.elapsed, "rows a second", note)

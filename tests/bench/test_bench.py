@@ -41,7 +41,7 @@ def test_the_memory_benchmark_measures_each_command_in_a_process_of_its_own():
 
 @pytest.mark.slow
 def test_a_model_is_timed_beside_transformers_with_its_labels_compared(twins):
-    write_committee([{"name": "twin", "family": "f", "model": str(twins.folder("t5"))}])
+    write_committee([twins.seat("t5")])
     write_lines("c.jsonl", [{"claim": f"It is {at}.", "evidence": f"It is {at * at}."} for at in range(3)])
     [engine] = astral("bench", "c.jsonl", "--committee", "committee.toml", "--only", "engine", "--json").rows
     assert engine["note"].startswith("3 of 3 votes kept")
