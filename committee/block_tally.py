@@ -78,8 +78,7 @@ class BlockTally:
             self._filled[signer, place] |= claims
         tallies, bit = self.tallies, 1 << signer
         for (kind, counter), subjects in reading.groups.items():
-            for subject in subjects:
-                tallies[subject].assume(kind, bit, counter)
+            Tally.assume_on_each(map(tallies.__getitem__, subjects), kind, bit, counter)
             if kind is Kind.CWIT:
                 self.contested |= dict.fromkeys(subjects)
         return True

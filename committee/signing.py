@@ -1,7 +1,7 @@
 """Ed25519 signatures, bound to one protocol, roster and instance (the paper's Assumption 2)."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 from nacl.exceptions import CryptoError
@@ -11,6 +11,7 @@ from committee.codec import VERSION
 from committee.roster import Roster
 from committee.statements import Ballot, Signed, Statement
 from evidence_store.hashing import encode
+from evidence_store.merkle import MerkleTree
 
 DOMAIN = "astral/ballot"
 
@@ -67,9 +68,15 @@ class Signer:
         return self._key.sign(self.scope.greeting(recipient)).signature
 
     def sign(self, height: int, view: int, statements: Iterable[Statement]) -> Ballot:
-        draft = Ballot(self.seat, height, view, tuple(statements), b"")
-        message = self.scope.signed_bytes(height, view, draft.tree.size, draft.tree.root)
-        ballot = replace(draft, signature=self._key.sign(message).signature)
-        # Hashing is most of the cost of a ballot, so it is not done twice.
-        vars(ballot).update(leaves=draft.leaves, tree=draft.tree)
+        leaves, tree = _hashed(said := tuple(statements))
+        message = self.scope.signed_bytes(height, view, tree.size, tree.root)
+        ballot = Ballot(self.seat, height, view, said, self._key.sign(message).signature)
+        vars(ballot).update(leaves=leaves, tree=tree)
         return ballot
+
+
+# Hashing is most of the cost of a ballot, and in most rounds all the members of a process say the same.
+@lru_cache(maxsize=2)
+def _hashed(statements: tuple[Statement, ...]) -> tuple[list[bytes], MerkleTree]:
+    leaves = [statement.leaf for statement in statements]
+    return leaves, MerkleTree(leaves)

@@ -3,7 +3,7 @@
 Members, the coordinator and the auditor all count with this one class.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -124,6 +124,15 @@ class Tally:
         if counter is not None:
             about = self._counters.setdefault(counter, {})
             about[kind] = about.get(kind, 0) | signers
+
+    @staticmethod
+    def assume_on_each(tallies: Iterable["Tally"], kind: Kind, signers: int, counter: Counter | None) -> None:
+        """Every member counts every other's statements, so a call for each would be much of a claim's cost."""
+        for tally in tallies:
+            if counter is None:
+                tally._signers[kind] = tally._signers.get(kind, 0) | signers
+            else:
+                tally.assume(kind, signers, counter)
 
     def count(self, *kinds: Kind) -> int:
         return (self._signers.get(kinds[0], 0) if len(kinds) == 1 else self._mask(*kinds)).bit_count()

@@ -22,6 +22,8 @@ from farm.engines.steps import finish
 if TYPE_CHECKING:
     from farm.engines.prompts.reading import TextEngine
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 
 class EngineActor:
     def __init__(self, spec: ModelSpec, budget: DeviceBudget, cards: Sequence[str] = ()) -> None:
@@ -37,6 +39,8 @@ class EngineActor:
         engine_loader(spec.engine)
         gc.freeze()
         gc.enable()
+        # Reading rows makes many small objects and no cycles.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self._copy: Path | None = None
         self._routines: dict[Routine, Any] = {}
         self._recent = RecentJudgments(self.run)

@@ -27,7 +27,8 @@ class JudgmentCache:
         self._path = home / "judgments.sqlite"
         self._file, self._memory = open_database(self._path, VERSION, _SCHEMA, _REMEDY, _start_anew), _in_memory()
         with naming_faults(self._path, _REMEDY):
-            self._file.execute("PRAGMA cache_size = -32768")
+            # Waiting for the disk would hold up the loop at every chunk. Only a power cut can then damage the file.
+            self._file.executescript("PRAGMA cache_size = -32768; PRAGMA synchronous = OFF")
         self._lasting = BoundedTable(self._file, _TABLE, MOST_BYTES)
         self._passing = BoundedTable(self._memory, _TABLE, MOST_BYTES_IN_MEMORY)
         self._tables = [self._lasting]

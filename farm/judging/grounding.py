@@ -159,7 +159,7 @@ def _readable(evidence: Evidence, languages: frozenset[str]) -> Evidence:
     return tuple(each for each in evidence if foreign.get(each.span.passage, 0) < _SURELY_FOREIGN)
 
 
-# It does not depend on the model, so it is worked out once for all the members of a process.
+# It does not depend on the model, so members that read in one process work it out once.
 @lru_cache(maxsize=1024)
 def _read_and_differing(claim: str, evidence: Evidence) -> tuple[tuple[Span, ...], Span | None]:
     differing = mismatch(without_marks(claim), [" ".join(segment.text.split()) for segment in evidence])

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 _WORD = re.compile(r"\w+")
 # Cutting words short makes "reduces" meet "reduction".
@@ -30,5 +31,7 @@ def shared_words(claim: str, texts: Sequence[str]) -> tuple[list[list[str]], dic
     return shared, {stem: weight / total for stem, weight in weights.items()}
 
 
-def stems(text: str) -> set[str]:
-    return {word[:_STEM_LETTERS] for word in _WORD.findall(text.casefold())}
+# Each sentence of an answer is set against the same segments.
+@lru_cache(maxsize=4096)
+def stems(text: str) -> frozenset[str]:
+    return frozenset(word[:_STEM_LETTERS] for word in _WORD.findall(text.casefold()))

@@ -9,6 +9,7 @@ from itertools import chain
 from farm.bench.ratios import Ratio
 from farm.claims.detection import Hints
 from farm.claims.reading import Claims
+from farm.cli.app import less_gc
 from farm.cli.bench import print_ratios
 from farm.cli.terminal import reporting
 from farm.home import astral_home
@@ -28,7 +29,8 @@ def benchmarks(claims: Claims, size: int, reporter: Reporter) -> dict[str, Calla
         "seats": partial(scale.largest_committee, claims, size),
         "score": partial(scale.growth_of_scoring, claims, size),
         "feed": partial(feed.feeding, claims, max(1, size // 8), reporter),
-        "gpus": partial(feed.scaling, claims, max(1, size // 32), reporter),
+        "idle": partial(feed.idling, claims, size, reporter),
+        "gpus": partial(feed.scaling, claims, max(1, size // 64), reporter),
         "serving": lambda: chain(
             serving.cost_of_a_request(max(2, size // 80)),
             serving.fairness(max(2, size // 500)),
@@ -45,7 +47,7 @@ def main() -> None:
     parser.add_argument("--recorded", type=int, default=16_000, help="claims; some add ten times as many")
     parser.add_argument("--json", action="store_true", help="print one JSON line for each ratio")
     options = parser.parse_args()
-    with reporting() as reporter:
+    with reporting() as reporter, less_gc():
         claims = open_source([options.source], Hints(), 0, Pins(astral_home(), (), reporter), reporter)
         usable = tuple(row for row in claims.rows if row.content and row.content.snapshot.passages)
         known = benchmarks(replace(claims, rows=usable), options.recorded, reporter)

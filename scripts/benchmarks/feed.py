@@ -1,15 +1,17 @@
-"""How fast the farm feeds the paper's seven seats, and how that grows with GPUs. The engines are simulated."""
+"""What it costs to feed a committee, how long a GPU stands idle, and what more GPUs gain. Engines are simulated."""
 
-import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import cycle, islice
 from pathlib import Path
 from unittest import mock
+
+import numpy as np
+import safetensors.numpy
 
 from evidence_store.snapshot import Snapshot
 from farm.bench.ratios import Ratio, cold_home, processor_seconds, timed
@@ -18,20 +20,24 @@ from farm.claims.rows import Row
 from farm.cluster.connection import Cluster, Site
 from farm.cluster.hardware import GIB, Device
 from farm.config.calibration import Calibration
-from farm.config.committees import CommitteeConfig, load_committee
+from farm.config.committees import AssessorConfig, CommitteeConfig, load_committee
 from farm.config.policies import load_policy
 from farm.coordinator.verifier import Verifier
-from farm.engines.checkpoints.hub import fetch, model_files
+from farm.engines.base import CLASSES
+from farm.engines.checkpoints.hub import fetch, model_files, pinned_revision
 from farm.errors import RunError
 from farm.judging.assessors import Assessors
+from farm.judging.models import DEFAULT_CONTEXT
 from farm.judging.runner import ModelRunner
 from farm.progress import Reporter
 from scripts.benchmarks.protocol import verification_seconds
-from scripts.benchmarks.simulated import RATE_VARIABLE, SIMULATED, SimulatedActor
-from scripts.benchmarks.twins import twin_config
+from scripts.benchmarks.simulated import RATE_FILE, SIMULATED, SimulatedActor
+from scripts.benchmarks.twins import SEVEN, SMALL, twin_config
 
 # About what a card with 125 TFLOP/s on paper reaches.
 SIMULATED_FLOPS = 80e12
+# What the `torch` engine was measured to reach on an H100.
+H100_FLOPS = 475e12
 _WARM_UP_CLAIMS = 32
 _AS_IT_IS = Calibration(
     fitted_on="nothing",
@@ -70,40 +76,52 @@ class LogicalGpus(Cluster):
         return self._count
 
 
-def paper_twins(folder: Path) -> tuple[CommitteeConfig, int]:
-    """The seven as folders with empty weights, and how many had to borrow a tokenizer that could be downloaded."""
-    entries, tokenizers = load_committee("paper").assessors, {}
-    for entry in entries:
+def twins(folder: Path, names: Sequence[str]) -> tuple[CommitteeConfig, str]:
+    """Models of these shapes as folders with empty weights, and a note on the tokenizers that they had to borrow.
+
+    Those of `small` have heads.
+    """
+    papers, tokenizers, entries = {each.name: each for each in load_committee("paper").assessors}, {}, []
+    for entry in papers.values():
         with suppress(RunError):
             tokenizers[entry.name] = fetch(entry.model or "", entry.revision, weights=False)
     if not tokenizers:
         raise RunError("none of the seven tokenizers can be downloaded")
-    for entry, borrowed in zip(entries, cycle(tokenizers.values()), strict=False):
-        (folder / entry.name).mkdir()
-        for path in model_files(tokenizers.get(entry.name, borrowed)):
+    for name, borrowed in zip(names, cycle(tokenizers.values()), strict=False):
+        (model := folder / name).mkdir()
+        for path in model_files(tokenizers.get(name, borrowed)):
             if "model" not in path.stem.partition(".")[0]:
-                shutil.copyfile(path, folder / entry.name / path.name)
-        (folder / entry.name / "model.safetensors").touch()
-        twin_config(entry.name, entry.context or 0).save_pretrained(folder / entry.name)
-    twins = tuple(each.model_copy(update={"model": str(folder / each.name), "revision": None}) for each in entries)
-    return CommitteeConfig("paper", twins, folder), len(entries) - len(tokenizers)
+                shutil.copyfile(path, model / path.name)
+        (model / "model.safetensors").touch()
+        context = (papers[name].context if name in papers else None) or DEFAULT_CONTEXT
+        (config := twin_config(name, context)).save_pretrained(model)
+        head = None if name in papers else str(folder / f"{name}.safetensors")
+        if head is not None:
+            layer = {"weight": np.zeros((len(CLASSES), 2 * config.hidden_size)), "bias": np.zeros(len(CLASSES))}
+            card = {"revision": pinned_revision(str(model), model), "layers": str(config.num_hidden_layers)}
+            safetensors.numpy.save_file(layer, head, card)
+        entries.append(AssessorConfig(name=name, family=name, model=str(model), adapter=head, context=context))
+    note = f"{len(set(names) - tokenizers.keys())} of {len(names)} tokenizers are stand-ins"
+    return CommitteeConfig("twins", tuple(entries), folder), note
 
 
 @contextmanager
-def _simulated(gpus: int, flops: float, claims: Claims, reporter: Reporter) -> Iterator[tuple[Verifier, Path, int]]:
+def _simulated(
+    names: Sequence[str], gpus: int, flops: float, claims: Claims, reporter: Reporter
+) -> Iterator[tuple[Verifier, Path, str]]:
     policy = load_policy("default")
     with (
         cold_home() as home,
-        mock.patch.dict(os.environ, {RATE_VARIABLE: str(flops)}),
         mock.patch("farm.cluster.pool.EngineActor", SimulatedActor),
     ):
-        committee, borrowed = paper_twins(home)
+        committee, note = twins(home, names)
+        (home / RATE_FILE).write_text(str(flops))
         with closing(LogicalGpus(home, gpus)) as cluster, closing(ModelRunner(home, cluster, reporter)) as runner:
             assessors = Assessors(committee, policy.inference, runner)
             verifier = Verifier(assessors.calibrated(dict.fromkeys(assessors.specs, _AS_IT_IS)), policy, reporter)
             runner.warm()
             verifier.verify(_unseen(claims, _WARM_UP_CLAIMS, "first"), home / "warm")
-            yield verifier, home, borrowed
+            yield verifier, home, note
 
 
 def _unseen(claims: Claims, size: int, mark: str) -> Claims:
@@ -117,24 +135,43 @@ def _unseen(claims: Claims, size: int, mark: str) -> Claims:
     return replace(claims, rows=tuple(numbered(*each) for each in enumerate(islice(cycle(claims.rows), size))))
 
 
+def _costs(verifier: Verifier, rows: Claims, folder: Path, note: str) -> tuple[list[Ratio], float]:
+    """The processor's time for each row of one run, and how long the run took."""
+    unit, before = verification_seconds(), (time.process_time(), processor_seconds())
+    _, elapsed = timed(partial(verifier.verify, rows, folder))
+    own, everyone = time.process_time() - before[0], processor_seconds() - before[1]
+    unit, feeding = (unit + verification_seconds()) / 2 * 1000, f"feeding {verifier.roster.n} seats"
+    return [
+        Ratio(f"{feeding}: {what}", "one Ed25519 verification", seconds / len(rows.rows) * 1000, unit, "ms a row", note)
+        for what, seconds in (("the coordinator's process", own), ("all processes", everyone))
+    ], elapsed
+
+
 def feeding(claims: Claims, size: int, reporter: Reporter) -> Iterator[Ratio]:
-    with _simulated(1, 0, claims, reporter) as (verifier, home, borrowed):
-        rows, before = _unseen(claims, size, "copy"), (time.process_time(), processor_seconds())
-        verifier.verify(rows, home / "run")
-        own, everyone = time.process_time() - before[0], processor_seconds() - before[1]
-    note, unit = f"{borrowed} of 7 tokenizers are stand-ins" if borrowed else "", verification_seconds() * 1000
-    for what, seconds in (("the coordinator's process", own), ("all processes", everyone)):
-        yield Ratio(
-            f"feeding seven seats: {what}", "one Ed25519 verification", seconds / size * 1000, unit, "ms a claim", note
-        )
+    with _simulated(list(SEVEN), 1, 0, claims, reporter) as (verifier, home, note):
+        yield from _costs(verifier, _unseen(claims, size, "copy"), home / "run", note)[0]
+
+
+def idling(claims: Claims, size: int, reporter: Reporter) -> Iterator[Ratio]:
+    """A card is busy only for the tokens that it reads. The slower one needs fewer of the host's cores."""
+    with _simulated(list(SMALL), 1, H100_FLOPS, claims, reporter) as (verifier, home, note):
+        runner = verifier.assessors.runner
+        for card, flops in (("H100", H100_FLOPS), ("slower card", SIMULATED_FLOPS)):
+            (home / RATE_FILE).write_text(str(flops))
+            before = runner.actors.tokens.copy()
+            costs, seconds = _costs(verifier, _unseen(claims, size, card), home / card, note)
+            read = (runner.actors.tokens - before).items()
+            idle = seconds - sum(2 * runner.models[it].profile.active_parameters * count for it, count in read) / flops
+            yield Ratio(f"a simulated {card} stands idle", "the whole run", idle, seconds, "seconds", f"{size:,} rows")
+    yield from costs
 
 
 def scaling(claims: Claims, size: int, reporter: Reporter) -> Iterator[Ratio]:
+    """Each GPU has the same number of rows."""
     rates = {}
-    for gpus in (1, 2, 8):
-        with _simulated(gpus, SIMULATED_FLOPS, claims, reporter) as (verifier, home, _):
-            rates[gpus] = size / timed(partial(verifier.verify, _unseen(claims, size, "copy"), home / "run"))[1]
+    for gpus in (1, 8):
+        with _simulated(list(SEVEN), gpus, SIMULATED_FLOPS, claims, reporter) as (verifier, home, _):
+            rows = _unseen(claims, size * gpus, "copy")
+            rates[gpus] = size * gpus / timed(partial(verifier.verify, rows, home / "run"))[1]
     note = f"each at {SIMULATED_FLOPS / 1e12:.0f} TFLOP/s"
-    yield from (
-        Ratio(f"{gpus} simulated GPUs", "one", rates[gpus], rates[1], "claims a second", note) for gpus in (2, 8)
-    )
+    yield Ratio("8 simulated GPUs", "one", rates[8], rates[1], "claims a second", note)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -37,9 +38,13 @@ def cost_per_claim(claims: Claims, size: int, reporter: Reporter) -> Iterator[Ra
 
 
 def verification_seconds() -> float:
+    """Of the processor's time, so that other work on the machine does not make the unit larger."""
     key = SigningKey.generate()
     public, signed = key.verify_key, key.sign(bytes(128))
-    return timed(lambda: [public.verify(signed) for _ in range(_VERIFICATIONS)])[1] / _VERIFICATIONS
+    started = time.thread_time()
+    for _ in range(_VERIFICATIONS):
+        public.verify(signed)
+    return (time.thread_time() - started) / _VERIFICATIONS
 
 
 def start_up(claims: Claims) -> Iterator[Ratio]:

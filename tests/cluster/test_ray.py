@@ -20,6 +20,7 @@ import pytest
 from committee.events import Opinion
 from farm.api import open_committee
 from farm.bench.checkup import compare_with_reference
+from farm.claims.reading import given_claims
 from farm.cluster import pool as pool_module
 from farm.cluster.chunks import CHUNK_TOKENS
 from farm.cluster.connection import Cluster
@@ -27,7 +28,9 @@ from farm.cluster.embedded import private_ray_environment
 from farm.cluster.hardware import GIB, main_memory
 from farm.cluster.pool import ActorPool
 from farm.config.committees import load_committee
+from farm.config.policies import load_policy
 from farm.coordinator import blocks
+from farm.coordinator.verifier import Verifier, open_verifier
 from farm.engines.base import Labels, Prompt
 from farm.engines.jobs import Job
 from farm.errors import InputError, RunError
@@ -45,6 +48,7 @@ from tests.support.cli import (
     write_committee,
     write_lines,
 )
+from tests.support.judging import seated
 from tests.support.reference import Reference, random_prompts
 from tests.support.servers import wait_for
 from tests.support.twins import DEBERTA, SMOLLM, model_of
@@ -205,7 +209,9 @@ _TWO_NODES = """if True:
 """
 
 
-def test_two_nodes_load_at_once_without_a_shared_disk_and_losing_one_loses_no_judgment(home, twins, monkeypatch):
+def test_two_nodes_load_at_once_without_a_shared_disk_and_losing_one_midway_changes_no_verdict(
+    home, twins, monkeypatch
+):
     class EngineActorThatLoadsOnlyBesideAnother(pool_module.EngineActor):
         def load(self):
             (loading / str(os.getpid())).touch()
@@ -217,32 +223,39 @@ def test_two_nodes_load_at_once_without_a_shared_disk_and_losing_one_loses_no_ju
 
     (loading := Path("loading").absolute()).mkdir()
     monkeypatch.setattr(pool_module, "EngineActor", EngineActorThatLoadsOnlyBesideAnother)
+    monkeypatch.setattr(blocks, "BLOCK_SIZE", 16)
     monkeypatch.setitem(CHUNK_TOKENS, "cpu", 1)
-    model, disk = twins.model("llama"), Path("second-disk").absolute()
-    jobs, answers, notes = jobs_for(model, [20] * 400), {}, Notes()
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with private_ray_environment(home), subprocess.Popen([sys.executable, "-c", _TWO_NODES, disk], **pipes) as nodes:
-        cluster = Cluster(home, nodes.stdout.readline().strip())
-        try:
-            pool = ActorPool(cluster, [model.footprint], notes)
-            answers = answers_from(pool, jobs[:2])
-            idle = [actor.cpu_times().user for actor in actors()]
-            answers |= answers_from(pool, jobs[2:200])
-            worked = [actor.cpu_times().user > before for actor, before in zip(actors(), idle, strict=True)]
-            assert (worked, len({site.node for site in cluster.sites})) == ([True, True], 2)
+    # In int8 a row scores the same in any batch.
+    seat_ = twins.seat("llama", adapter=twins.head("llama"), precision="int8")
+    committee, policy = str(write_committee([seat_])), load_policy(bare_policy()[1])
+    rows = (
+        {"claim": f"Mill {at} is red. It has {at % 7} sails.", "evidence": [f"On {at}.", "More."]} for at in range(80)
+    )
+    claims, disk, notes, delivered = given_claims(rows), Path("second-disk").absolute(), Notes(), []
+
+    def kill_a_node_midway(verdicts):
+        delivered.extend(verdicts)
+        if len(delivered) == 24:
+            assert len({slot.device for slot in +verifier.assessors.runner.actors._handed_out}) == 2
             assert_only_loopback_listens()
-            for _, arrived in pool.run(jobs[200:]):
-                answers |= arrived
-                if len(answers) == 210:
-                    print(file=nodes.stdin, flush=True)
-                    wait_for(lambda: len(actors()) == 1)
-        finally:
-            cluster.close()
+            print(file=nodes.stdin, flush=True)
+            wait_for(lambda: len(actors()) == 1)
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with (
+        private_ray_environment(home),
+        subprocess.Popen([sys.executable, "-c", _TWO_NODES, disk], **pipes) as nodes,
+        open_verifier(committee, policy, nodes.stdout.readline().strip(), notes) as verifier,
+    ):
+        verifier.verify(claims, Path("run"), kill_a_node_midway)
     assert "A node is lost. Its work goes to the others." in notes.notes
-    assert (disk / "astral-farm/models" / model.spec.revision / "model.safetensors").exists()
-    reference = Reference(model.spec.model, "chat")
-    for job in jobs[190:]:
-        assert answers[job.key].judgment.logprobs == pytest.approx(reference.logprobs(job.prompt, LABELS.ids), abs=1e-4)
+    assert (disk / "astral-farm/models" / verifier.assessors.specs[0].revision / "model.safetensors").exists()
+    assert astral("audit", "run", "--roster", "run/roster.json").status == 0
+    monkeypatch.setenv("ASTRAL_HOME", str(Path("other-home").absolute()))
+    undisturbed = Verifier(seated(seat_), policy, Notes()).verify(claims, Path("undisturbed"))
+    assert [(row.outcome, row.sentences) for row in delivered] == [
+        (row.outcome, row.sentences) for row in undisturbed.verdicts()
+    ]
 
 
 def test_real_models_verify_through_ray_and_a_second_run_loads_none():
