@@ -60,10 +60,8 @@ def calibrate(
     with reporting() as reporter:
         pins = Pins(astral_home(), allow_host or (), reporter)
         hints = Hints(format_name, parse_columns(column or ()), bool(evidence))
-        given = with_documents(
-            [read_claims(file, hints, pins) for file in files or ()], evidence, policy_file, reporter
-        )
-        sources = given or [read_probes()]
+        given = [read_claims(file, hints, pins) for file in files or ()]
+        sources = with_documents(given, evidence, policy_file, reporter, ray_address) or [read_probes()]
         name = ", ".join(source.name for source in sources) if files else PROBES
         labelled = take_labelled(sources, policy_file.committed().hash, limit, seed, supported or ())
         for each in labelled:

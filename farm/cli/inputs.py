@@ -21,7 +21,7 @@ def with_documents(
     paths: Sequence[Path] | None,
     policy: PolicyFile,
     reporter: Reporter,
-    ray_address: str | None = None,
+    ray_address: str | None,
 ) -> list[Claims]:
     if not paths:
         return sources

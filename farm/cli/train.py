@@ -52,7 +52,8 @@ def train(
         if files:
             pins = Pins(astral_home(), allow_host or (), reporter)
             hints = Hints(format_name, parse_columns(column or ()), bool(evidence))
-            sources = with_documents([read_claims(it, hints, pins) for it in files], evidence, policy_file, reporter)
+            given = [read_claims(file, hints, pins) for file in files]
+            sources = with_documents(given, evidence, policy_file, reporter, ray_address)
         elif lacks_heads(chosen, depths):
             sources = [public_rows(astral_home(), reporter)]
             # The screen is slow, and is for evidence that a stranger chose.

@@ -18,9 +18,10 @@ from evidence_store.snapshot import Passage
 from evidence_store.unread import Gap
 from farm.api import check, open_committee
 from farm.cluster.embedded import private_ray_environment
-from farm.documents import index, search
+from farm.documents import collection, index, search
 from farm.documents.indexing import Indexed
 from farm.documents.listing import list_files
+from farm.errors import RunError
 from farm.runs.folder import Run
 from tests.support.cli import REPOSITORY, astral, astral_process, recorded_committee, write_lines
 
@@ -130,6 +131,17 @@ def test_a_clusters_nodes_give_the_same_set(folder, home):
     assert "broken.pdf was not read: it is broken" in result.err
     (home / "documents.sqlite").unlink()
     assert f"(34 indexed now, 0 reused) as the set {json.loads(astral('pin', folder).out)['set']}" in result.err
+
+
+@pytest.mark.parametrize("command", ["verify", "score", "calibrate", "train"])
+def test_every_command_indexes_its_documents_on_the_cluster_that_it_is_given(monkeypatch, command):
+    def refuse(paths, home, policy, reporter, address):
+        raise RunError(f"indexing on {address}")
+
+    monkeypatch.setattr(collection, "pinned_documents", refuse)
+    write_lines("rows.jsonl", [{"claim": "A lamp costs 40.", "label": "supported"}])
+    options = "--evidence", "fees.txt", "--ray-address", "nowhere", "--out", "out"
+    assert "indexing on nowhere" in astral(command, "rows.jsonl", *options).err
 
 
 def test_a_program_pins_its_documents_again_only_when_one_changes(caplog):
