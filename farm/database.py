@@ -59,6 +59,16 @@ class BoundedTable:
             f"CREATE INDEX IF NOT EXISTS {name}_expiring ON {name} (expires) WHERE expires IS NOT NULL",
         ]
 
+    @classmethod
+    def start_anew(cls, name: str) -> Upgrade:
+        """The upgrade of a file whose entries are of no more use."""
+
+        def upgrade(database: sqlite3.Connection) -> None:
+            for statement in (f"DROP TABLE {name}", *cls.schema(name)):
+                database.execute(statement)
+
+        return upgrade
+
     def get(self, keys: Iterable[bytes]) -> Iterator[tuple[bytes, bytes | None]]:
         """A damaged entry comes as None."""
         remaining, is_fresh = iter(keys), "(expires IS NULL OR expires > ?)"

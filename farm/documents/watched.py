@@ -1,16 +1,14 @@
 """Documents that a process goes on using while their files may change."""
 
-import sqlite3
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from functools import cache
 from pathlib import Path
 
 from farm.claims.reading import Claims
 from farm.documents.collection import Collection, pin_documents
 from farm.documents.embedding import Embedder
-from farm.documents.index import DocumentIndex, scratch_index
+from farm.documents.index import DocumentIndex
 from farm.documents.listing import list_files
 from farm.progress import Reporter
 
@@ -33,17 +31,12 @@ class WatchedDocuments:
         with self._lock:
             state = _state(files := list_files(self._paths))
             if self._pinned is None or self._pinned[0] != state:
-                with _PINNING, closing(DocumentIndex(self._home, None if self._keeps else _scratch())) as index:
+                with _PINNING, closing(DocumentIndex(self._home, keeps=self._keeps)) as index:
                     self._pinned = state, pin_documents(files, index, self._embedder, self._reporter)
             return self._pinned[1]
 
     def supply(self, claims: Claims) -> Claims:
         return self.current().supply(claims, self._reporter)
-
-
-@cache
-def _scratch() -> sqlite3.Connection:
-    return scratch_index()
 
 
 def _state(files: Mapping[str, Path]) -> dict[str, object]:

@@ -25,7 +25,9 @@ class JudgmentCache:
 
     def __init__(self, home: Path) -> None:
         self._path = home / "judgments.sqlite"
-        self._file, self._memory = open_database(self._path, VERSION, _SCHEMA, _REMEDY, _start_anew), _in_memory()
+        # Version 1 kept failed replies and clients' text, and does not say which entries those are.
+        self._file = open_database(self._path, VERSION, _SCHEMA, _REMEDY, BoundedTable.start_anew(_TABLE))
+        self._memory = _in_memory()
         with naming_faults(self._path, _REMEDY):
             # Waiting for the disk would hold up the loop at every chunk. Only a power cut can then damage the file.
             self._file.executescript("PRAGMA cache_size = -32768; PRAGMA synchronous = OFF")
@@ -72,9 +74,3 @@ def _answer_of(values: bytes | list[Any], seconds: float = 0) -> TimedJudgment |
 def _in_memory() -> sqlite3.Connection:
     (database := sqlite3.connect(":memory:", check_same_thread=False)).executescript(_SCHEMA)
     return database
-
-
-def _start_anew(database: sqlite3.Connection) -> None:
-    """Version 1 kept failed replies and clients' text, and does not say which entries those are."""
-    for statement in (f"DROP TABLE {_TABLE}", *BoundedTable.schema(_TABLE)):
-        database.execute(statement)

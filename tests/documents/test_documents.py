@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing
@@ -184,6 +185,15 @@ def test_the_index_drops_its_oldest_entries_at_its_bound(home, monkeypatch):
         for key in (b"a", b"b", b"c"):
             kept.put(key, Indexed([], [], np.zeros((1, 50_000), np.float16)))
         assert [kept.get(key) is None for key in (b"a", b"b", b"c")] == [True, False, False]
+
+
+def test_an_index_of_the_first_version_is_started_anew(home):
+    home.mkdir(exist_ok=True)
+    with closing(sqlite3.connect(home / "documents.sqlite")) as earlier:
+        earlier.executescript("CREATE TABLE documents (key BLOB PRIMARY KEY, entry BLOB); PRAGMA user_version = 1")
+    with closing(index.DocumentIndex(home)) as kept:
+        kept.put(b"a", Indexed([], [], np.ones((1, 2), np.float16)))
+        assert kept.get(b"a").vectors.tolist() == [[1, 1]]
 
 
 def test_read_prints_the_passages_and_names_what_it_could_not_read():
