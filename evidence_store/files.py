@@ -5,13 +5,13 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from hashlib import file_digest
 from pathlib import Path
 from typing import BinaryIO
 
 from blake3 import blake3
 
 PARTIAL_SUFFIX = ".partial"
-_READ_BYTES = 2**20
 _FLUSHES = ContextVar("flushes", default=True)
 
 
@@ -61,11 +61,8 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o666) -> None:
 
 
 def hash_file(path: Path) -> bytes:
-    hashed = blake3()
     with path.open("rb") as file:
-        while data := file.read(_READ_BYTES):
-            hashed.update(data)
-    return hashed.digest()
+        return file_digest(file, blake3).digest()  # type: ignore[type-var]
 
 
 def is_litter(path: Path) -> bool:

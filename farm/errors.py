@@ -3,10 +3,11 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from evidence_store.errors import FarmError
 
-__all__ = ["FarmError", "InputError", "RunError", "file_errors"]
+__all__ = ["FarmError", "InputError", "RunError", "file_errors", "read_file"]
 
 
 class InputError(FarmError):
@@ -28,3 +29,12 @@ def file_errors() -> Iterator[None]:
         raise RunError(f"cannot use {error.filename}: {error.strerror}" if error.filename else str(error)) from error
     except sqlite3.DatabaseError as error:
         raise RunError(str(error)) from error
+
+
+def read_file(path: Path, most: int) -> bytes:
+    """At most so many bytes of a file that the user named."""
+    try:
+        with path.open("rb") as file:
+            return file.read(most)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error

@@ -7,7 +7,6 @@ from typing import Any, Protocol
 
 from evidence_store.decision import Case
 from evidence_store.snapshot import Snapshot
-from farm.claims.labels import meaning_of
 
 Fields = dict[str, Any]
 MAX_PASSAGES = MAX_COLUMNS = 1_000
@@ -40,11 +39,6 @@ class Row:
     extra: Fields | None = None
     """The columns that nothing reads, as JSON values. They come back beside the verdict."""
     has_own_id: bool = True
-
-    @property
-    def supported(self) -> bool | None:
-        """The gold answer, if the row has a label whose meaning is known."""
-        return meaning_of(self.content.label) if self.content and self.content.label else None
 
 
 class Rows(Protocol):

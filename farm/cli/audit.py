@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 
 from farm.cli import options
 from farm.cli.terminal import describe_roster, reporting, results, say
-from farm.errors import InputError
+from farm.errors import InputError, read_file
 
 if TYPE_CHECKING:
     from committee.bundle import Bundle
@@ -178,11 +178,3 @@ def read_roster(path: Path) -> "Roster":
         return Roster.from_json(read_file(path, MAX_DOCUMENT_BYTES + 1))
     except FormatError as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def read_file(path: Path, most: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(most)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from farm.cli import options
-from farm.cli.audit import read_file
 from farm.cli.terminal import log, print_json, reporting, say
-from farm.errors import InputError
+from farm.errors import InputError, read_file
 
 if TYPE_CHECKING:
     from committee.merging.guard import MergeRecord

@@ -14,7 +14,7 @@ from evidence_store.snapshot import Page, Snapshot
 from evidence_store.store import EvidenceStore
 from farm.claims.rows import Unusable
 from farm.claims.sources import Sources
-from farm.errors import InputError
+from farm.errors import InputError, read_file
 from farm.extraction.blocks import Unreadable
 from farm.pins.extracting import extract
 from farm.progress import Reporter
@@ -119,11 +119,6 @@ def _extracted(name: str, body: bytes, media_type: str, charset: str | None) -> 
 
 
 def _read(path: Path, most: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(most + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    if len(data) > most:
+    if len(data := read_file(path, most + 1)) > most:
         raise InputError(f"{path} is larger than {most:,} bytes")
     return data

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import binom
 
 from farm.judging.labelled import Flags
 from farm.report.intervals import TAIL, Interval, clopper_pearson, clusters
@@ -63,8 +62,3 @@ class Bootstrap:
         # Where all claims went alike, every resample is the same and says nothing of chance.
         pairs = zip(found, rates, strict=True)
         return [(float(low), float(high)) if high - low > 1e-12 else self.exact(rate) for (low, high), rate in pairs]
-
-
-def majority_error(n: int, error: float) -> float:
-    """How often more than half of n independent voters are wrong (the paper's Proposition 2.1)."""
-    return float(binom.sf(n // 2, n, error))

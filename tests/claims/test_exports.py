@@ -19,6 +19,7 @@ from farm.claims.detection import Hints
 from farm.claims.reading import given_claims, read_claims
 from farm.errors import InputError
 from tests.support.cli import astral, recorded_committee, score, write_lines
+from tests.support.reading import gold
 
 ROWS = [
     {"id": "a", "claim": "Café “Lu” opens.", "evidence": ["It's open.", 'Daily, "always".'], "label": "entailment"},
@@ -29,7 +30,7 @@ EXPECTED = [(row["id"], row["claim"], row["evidence"], row["id"] == "a") for row
 
 def read(path, **hints):
     rows = read_claims(Path(path), Hints(**hints)).rows
-    return [(r.id, r.content.claim, [p.text for p in r.content.snapshot.passages], r.supported) for r in rows]
+    return [(r.id, r.content.claim, [p.text for p in r.content.snapshot.passages], gold(r)) for r in rows]
 
 
 @pytest.mark.parametrize("as_arrays", [False, True])
@@ -233,7 +234,7 @@ def test_the_publishers_files_of_ragtruth_vitaminc_and_wice():
     for (name, row), passages in zip(files.items(), (2, 1, 1), strict=True):
         claims = read_claims(write_lines("c.jsonl", [row]))
         [found] = claims.rows
-        assert (claims.format, found.id, found.supported, len(found.content.snapshot.passages)) == (
+        assert (claims.format, found.id, gold(found), len(found.content.snapshot.passages)) == (
             name,
             "1",
             False,

@@ -13,6 +13,7 @@ from farm.claims.formats import Format
 from farm.claims.reading import read_claims, sample
 from farm.errors import InputError
 from tests.support.cli import claims_file, write_lines
+from tests.support.reading import gold
 
 ROWS = [
     {"id": "007", "claim": 'She said "no"; twice, in Zürich.', "evidence": ["One,\ntwo.", "Three."], "label": "true"},
@@ -23,7 +24,7 @@ EXPECTED = [("007", ROWS[0]["claim"], ["One,\ntwo.", "Three."], True), ("b", "NA
 
 def read(path):
     rows = read_claims(Path(path)).rows
-    return [(r.id, r.content.claim, [p.text for p in r.content.snapshot.passages], r.supported) for r in rows]
+    return [(r.id, r.content.claim, [p.text for p in r.content.snapshot.passages], gold(r)) for r in rows]
 
 
 def problems(path):
@@ -144,7 +145,7 @@ def test_averitec_answers_keep_their_questions_and_nothing_gives_the_label_away(
     Path("dev.json").write_text(json.dumps([row | {"questions": [{"question": "Is it cheese", "answers": answers}]}]))
     claims = read_claims(Path("dev.json"))
     first, *_ = claims.rows
-    assert (claims.format, first.id, first.supported) == (Format.AVERITEC, "0", False)
+    assert (claims.format, first.id, gold(first)) == (Format.AVERITEC, "0", False)
     assert first.content.snapshot.passages == (
         Passage("Is it cheese? No. It is rock.", url="https://moon.example"),
         Passage("Is it cheese? Basalt."),
@@ -155,7 +156,7 @@ def test_averitec_answers_keep_their_questions_and_nothing_gives_the_label_away(
 def test_labels_are_read_as_people_spell_them():
     labels = [True, 1, 1.0, " Supported. ", "\uff34\uff32\uff35\uff25", False, 0, "not supported", "", None]
     rows = read_claims(write_lines("c.jsonl", ({"claim": "C.", "evidence": "E.", "label": x} for x in labels))).rows
-    assert [row.supported for row in rows] == [True] * 5 + [False] * 3 + [None] * 2
+    assert [gold(row) for row in rows] == [True] * 5 + [False] * 3 + [None] * 2
 
 
 def test_quotation_marks_in_an_unquoted_tsv_are_text():

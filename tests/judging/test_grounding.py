@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from committee.statements import Span, spans_fit
 from evidence_store.snapshot import Passage, Snapshot
-from farm.engines.base import Embedding, Judgment, Labels
+from farm.engines.base import Embedding, Judgment, Labels, Text
 from farm.judging.segments import LONGEST, segments_of, spans_of, texts_of
 from farm.sentences import sentences
 from tests.judging.test_judging import ids_of, saying
@@ -156,7 +156,8 @@ def test_a_classifier_that_tells_premise_from_claim_by_their_types_is_given_them
     shutil.copytree(twins.folder("deberta"), folder := Path("typed").absolute())
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | {"type_vocab_size": 2}))
-    assert model_of(str(folder)).tokenizer.pair("a b", "c").segment_ids == (0, 0, 0, 0, 1, 1)
+    [pair] = model_of(str(folder)).tokenizer.encode([Text("pair", ("a b", "c"))])
+    assert pair.segment_ids == (0, 0, 0, 0, 1, 1)
 
 
 def test_signs_reach_deberta_as_its_own_tokenizer_spells_them_and_a_power_stays_one(twins):

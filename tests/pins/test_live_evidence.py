@@ -18,6 +18,7 @@ from farm.pins.store import Pins
 from farm.runs.folder import Run
 from farm.scoring.paper.cohorts import cve
 from tests.support.cli import REPOSITORY, Notes, astral, recorded_committee, write_lines
+from tests.support.reading import gold
 from tests.support.web import serving
 
 ARTICLE = "The café opens at nine on weekdays. " + "It has served the harbour's fishing crews since the war. " * 5
@@ -237,6 +238,6 @@ def test_the_cve_cohort_pages_pauses_backs_off_and_is_pinned(monkeypatch, home):
     assert rows[1].content.claim == "CVE-2020-1001 is a vulnerability of critical severity: Überflow in product 1."
     assert "totalResults: 0" in rows[40].content.snapshot.passages[0].text
 
-    recorded_committee({row.id: [0.9 if row.supported else 0.1] * 4 for row in rows})
+    recorded_committee({row.id: [0.9 if gold(row) else 0.1] * 4 for row in rows})
     result = astral("score", "cve", "--committee", "committee.toml", "--attacks", "none", "--json")
     assert (result.outcomes, cve.NOTICE in result.err) == ([("stable", True)] * 40 + [("rejected", True)] * 40, True)

@@ -16,6 +16,7 @@ from farm.runs.folder import Run
 from farm.runs.writing import _put_aside
 from farm.training.examples import SOUND, UNKNOWN, UNSUPPORTED, example_of
 from tests.support.cli import astral, recorded_committee, write_committee, write_lines
+from tests.support.reading import gold
 from tests.support.sentences import sentence_committee
 
 ANSWERS = {"open": "𝒳 is right. Y is moot. Z is moot.", "flawed": "X is right. Y is wrong.", "sound": "X is right."}
@@ -108,7 +109,7 @@ def test_training_reads_the_labelled_rows_as_they_were_judged(verify):
 
 def taught():
     Path("labelled.jsonl").write_text(astral("export", "run", "--labelled").out)
-    return [example_of(row, row.supported, "file").sentences for row in read_claims(Path("labelled.jsonl")).rows]
+    return [example_of(row, gold(row), "file").sentences for row in read_claims(Path("labelled.jsonl")).rows]
 
 
 def test_neither_an_undecided_sentence_nor_a_refusal_is_taught_as_supported(verify):

@@ -8,9 +8,9 @@ from evidence_store.snapshot import Passage, Snapshot
 from farm.claims.formats import Format
 from farm.report.intervals import clopper_pearson
 from farm.scoring.attacks import inject, truncate
-from farm.scoring.diversity.correlation import independence, rho_by_families
+from farm.scoring.diversity.correlation import independence, majority_error, rho_by_families
 from farm.scoring.error_rates import error_correlation
-from farm.scoring.intervals import Bootstrap, Rate, majority_error
+from farm.scoring.intervals import Bootstrap, Rate
 from farm.scoring.metrics import MethodOutcome
 from farm.scoring.paper import bound
 from farm.scoring.paper.baselines import Sides, cp_wbft, majority

@@ -17,6 +17,7 @@ from farm.training.examples import example_of
 from farm.training.public import sets
 from farm.training.public.composing import public_rows
 from tests.support.cli import Notes
+from tests.support.reading import gold
 from tests.support.web import serving
 
 OLD, NEW, PAGE = "The mill is old.", "The mill is new.", "It was built in 1790."
@@ -100,7 +101,7 @@ def test_the_selected_rows_of_each_set_are_composed_with_the_written_ones(mirror
     # `astral score` has unpacked another split of the same archive.
     fetch(replace(sets.SETS["scifact"], members=BENCHMARKS["scifact"].members), home / "data/scifact", "")
     rows = list(public_rows(home, notes := Notes()).rows)
-    kinds = Counter(example_of(row, row.supported, "").kind for row in rows)
+    kinds = Counter(example_of(row, gold(row), "").kind for row in rows)
     assert (kinds["written"], kinds["corrections"]) == (988, 4)
     assert [
         (kind, row.content.label, row.extra.get("spans"))

@@ -225,12 +225,6 @@ class Tokenizer:
             starts = [start for start, pieces in zip(starts, spelt, strict=True) for _ in pieces]
         return tuple(ids), [0, *(bisect_left(starts, end) for end in accumulate(map(len, parts)))]
 
-    def instruction(self, system: str, text: str, reply_start: str) -> Prompt:
-        return self._instructions([(system, text, reply_start)])[0]
-
-    def pair(self, premise: str, hypothesis: str) -> Prompt:
-        return self._plain([(premise, hypothesis)])[0]
-
     def chat_as_template(self, messages: Sequence[Mapping[str, str]], arguments: Mapping[str, Any]) -> str:
         """The chat template's own text around $evidence and $claim. Where it writes one as JSON, that is marked."""
 

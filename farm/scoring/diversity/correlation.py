@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from itertools import combinations
 from statistics import fmean
 
+from scipy.special import bdtrc
+
 from farm.judging.labelled import Flags
 from farm.scoring.diversity.model import Independence, JointFailure
 from farm.scoring.error_rates import error_correlation
-from farm.scoring.intervals import majority_error
 
 # The groups of table 3: how many assessors, from how many families.
 _GROUPS = ((2, 1), (2, 2), (3, 3), (4, 4))
@@ -46,3 +47,8 @@ def independence(errors: Flags) -> Independence:
         majority_error=float((2 * errors.sum(axis=0) > n).mean()),
         majority_error_if_independent=majority_error(n, float(errors.mean())),
     )
+
+
+def majority_error(n: int, error: float) -> float:
+    """How often more than half of n independent voters are wrong (the paper's Proposition 2.1)."""
+    return float(bdtrc(n // 2, n, error))

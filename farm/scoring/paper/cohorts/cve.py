@@ -26,7 +26,7 @@ CLAIMS_A_SIDE = 40
 PAGE_SIZE = 20
 # NVD allows five requests in any thirty seconds, and asks for this pause.
 PAUSE_SECONDS = 6.0
-# It table 403 to a client that it throttles, and 503 when it is busy.
+# It answers 403 to a client that it throttles, and 503 when it is busy.
 _PASSING_FAULTS, _ATTEMPTS = (403, 429, 502, 503, 504), 4
 _DESCRIPTION_CHARACTERS = 300
 # From a record's id to the severity of its CVSS 3 rating, in the outline of the response.
