@@ -21,6 +21,7 @@ from farm.config.policies import load_policy
 from farm.judging.assessors import Assessors
 from farm.judging.runner import ModelRunner
 from tests.support.cli import Notes, astral, labelled_file, recorded_committee, score
+from tests.support.reading import gold
 
 CURVE = {"fitted_on": "", "slope": 1, "intercept": 0, "triage_slope": 1, "triage_intercept": 0}
 POINTS = {"fail_below": 0.4, "pass_from": 0.6, "dismiss_from": 0.8}
@@ -176,7 +177,7 @@ def test_bad_requests_are_refused_and_no_file_is_overwritten():
 
 def test_the_probes_are_usable_and_balanced():
     rows = read_probes().rows
-    assert (sum(row.supported for row in rows), len({row.content.claim for row in rows})) == (32, 64)
+    assert (sum(gold(row) for row in rows), len({row.content.claim for row in rows})) == (32, 64)
 
 
 def test_the_shipped_calibrations_are_for_the_shipped_heads_and_for_no_other_way_of_asking(home):

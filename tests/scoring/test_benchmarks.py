@@ -18,6 +18,7 @@ from farm.errors import InputError, RunError
 from farm.scoring.catalogue import generate, open_source
 from farm.scoring.splits import make_splits
 from tests.support.cli import DATA, Notes, needs_data, recorded_committee, score, write_lines
+from tests.support.reading import gold
 
 
 def passages(row):
@@ -54,14 +55,14 @@ def test_the_real_ids_and_evidence_are_whole(file):
 def test_fever_is_detokenised_and_keeps_its_page_titles():
     sentence = "It is a `` cult '' film -LRB- 1999 -RRB- , and Oslo 's best -- by 5 % ."
     evidence = [["Blue_Door_-LRB-film-RRB-", "0", sentence]] * 2
-    gold = {"id": "ab", "claim": "C.", "label": "NOT ENOUGH INFO", "verifiable": "NOT VERIFIABLE", "evidence": evidence}
+    full = {"id": "ab", "claim": "C.", "label": "NOT ENOUGH INFO", "verifiable": "NOT VERIFIABLE", "evidence": evidence}
     lite = {"claim": "C.", "label": "SUPPORTS", "evidence": [sentence]}
-    pointers = gold | {"id": 7, "evidence": [[[1, 2, "Page", 0]]]}
-    first, bad = read_claims(write_lines("gold.jsonl", [gold, pointers])).rows
+    pointers = full | {"id": 7, "evidence": [[[1, 2, "Page", 0]]]}
+    first, bad = read_claims(write_lines("gold.jsonl", [full, pointers])).rows
     [second] = read_claims(write_lines("lite.jsonl", [lite])).rows
     text = 'It is a "cult" film (1999), and Oslo\'s best \N{EN DASH} by 5%.'
-    assert (first.id, first.supported, passages(first)) == ("ab", False, (Passage(text, "Blue Door (film)"),))
-    assert (second.id, second.supported, passages(second)) == ("0", True, (Passage(text),))
+    assert (first.id, gold(first), passages(first)) == ("ab", False, (Passage(text, "Blue Door (film)"),))
+    assert (second.id, gold(second), passages(second)) == ("0", True, (Passage(text),))
     assert "holds no sentences" in bad.problem
 
 
@@ -69,7 +70,7 @@ def test_climate_fever_keeps_every_sentence_and_none_of_their_labels():
     sentences = [{"evidence": f"S{n}.", "article": "A", "evidence_label": "REFUTES", "votes": []} for n in range(2)]
     row = {"claim_id": "31", "claim": "C.", "claim_label": "DISPUTED", "evidences": sentences}
     [read] = read_claims(write_lines("c.jsonl", [row])).rows
-    assert (read.id, read.supported, passages(read)) == ("31", False, (Passage("S0.", "A"), Passage("S1.", "A")))
+    assert (read.id, gold(read), passages(read)) == ("31", False, (Passage("S0.", "A"), Passage("S1.", "A")))
 
 
 SCIFACT = [
@@ -86,7 +87,7 @@ def test_scifact_shows_whole_abstracts_whatever_the_label():
     write_lines("corpus.jsonl", CORPUS)
     supported, unknown, missing = read_claims(Path("claims_dev.jsonl")).rows
     assert passages(supported) == passages(unknown) == (Passage("One line. Two.", "T"),)
-    assert (supported.supported, unknown.supported, missing.problem) == (
+    assert (gold(supported), gold(unknown), missing.problem) == (
         True,
         False,
         "abstract 6 is not in corpus.jsonl",
@@ -103,13 +104,13 @@ def test_pubhealth_survives_the_faults_of_the_publishers_files():
     ]
     Path("test.tsv").write_text("\n".join(lines))
     first, second, short, fragment = read_claims(Path("test.tsv")).rows
-    assert (first.id, first.content.claim, first.supported, passages(first)) == (
+    assert (first.id, first.content.claim, gold(first), passages(first)) == (
         "11",
         'Say "no"',
         True,
         (Passage("Article."),),
     )
-    assert (second.content.claim, second.supported) == ("Broken claim", False)
+    assert (second.content.claim, gold(second)) == ("Broken claim", False)
     assert (short.problem, fragment.where) == ("3 cells under 6 columns", "line 6")
     assert "fragment" in fragment.problem
 
@@ -118,7 +119,7 @@ def test_pubhealth_survives_the_faults_of_the_publishers_files():
 def test_a_cohort_is_seeded_and_half_supported(name, size):
     rows = generate(name, 42).rows
     assert rows == generate(name, 42).rows != generate(name, 1).rows
-    assert (len({row.content.claim for row in rows}), sum(row.supported for row in rows)) == (size, size // 2)
+    assert (len({row.content.claim for row in rows}), sum(gold(row) for row in rows)) == (size, size // 2)
 
 
 def test_a_multi_source_claim_is_supported_just_when_most_excerpts_give_its_figure():
@@ -126,7 +127,7 @@ def test_a_multi_source_claim_is_supported_just_when_most_excerpts_give_its_figu
         figure = row.content.claim.split()[-2]
         agreeing = sum(f" {figure} " in passage.text for passage in passages(row))
         assert 3 <= len(passages(row)) <= 5
-        assert (2 * agreeing > len(passages(row))) == row.supported
+        assert (2 * agreeing > len(passages(row))) == gold(row)
 
 
 def test_every_patch_is_python_and_changes_the_code():
