@@ -15,7 +15,7 @@ CommitteeName = Annotated[
     str | None,
     Option(
         metavar="NAME|TOML",
-        help="paper, small, light, checkers, large or a file. By default paper on a large GPU, else small.",
+        help="small (the default), light, paper, checkers, large or a file.",
     ),
 ]
 PolicyName = Annotated[str, Option(metavar="NAME|TOML", help="default, paper or a file.")]

@@ -14,8 +14,8 @@ from tests.support.web import completion, serving
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md")), REPOSITORY / "CHANGELOG.md"]
 # These take real models or never end, and have tests of their own.
-ELSEWHERE = ("astral doctor averitec", "astral bench", "astral review", "astral score averitec")
-MEMBERS = ("granite", "smollm3", "olmo-2-1b", "smollm2-1.7b")
+ELSEWHERE = ("astral doctor averitec", "astral bench", "astral review", "astral score averitec", "astral serve")
+MEMBERS = ("granite", "smollm3", "olmo-2-1b", "deberta-large")
 
 
 def code_blocks(page, language):
@@ -50,8 +50,8 @@ def checkout(home, monkeypatch):
 @pytest.mark.parametrize("page", [page for page in PAGES if shell_lines(page, "astral ")], ids=name_of)
 def test_its_commands_work(page):
     for line in shell_lines(page, "astral "):
-        command, _, target = line.partition(" > ")
-        words = shlex.split(command, comments=True)[1:]
+        command, _, target = line.partition("#")[0].strip().partition(" > ")
+        words = shlex.split(command)[1:]
         arguments = [each for word in words for each in (sorted(Path().glob(word)) if "*" in word else [word])]
         result = astral(*arguments, *["--help"] * line.startswith(ELSEWHERE))
         assert result.status == 0, (line, result.err)
@@ -62,9 +62,8 @@ def test_its_commands_work(page):
 @pytest.mark.parametrize(
     ("page", "printed"),
     [
-        ("python.md", "stable True"),
-        ("guides/answers.md", "accepted The frame is covered for ten years. handbook.pdf, page 3"),
-        ("guides/merging.md", '{"fields":{"currency":"EUR","total":12.5},"trace":[]}'),
+        ("python.md", "accepted The frame is covered for ten years. handbook.pdf, page 3\nTrue"),
+        ("merging.md", '{"fields":{"currency":"EUR","total":12.5},"trace":[]}'),
     ],
 )
 def test_its_python_works(page, printed, capsys):
