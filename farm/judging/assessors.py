@@ -107,9 +107,8 @@ class Assessors(Judge):
             by_evidence[(case := question.case).snapshot.root].append(at)
             if seat in self.with_models:
                 size = _size((passage.text for passage in case.snapshot.passages), case.text)
-                work += (
-                    self.with_models[seat].parameters * size / len(case.response.sentences if case.response else [0])
-                )
+                sentences = len(case.response.sentences) if case.response else 1
+                work += self.with_models[seat].parameters * size / sentences
         pieces: list[list[int]] = [[]]
         for alike in by_evidence.values():
             pieces += [[]] if len(pieces[-1]) >= _CLAIMS_A_PIECE * len(self.seats) else []

@@ -82,7 +82,7 @@ def local_seats():
     return tomllib.loads(recorded_committee(VOTES).read_text())["assessor"]
 
 
-def test_served_members_sit_beside_local_ones_wave_after_wave(servers, monkeypatch):
+def test_served_members_sit_beside_local_ones_block_after_block(servers, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_SIZE", 1)
     monkeypatch.setattr(blocks, "MOST_OPEN_BLOCKS", 2)
     bare = {key: value for key, value in entry(servers[3]).items() if key in ("url", "name", "public_key")}
