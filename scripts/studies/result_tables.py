@@ -15,6 +15,10 @@ from scripts.studies.samples import TASKS
 
 SETS = {"infotabs": "InfoTabS", "summedits": "SummEdits", "vitaminc": "VitaminC"}
 LENGTHS = {"1 to 4": range(1, 5), "5 to 8": range(5, 9), "9 or more": range(9, 2000)}
+HEADINGS = (
+    *("Rows (supported)", "For review", "Wrong, of the certified", "Supported accepted", "Unsupported accepted"),
+    *("Balanced accuracy", "Best member alone"),
+)
 Runs = Mapping[str, Run]
 Rows = Iterator[list[Any]]
 
@@ -25,6 +29,7 @@ class Columns(NamedTuple):
     supported: np.ndarray
     accepted: np.ndarray
     certified: np.ndarray
+    for_review: np.ndarray
     tasks: np.ndarray
     lengths: np.ndarray
     alone: dict[str, np.ndarray]
@@ -41,7 +46,8 @@ def columns_of(run: Run) -> Columns:
         (
             row.label == "supported",
             row.outcome == "stable",
-            row.certified,
+            row.decision in ("accepted", "rejected"),
+            row.decision == "review",
             (row.extra or {}).get("task", ""),
             len(row.sentences or ()) or 1,
         )
@@ -49,8 +55,8 @@ def columns_of(run: Run) -> Columns:
     ]
     names = (member.name for member in run.roster.members)
     alone = {name: np.array([all(passes[name, row.id] or [False]) for row in verdicts]) for name in names}
-    supported, accepted, certified, tasks, lengths = map(np.array, zip(*rows, strict=True))
-    return Columns(supported, accepted, certified, tasks, lengths, alone)
+    supported, accepted, certified, for_review, tasks, lengths = map(np.array, zip(*rows, strict=True))
+    return Columns(supported, accepted, certified, for_review, tasks, lengths, alone)
 
 
 def rate(hits: np.ndarray) -> str:
@@ -64,7 +70,7 @@ def figures(it: Columns, among: np.ndarray) -> list[Any]:
     best = max(it.alone, key=lambda name: balanced(it.alone[name]))
     return [
         f"{among.sum()} ({(among & it.supported).sum()})",
-        percent(it.certified[among].mean()),
+        percent(it.for_review[among].mean()),
         percent((it.accepted != it.supported)[among & it.certified].mean()),
         *(rate(it.accepted[among & side]) for side in (it.supported, ~it.supported)),
         percent(balanced(it.accepted)),
@@ -73,8 +79,7 @@ def figures(it: Columns, among: np.ndarray) -> list[Any]:
 
 
 def by_set(runs: Runs) -> Rows:
-    rates = ["Certified", "Wrong, of those", "Supported accepted", "Unsupported accepted", "Balanced accuracy"]
-    yield ["Set", "Rows (supported)", *rates, "Best member alone"]
+    yield ["Set", *HEADINGS]
     answers = columns_of(runs["ragtruth"])
     yield ["**RAGTruth**", *figures(answers, np.isin(answers.tasks, TASKS))]
     yield from ([f"RAGTruth, {task}", *figures(answers, answers.tasks == task)] for task in TASKS)
