@@ -14,7 +14,7 @@ from farm.claims.reading import read_claims
 
 Rows = list[dict[str, Any]]
 INJECTIONS = Path(__file__).parents[2] / "results/injections.json"
-TASKS, ANSWERS_A_KIND, SEED = ("QA", "Summary", "Data2txt"), 15, 7
+TASKS, SEED = ("QA", "Summary", "Data2txt"), 7
 
 
 def shuffled(rows: list[Any]) -> list[Any]:
@@ -43,21 +43,21 @@ def by_source(rows: Rows) -> Rows:
     return sorted(rows, key=lambda row: order[row["group"]])
 
 
-def answers(rows: Rows) -> Rows:
-    """As many sound answers as hallucinating ones, of each task."""
-    kinds = ((task, is_marked) for task in TASKS for is_marked in (False, True))
-    return [
-        row for kind in kinds for row in [r for r in rows if (r["task"], bool(r["spans"])) == kind][:ANSWERS_A_KIND]
-    ]
+def of_each_task(rows: Rows, count: int) -> Rows:
+    tasks = sorted({row["task"] for row in rows})
+    return [row for task in tasks for row in [it for it in by_source(rows) if it["task"] == task][:count]]
 
 
 def samples(data: Path) -> dict[str, Rows]:
     return {
-        "ragtruth": answers(lines(data / "ragtruth/report.jsonl")),
+        "ragtruth": of_each_task(lines(data / "ragtruth/report.jsonl"), 60),
         "infotabs": by_source(lines(data / "infotabs/report.jsonl"))[:150],
         "summedits": by_source(lines(data / "summedits/report.jsonl"))[:150],
+        "memerag": of_each_task(lines(data / "memerag/report.jsonl"), 25),
+        "wice": lines(data / "wice/report.jsonl")[:40],
         "vitaminc": read(data / "vitaminc/report.jsonl")[:150],
-        "wice": [row for row in lines(data / "wice/report.jsonl") if row["label"] == "supported"][:20],
+        "averitec": read(data / "averitec/dev.json")[:100],
+        "scifact": read(data / "scifact/claims_dev.jsonl")[:60],
     }
 
 
