@@ -10,6 +10,9 @@ from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_p
 from farm.engines.base import Prompt
 from farm.engines.packing.encoder import by_head, lengths_of, packs, starts_of
 
+# A few tokens need little more than half of the distances that a whole prompt does.
+_BLOCK = 128
+
 
 class PackedDeberta:
     @staticmethod
@@ -75,9 +78,9 @@ class PackedDeberta:
         self, keys: torch.Tensor, queries: torch.Tensor, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor
     ) -> torch.Tensor:
         """`keys` and `queries` are those of the relative positions."""
-        scores = torch.bmm(query * self._scale, key.transpose(1, 2))
-        scores += _by_distance(query, keys, key.shape[1])
-        scores += _by_distance(key, queries, query.shape[1]).transpose(1, 2)
+        scores = torch.bmm(key, (query * self._scale).mT)
+        _add_by_distance(scores, key, queries)
+        _add_by_distance(scores := scores.mT.contiguous(), query, keys)
         return torch.bmm(scores.softmax(-1), value).transpose(0, 1)
 
     def _embedded(self, prompt: Prompt) -> torch.Tensor:
@@ -92,9 +95,13 @@ class PackedDeberta:
         return buckets.long().add(span).clamp(0, 2 * span - 1)
 
 
-def _by_distance(tokens: torch.Tensor, table: torch.Tensor, columns: int) -> torch.Tensor:
-    """Token i times the table's row j - i from its middle. Shifting the product's rows saves a gather."""
-    heads, rows, middle = *tokens.shape[:2], table.shape[1] // 2
-    product = torch.bmm(tokens, table[:, middle - rows + 1 : middle + columns].transpose(1, 2))
-    width = product.shape[2]
-    return product.as_strided((heads, rows, columns), (rows * width, width - 1, 1), rows - 1)
+def _add_by_distance(scores: torch.Tensor, tokens: torch.Tensor, table: torch.Tensor) -> None:
+    """To score i, j, token i times the table's row j - i from its middle. Shifting a product's rows saves a gather."""
+    columns = scores.shape[2]
+    for start in range(0, tokens.shape[1], _BLOCK):
+        block, middle = tokens[:, start : start + _BLOCK], table.shape[1] // 2 - start
+        heads, rows = block.shape[:2]
+        product = torch.bmm(block, table[:, middle - rows + 1 : middle + columns].mT)
+        width = product.shape[2]
+        shifted = product.as_strided((heads, rows, columns), (rows * width, width - 1, 1), rows - 1)
+        scores[:, start : start + rows] += shifted
