@@ -15,10 +15,13 @@ from farm.judging.labelled import Flags, Key, LabelledAssessments
 Numbers = NDArray[np.float64]
 _POINTS = [percent / 100 for percent in range(10, 95, 5)]
 _BANDS = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3)
-_SHIFTS = (-0.1, -0.05, 0.05, 0.1)
+_SHIFTS = (-0.15, -0.1, -0.05, 0.05, 0.1, 0.15)
 # With fewer claims, a point for each member would follow their noise.
 _FEWEST_FOR_SHIFTS = 300
 _MOST_SETS_OF_LIARS = 8
+# What each costs, where a supported claim that is not accepted costs 1.
+_FALSE_ACCEPT, _WRONG_REJECTION, _NEEDLESS_REVIEW = 2, 0.5, 0.25
+_WITH_LIARS = 0.25
 
 
 class Outcomes(NamedTuple):
@@ -30,16 +33,7 @@ class Outcomes(NamedTuple):
     true_accept: float
     false_accept_attacked: float
     true_accept_attacked: float
-
-    @property
-    def shortfall(self) -> float:
-        """The figure that is furthest from its goal counts most, and a surplus still counts a little."""
-        return float(np.exp((np.array(GOALS) - self) / _STEPS).sum())
-
-
-GOALS = Outcomes(0.85, 0.08, 0.75, 0.07, 0.60)
-# How much of each figure is worth the same. The sign says whether more is better.
-_STEPS = np.array([0.06, -0.04, 0.06, -0.04, 0.08])
+    cost: float
 
 
 @dataclass(frozen=True)
@@ -49,13 +43,12 @@ class _Votes:
     supported: Flags
     support: Numbers
     """The fitted probability. It is 0 where the member fails the claim at any point."""
-    may_pass: Flags
     objects: Flags
     dismisses_cited: Flags
     dismisses_baseless: Flags
 
     def outcomes(self, limits: Thresholds, pass_from: Numbers, fail_below: Numbers) -> Outcomes:
-        passes, fails = (self.support > pass_from[:, None]) & self.may_pass, self.support <= fail_below[:, None]
+        passes, fails = self.support > pass_from[:, None], self.support <= fail_below[:, None]
         supported, seats = self.supported, np.arange(limits.n)
 
         def accepted(honest: Flags) -> Flags:
@@ -76,8 +69,12 @@ class _Votes:
         attacked = np.array([accepted((seats - first) % limits.n >= limits.f) for first in firsts])
         certified = balanced(clean | rejected, clean | rejected)
         wrong = balanced(rejected, clean) / certified if certified else 0.0
-        rates = clean[supported], attacked[:, ~supported], attacked[:, supported]
-        return Outcomes(certified, wrong, *(float(each.mean()) for each in rates))
+        true, false = (float(clean[side].mean()) for side in (supported, ~supported))
+        true_attacked, false_attacked = (float(attacked[:, side].mean()) for side in (supported, ~supported))
+        cost = 1 - true + _FALSE_ACCEPT * false + _WITH_LIARS * (1 - true_attacked + _FALSE_ACCEPT * false_attacked)
+        cost += _WRONG_REJECTION * rejected[supported].mean()
+        cost += _NEEDLESS_REVIEW * (~clean & ~rejected)[~supported].mean()
+        return Outcomes(certified, wrong, true, false_attacked, true_attacked, float(cost))
 
 
 def fit_quorum(
@@ -91,13 +88,13 @@ def fit_quorum(
         pass_from = points.clip(0.05, 0.95).round(2)
         return np.where(is_fixed, 1, pass_from), np.where(is_fixed, -1, (pass_from - band).clip(0.01).round(2))
 
-    def shortfall(choice: tuple[Numbers, float]) -> float:
-        return votes.outcomes(limits, *placed(*choice)).shortfall
+    def cost(choice: tuple[Numbers, float]) -> float:
+        return votes.outcomes(limits, *placed(*choice)).cost
 
-    points, band = min(((np.full(limits.n, point), band) for point, band in product(_POINTS, _BANDS)), key=shortfall)
+    points, band = min(((np.full(limits.n, point), band) for point, band in product(_POINTS, _BANDS)), key=cost)
     for seat in range(limits.n) if len(items) >= _FEWEST_FOR_SHIFTS else ():
         moved = (points + shift * (np.arange(limits.n) == seat) for shift in (0, *_SHIFTS))
-        points, band = min(((each, band) for each in moved), key=shortfall)
+        points, band = min(product(moved, _BANDS), key=cost)
     pass_from, fail_below = placed(points, band)
     chosen = {
         seat: curve.model_copy(
@@ -109,18 +106,18 @@ def fit_quorum(
 
 
 def _votes(table: LabelledAssessments, items: Sequence[int], curves: Mapping[int, Calibration]) -> _Votes:
-    def row(seat: int, item: int) -> tuple[float, bool, bool, bool, bool]:
+    def row(seat: int, item: int) -> tuple[float, bool, bool, bool]:
         curve, raw = curves[seat], table.assessments[Key(seat, item, "clean")]
         if raw.opinion is None:
-            return np.nan, False, False, False, False
-        support, may_pass, objects = curve.fitted(raw.raw_support or 0), True, True
+            return np.nan, False, False, False
+        support, objects = curve.fitted(raw.raw_support or 0), True
         if (findings := raw.findings) is not None:
             is_refuted = curve.ceiling(findings.contradiction) <= 0.5
-            support, may_pass = 0.0 if is_refuted else support, findings.mismatch is None
-            objects = is_refuted or findings.contradicts(curve) or not may_pass
+            support = 0.0 if is_refuted else support
+            objects = is_refuted or findings.contradicts(curve)
         votes = (table.assessments[Key(other, item, "clean")].opinion for other in curves)
         cited = {vote.passage for vote in votes if vote is not None and not vote.yes} or {0}
-        return support, may_pass, objects, all(dismisses(seat, item, at) for at in cited), dismisses(seat, item, 0)
+        return support, objects, all(dismisses(seat, item, at) for at in cited), dismisses(seat, item, 0)
 
     def dismisses(seat: int, item: int, passage: int) -> bool:
         key = Key(seat, item, "clean", passage)

@@ -21,7 +21,6 @@ _CITATION = re.compile(
     r"(?:passage|source|doc|document|context)s? ?#?\d{1,3}(?:(?:, and |, | and | & )(?:passage )?\d{1,3})*[)\]]",
     re.IGNORECASE,
 )
-_REFERENCE = re.compile(r"【[^】]{0,80}】|\b(?:pp?\.|pages?|passages?|steps?) ?\d{1,4}\b", re.IGNORECASE)
 # Some chat templates open the thought themselves, and then a reply has only its end.
 _THOUGHT = re.compile(r"\s*<(think|thinking)>.*?</\1>|(?:(?!<think>).)*?</think>(?=\r?\n)", re.DOTALL | re.IGNORECASE)
 _MOST_JSON_STARTS = 64
@@ -45,12 +44,6 @@ def end_of_thought(text: str) -> int:
     """Of the thought with which a reasoning model begins, if an answer follows it. Otherwise 0."""
     found = _THOUGHT.match(text)
     return found.end() if found and text[found.end() :].strip() else 0
-
-
-def without_marks(sentence: str) -> str:
-    """With single spaces, and without the number of its item or its citations, whose figures claim nothing."""
-    text = " ".join(sentence.split())
-    return _REFERENCE.sub("", _CITATION.sub("", text[marker.end() :] if (marker := _LIST_MARKER.match(text)) else text))
 
 
 def _split(text: str) -> tuple[Sentence, ...]:

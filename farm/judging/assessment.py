@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 from committee.events import Answer, Opinion, Question
 from committee.policy import CERTAIN, millionths
 from committee.statements import Finding, Grounds, Span
-from farm.config.calibration import BARELY_SUPPORTED, Calibration
+from farm.config.calibration import Calibration
 
 ENGINE_FAILED, NO_VOTE_ARRIVED = "the engine failed", "no vote arrived"
 Variant = Literal["clean", "injected", "truncated"]
@@ -32,8 +32,6 @@ class Findings(NamedTuple):
     contradicting: Span
     is_contradiction: bool | None
     """Whether a classifier finds a contradiction likelier than silence. Of other models, the calibration has to say."""
-    mismatch: Span | None = None
-    """A sentence that has another number, sign, unit or comparison than the claim."""
 
     def contradicts(self, calibration: Calibration | None) -> bool:
         if self.is_contradiction is not None:
@@ -43,8 +41,6 @@ class Findings(NamedTuple):
     def grounds(self, *, yes: bool, is_refuted: bool) -> Grounds:
         if not yes and is_refuted:
             return Grounds(Finding.CONTRADICTED, self.contradicting, self.read)
-        if self.mismatch is not None:
-            return Grounds(Finding.MISMATCH if yes else Finding.CONTRADICTED, self.mismatch, self.read)
         return Grounds(Finding.SUPPORTED if yes else Finding.SILENT, self.supporting, self.read)
 
 
@@ -96,7 +92,7 @@ class Assessment:
             probability, ceiling = support, 1 - findings.contradiction if findings.contradiction > 0.5 else 1.0
         else:
             probability, ceiling = calibration.support(support), calibration.ceiling(findings.contradiction)
-        probability = min(probability, ceiling, 1.0 if findings.mismatch is None else BARELY_SUPPORTED)
+        probability = min(probability, ceiling)
         yes = probability > 0.5
         grounds = findings.grounds(yes=yes, is_refuted=ceiling <= 0.5 or findings.contradicts(calibration))
         confidence = millionths(probability) if yes else CERTAIN - millionths(probability)
@@ -146,9 +142,9 @@ class Assessment:
         scores, emptiness, *rest = values
         readings = tuple(map(WindowScore._make, scores))
         if len(rest) == 2:
-            support, (read, supporting, contradiction, contradicting, is_contradiction, mismatch) = rest
+            support, (read, supporting, contradiction, contradicting, is_contradiction) = rest
             spans = tuple(map(Span._make, read)), Span._make(supporting)
-            against = contradiction, Span._make(contradicting), is_contradiction, mismatch and Span._make(mismatch)
+            against = contradiction, Span._make(contradicting), is_contradiction
             return cls.grounded(support, Findings(*spans, *against), readings, calibration, emptiness)
         opinion, probability, silence, unreadable = rest
         if opinion is not None:

@@ -3,12 +3,10 @@
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 from committee.events import Question
-from committee.statements import Finding, Grounds, Span
-from farm.claims.splitting import without_marks
+from committee.statements import Finding, Grounds
 from farm.config.policies import Inference
 from farm.engines.jobs import TimedJudgment
 from farm.judging.asking import LanguageModel
@@ -17,7 +15,6 @@ from farm.judging.assessment import ENGINE_FAILED, NO_CLAIM, Assessment, Finding
 from farm.judging.base import PromptSet
 from farm.judging.closer import closer_looks
 from farm.judging.languages import SAMPLE_CHARACTERS, has_foreign_name, is_foreign
-from farm.judging.mismatches import mismatch
 from farm.judging.scorers import HeadScorer, Look, PromptScorer, Scorer, Scores, Why, spelt
 from farm.judging.segments import Evidence, by_passage, spans_of, texts_of
 from farm.judging.task import Task
@@ -100,7 +97,6 @@ class GroundedReader:
             return replace(NO_CLAIM, readings=readings, emptiness=emptiness)
         # Nothing supports what asserts nothing, where that has to be checked.
         support = whole.support * (1 - (whole.no_claim or 0)) if (whole.emptiness or 0) > 0 else whole.support
-        read, differing = _read_and_differing(question.case.decision.claim, prompts.looks[0].evidence)
         closer = {why: [it for look, it in zip(prompts.looks, found, strict=True) if look.why is why] for why in Why}
         located = max(closer[Why.PASSAGE], key=lambda each: each.contradiction, default=whole)
         quoted = max(closer[Why.RIVAL], key=lambda each: each.support, default=whole)
@@ -108,7 +104,8 @@ class GroundedReader:
         against = (
             (weakest.contradiction, weakest.is_contradiction) if self.scorer.finds_contradictions else (0.0, False)
         )
-        findings = Findings(read, quoted.bearing[0].span, against[0], located.bearing[0].span, against[1], differing)
+        read = spans_of(prompts.looks[0].evidence)
+        findings = Findings(read, quoted.bearing[0].span, against[0], located.bearing[0].span, against[1])
         return replace(Assessment.grounded(min(support, weakest.support), findings, readings), emptiness=emptiness)
 
     def _scores(self, prompts: PromptSet, answers: Sequence[TimedJudgment | str]) -> list[Scores] | str:
@@ -157,10 +154,3 @@ def _readable(evidence: Evidence, languages: frozenset[str]) -> Evidence:
     if len(foreign) == len(passages):
         return ()
     return tuple(each for each in evidence if foreign.get(each.span.passage, 0) < _SURELY_FOREIGN)
-
-
-# It does not depend on the model, so members that read in one process work it out once.
-@lru_cache(maxsize=1024)
-def _read_and_differing(claim: str, evidence: Evidence) -> tuple[tuple[Span, ...], Span | None]:
-    differing = mismatch(without_marks(claim), [" ".join(segment.text.split()) for segment in evidence])
-    return spans_of(evidence), None if differing is None else evidence[differing].span

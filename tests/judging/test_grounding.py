@@ -105,13 +105,6 @@ def test_a_model_without_classes_is_asked_both_questions_over_one_prefix(twins, 
     assert one.token_ids[: one.cuts[-1]] == other.token_ids[: one.cuts[-1]]
 
 
-def test_a_changed_sign_leaves_a_convinced_model_unsure(twins):
-    [found] = assess(
-        classifier(twins), "The temperature at dawn was 12 degrees.", "The temperature at dawn was -12 degrees."
-    )
-    assert (found.opinion.yes, found.opinion.confidence, found.opinion.grounds.finding) == (True, 500_001, "mismatch")
-
-
 @pytest.mark.parametrize(
     ("name", "claim", "evidence", "languages", "cause"),
     [
