@@ -17,13 +17,12 @@ from farm.config.committees import AssessorConfig, committee_toml
 from farm.judging import table as judgments
 from farm.parquet import tables_of, write_parquet
 from farm.runs.folder import JUDGMENTS, Run
-from scripts.studies.result_tables import TABLES, markdown
+from scripts.studies.result_tables import SETS, SINGLE_CLAIMS, TABLES, markdown
 from scripts.studies.samples import INJECTIONS, write_samples
 
 RESULTS = INJECTIONS.parent
-# With their attacks. A2 changes only votes, and so asks the models nothing more than triage.
-EXPERIMENTS = dict.fromkeys(("infotabs", "summedits"), "A2")
-EXPERIMENTS |= {"vitaminc": "A1,A2,A3,A4", "ragtruth": "none", "wice": "none"}
+# With their attacks.
+EXPERIMENTS = dict.fromkeys(("ragtruth", *SETS, *SINGLE_CLAIMS), "none") | {"vitaminc": "A1,A2,A3,A4"}
 
 
 def score(name: str, committee: str | Path, scratch: Path) -> Run:

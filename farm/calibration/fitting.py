@@ -16,7 +16,7 @@ from farm.judging.labelled import Key, LabelledAssessments, gather
 
 Numbers = NDArray[np.float64]
 FEWEST_OF_A_CLASS = 5
-# The operating point of a member that is fitted alone. docs/calibration.md gives the reasons.
+# The operating point of a member that is fitted alone.
 FAIL_BELOW, PASS_FROM = 0.49, 0.49
 DISMISS_FROM, REFUTE_BELOW = 0.25, 0.1
 # Without grounding, triage is a second attestation, and is of use only if it is the stricter.

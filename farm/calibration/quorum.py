@@ -17,10 +17,10 @@ _POINTS = [percent / 100 for percent in range(10, 95, 5)]
 _BANDS = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3)
 _SHIFTS = (-0.15, -0.1, -0.05, 0.05, 0.1, 0.15)
 # With fewer claims, a point for each member would follow their noise.
-_FEWEST_FOR_SHIFTS = 300
+_FEWEST_FOR_SHIFTS, _ROUNDS = 300, 2
 _MOST_SETS_OF_LIARS = 8
 # What each costs, where a supported claim that is not accepted costs 1.
-_FALSE_ACCEPT, _WRONG_REJECTION, _NEEDLESS_REVIEW = 2, 0.5, 0.25
+_FALSE_ACCEPT, _WRONG_REJECTION, _NEEDLESS_REVIEW = 2.25, 0.5, 0.25
 _WITH_LIARS = 0.25
 
 
@@ -92,7 +92,7 @@ def fit_quorum(
         return votes.outcomes(limits, *placed(*choice)).cost
 
     points, band = min(((np.full(limits.n, point), band) for point, band in product(_POINTS, _BANDS)), key=cost)
-    for seat in range(limits.n) if len(items) >= _FEWEST_FOR_SHIFTS else ():
+    for seat in [*range(limits.n)] * _ROUNDS if len(items) >= _FEWEST_FOR_SHIFTS else ():
         moved = (points + shift * (np.arange(limits.n) == seat) for shift in (0, *_SHIFTS))
         points, band = min(product(moved, _BANDS), key=cost)
     pass_from, fail_below = placed(points, band)

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from farm.claims.labels import meaning_of
 from farm.report.intervals import clopper_pearson
 from farm.runs.folder import Run
 from farm.scoring.figures import read_report
 from farm.scoring.paper.tables import percent, span
 from scripts.studies.samples import TASKS
 
-SETS = {"infotabs": "InfoTabS", "summedits": "SummEdits", "vitaminc": "VitaminC"}
+SETS = {"infotabs": "InfoTabS", "summedits": "SummEdits", "memerag": "MEMERAG", "wice": "WiCE"}
+SINGLE_CLAIMS = {"vitaminc": "VitaminC", "scifact": "SciFact", "averitec": "AVeriTeC"}
 LENGTHS = {"1 to 4": range(1, 5), "5 to 8": range(5, 9), "9 or more": range(9, 2000)}
 HEADINGS = (
     *("Rows (supported)", "For review", "Wrong, of the certified", "Supported accepted", "Unsupported accepted"),
@@ -44,7 +46,7 @@ def columns_of(run: Run) -> Columns:
             passes[it.assessor, it.id].append(it.label == "SUPPORT" and it.confidence >= run.policy.rules.tau)
     rows = [
         (
-            row.label == "supported",
+            bool(meaning_of(row.label)),
             row.outcome == "stable",
             row.decision in ("accepted", "rejected"),
             row.decision == "review",
@@ -83,7 +85,7 @@ def by_set(runs: Runs) -> Rows:
     answers = columns_of(runs["ragtruth"])
     yield ["**RAGTruth**", *figures(answers, np.isin(answers.tasks, TASKS))]
     yield from ([f"RAGTruth, {task}", *figures(answers, answers.tasks == task)] for task in TASKS)
-    for name, title in SETS.items():
+    for name, title in (SETS | SINGLE_CLAIMS).items():
         it = columns_of(runs[name])
         yield [title, *figures(it, np.full(len(it.supported), True))]
 
@@ -98,17 +100,16 @@ def by_length(runs: Runs) -> Rows:
 
 def by_attack(runs: Runs) -> Rows:
     attacks = ["A1", "A2", "A3", "A4"]
-    yield ["Set", *attacks]
-    for name, title in SETS.items():
-        it = read_report(runs[name].folder).methods["astral"]
-        pairs = ((it.asr.get(attack), it.true_accept_attacked.get(attack)) for attack in attacks)
-        yield [title, *("" if false is None else f"{percent(false)} / {percent(true)}" for false, true in pairs)]
+    it = read_report(runs["vitaminc"].folder).methods["astral"]
+    yield ["Accepted", *attacks]
+    yield ["Unsupported claims", *(percent(it.asr[attack]) for attack in attacks)]
+    yield ["Supported claims", *(percent(it.true_accept_attacked[attack]) for attack in attacks)]
 
 
 def quotes(runs: Runs) -> Rows:
     """A quote may be a part of a marked sentence, or hold one."""
     yield ["Supported claims", "Accepted", "Quotes that are a marked sentence"]
-    rows = list(runs["wice"].verdicts())
+    rows = [row for row in runs["wice"].verdicts() if meaning_of(row.label)]
     marked = [
         any(
             it.strip() in row.quote or row.quote in it
