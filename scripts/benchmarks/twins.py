@@ -14,7 +14,7 @@ SEVEN: dict[str, tuple[Any, tuple[int, ...], dict[str, Any]]] = {
     "stablelm-2-1.6b": (hf.StableLmConfig, (24, 2048, 32, 32, 5632, 100352), {"use_qkv_bias": True}),
     "phi-3.5-mini": (hf.Phi3Config, (32, 3072, 32, 32, 8192, 32064), {}),
 }
-# Those of `small`, up to their heads.
+# The causal members of `small`, up to their heads, and SmolLM2 in the seat of its encoder.
 SMALL: dict[str, tuple[Any, tuple[int, ...], dict[str, Any]]] = {
     "granite": (hf.GraniteConfig, (19, 2048, 32, 8, 8192, 49159), {"attention_multiplier": 1 / 64}),
     "smollm3": (hf.SmolLM3Config, (18, 2048, 16, 4, 11008, 128256), {}),

@@ -21,7 +21,7 @@ from tests.support.cli import REPOSITORY, RETIRED_POLICY, Notes, write_committee
 MODEL = {"name": "a", "family": "f", "model": "org/model"}
 
 
-@pytest.mark.parametrize(("name", "members", "families"), [("paper", 7, 6), ("small", 4, 3), ("light", 4, 3)])
+@pytest.mark.parametrize(("name", "members", "families"), [("paper", 7, 6), ("small", 4, 4), ("light", 4, 3)])
 def test_shipped_committees_pin_their_models(name, members, families):
     assessors = load_committee(name).assessors
     assert (len(assessors), len({each.family for each in assessors})) == (members, families)

@@ -143,7 +143,7 @@ def test_a_dedicated_checker_is_asked_in_its_own_words_and_files_no_counter(twin
 
 
 def test_members_are_added_dropped_and_replaced_by_name():
-    swaps = Swaps(["Qwen/Qwen3-4B@abc"], ["smollm2-1.7b"], ["granite=lytang/MiniCheck-Flan-T5-Large"])
+    swaps = Swaps(["Qwen/Qwen3-4B@abc"], ["deberta-large"], ["granite=lytang/MiniCheck-Flan-T5-Large"])
     first, *_, last = members = swaps.applied_to(load_committee("small")).assessors
     assert [each.name for each in members] == ["minicheck-flan-t5", "smollm3", "olmo-2-1b", "qwen3-4b"]
     assert (first.prompt.supported, last.family, last.revision) == (209, "qwen", "abc")
