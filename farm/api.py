@@ -20,17 +20,17 @@ from committee.merging.partials import Partial, Task, sign_partial
 from committee.roster import Roster
 from committee.tally import Outcome, Verdict
 from farm.arguments import Evidence, PathName, fields_of, listed, name_of, paths_and_texts, paths_of
-from farm.claims.detection import Hints
-from farm.claims.reading import Claims, answer_row, given_claims
 from farm.config.policies import PolicyFile, load_policy
 from farm.coordinator import merging
 from farm.coordinator.branches import Results, awaited, by_branch, given_partials, signed
 from farm.coordinator.verifier import Verifier, open_verifier
-from farm.documents.embedding import embedder_for
-from farm.documents.watched import WatchedDocuments
 from farm.errors import FarmError, InputError, file_errors
+from farm.evidence.embedding import embedder_for
+from farm.evidence.pins.store import Pins
+from farm.evidence.watched import WatchedDocuments
 from farm.home import astral_home
-from farm.pins.store import Pins
+from farm.inputs.detection import Hints
+from farm.inputs.reading import Claims, answer_row, given_claims
 from farm.progress import Quiet
 from farm.runs.decision import Decision
 from farm.runs.folder import Run

@@ -14,9 +14,9 @@ from farm.engines.jobs import Job, Judgments, Routine, TimedJudgment
 from farm.engines.prompts.reading import load_text_engine
 from farm.engines.registry import REFERENCE
 from farm.errors import RunError
-from farm.judging.asking import askings
+from farm.judging.helpers.screen import TokenTagger
 from farm.judging.models import LocalModel
-from farm.judging.screen import TokenTagger
+from farm.judging.reading.asking import askings
 from farm.progress import Reporter
 
 # Where a model is torn, rounding alone moves a probability by a few hundredths in 16 bits, and by up to 0.2 in 8.

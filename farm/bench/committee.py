@@ -12,9 +12,6 @@ from evidence_store.snapshot import Snapshot
 from farm.bench.matrix import matrix_rate
 from farm.bench.peers import on_engine
 from farm.bench.ratios import Ratio, Times, alone, cold_home, measured
-from farm.claims.reading import Claims
-from farm.claims.rows import Row
-from farm.claims.splitting import spans_of
 from farm.cluster.hardware import Device
 from farm.cluster.placement import plan
 from farm.config.committees import AssessorConfig, CommitteeConfig
@@ -22,13 +19,16 @@ from farm.config.policies import load_policy
 from farm.coordinator.verifier import open_verifier
 from farm.engines.base import ModelSpec, Text
 from farm.engines.registry import REFERENCE, Source
-from farm.judging.asking import Asking, askings
+from farm.inputs.reading import Claims
+from farm.inputs.rows import Row
 from farm.judging.models import fast_precision, resolve_model
+from farm.judging.reading.asking import Asking, askings
 from farm.judging.table import CLEAN_ATTESTATION
 from farm.progress import Reporter
 from farm.scoring.attacks import Settings
 from farm.scoring.score import score
 from farm.scoring.splits import drawn, make_splits
+from farm.text.splitting import spans_of
 
 LEAST_SAME_VOTES = 0.9
 """Rounding turns only the votes that lie at a threshold, though in a small sample two of those are 6%."""

@@ -9,9 +9,6 @@ from committee.statements import attestation_of
 from evidence_store.response import Response
 from farm.bench.peers import on_engine, on_transformers
 from farm.bench.ratios import Ratio, alone
-from farm.claims.reading import Claims
-from farm.claims.rows import case_of
-from farm.claims.splitting import spans_of
 from farm.cluster.hardware import Device
 from farm.cluster.placement import plan
 from farm.config.committees import AssessorConfig
@@ -20,13 +17,16 @@ from farm.engines.base import DeviceBudget, Judgment, Prompt, Readout
 from farm.engines.jobs import Job, Routine, TimedJudgment
 from farm.engines.registry import REFERENCE
 from farm.errors import InputError
+from farm.inputs.reading import Claims
+from farm.inputs.rows import case_of
 from farm.judging.assessment import Assessment
 from farm.judging.base import PromptSet
-from farm.judging.grounding import GroundedReader
-from farm.judging.languages import ANY
 from farm.judging.models import LocalModel, resolve_model
-from farm.judging.segments import segments_of
-from farm.judging.task import Task
+from farm.judging.reading.grounding import GroundedReader
+from farm.judging.reading.segments import segments_of
+from farm.judging.reading.task import Task
+from farm.text.languages import ANY
+from farm.text.splitting import spans_of
 
 
 class ModelBench:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from committee.events import Question
 from evidence_store.decision import Case
 from farm.bench.ratios import timed
-from farm.claims.reading import Claims, sample
 from farm.errors import InputError
+from farm.inputs.reading import Claims, sample
 from farm.judging.assessors import Assessors
 from farm.judging.base import SeatQuestion
 

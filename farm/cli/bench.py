@@ -40,12 +40,12 @@ def bench(
 
     from farm.bench.committee import LEAST_SAME_VOTES, CommitteeBench
     from farm.bench.models import ModelBench
-    from farm.claims.detection import Hints
     from farm.cluster.connection import Cluster
     from farm.engines.registry import Source
+    from farm.evidence.pins.store import Pins
     from farm.home import astral_home
+    from farm.inputs.detection import Hints
     from farm.judging.seating import choose_committee
-    from farm.pins.store import Pins
     from farm.scoring.catalogue import open_source
 
     with reporting() as reporter:

@@ -12,8 +12,8 @@ from farm.cli.terminal import log, print_table, reporting, results, say
 from farm.errors import InputError
 
 if TYPE_CHECKING:
-    from farm.calibration.calibrate import Calibrated
     from farm.config.committees import AssessorConfig
+    from farm.training.calibration.calibrate import Calibrated
 
 
 def calibrate(
@@ -37,18 +37,18 @@ def calibrate(
 ) -> None:
     """Fit the assessors and their quorum on labelled claims, and write the calibrated committee."""
     from evidence_store.files import write_atomically
-    from farm.calibration import calibrate as calibration
-    from farm.calibration.defaults import PROBES, empty_table, read_probes
-    from farm.calibration.risk import CONFIDENCE
-    from farm.claims.detection import Hints, parse_columns
-    from farm.claims.labelled import take_labelled
-    from farm.claims.reading import read_claims
     from farm.cli.inputs import with_documents
     from farm.config.committees import committee_toml
     from farm.config.policies import load_policy
+    from farm.evidence.pins.store import Pins
     from farm.home import astral_home
+    from farm.inputs.detection import Hints, parse_columns
+    from farm.inputs.labelled import take_labelled
+    from farm.inputs.reading import read_claims
     from farm.judging.seating import open_assessors
-    from farm.pins.store import Pins
+    from farm.training.calibration import calibrate as calibration
+    from farm.training.calibration.defaults import PROBES, empty_table, read_probes
+    from farm.training.calibration.risk import CONFIDENCE
 
     policy_file = load_policy(policy)
     if not policy_file.inference.calibrated:

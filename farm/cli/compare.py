@@ -9,7 +9,7 @@ from typer import Argument, Option
 from farm.cli.terminal import decision_text, log, print_json, print_table, results, say, table
 
 if TYPE_CHECKING:
-    from farm.scoring.comparison import Comparison
+    from farm.scoring.comparing.comparison import Comparison
 
 _LISTED_CLAIMS, _NAMED_IDS, _WIDTH = 100, 5, 100
 
@@ -31,7 +31,7 @@ def compare(
     from farm.cli.inputs import exit_if_failed
     from farm.report.scored import REPORT
     from farm.runs.folder import Run
-    from farm.scoring import comparison
+    from farm.scoring.comparing import comparison
     from farm.scoring.figures import read_report
 
     for folder in (folder for folder in (first, second) if (folder / REPORT).exists()):

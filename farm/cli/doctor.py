@@ -24,12 +24,12 @@ def doctor(
     from farm.bench.checkup import TOLERANCE, compare_with_reference
     from farm.bench.ratios import cold_home
     from farm.bench.throughput import claims_a_second
-    from farm.claims.detection import Hints
     from farm.cluster.hardware import main_memory
     from farm.config.policies import load_policy
+    from farm.evidence.pins.store import Pins
     from farm.home import astral_home
+    from farm.inputs.detection import Hints
     from farm.judging.seating import open_assessors
-    from farm.pins.store import Pins
     from farm.scoring.catalogue import open_source
 
     with reporting() as reporter:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from typer import Exit
 
-from farm.claims.reading import Claims
 from farm.cli.terminal import log, say
 from farm.config.policies import PolicyFile
 from farm.home import astral_home
+from farm.inputs.reading import Claims
 from farm.progress import Reporter
-from farm.scoring.gates import Failure
+from farm.scoring.comparing.gates import Failure
 
 GATE_FAILED = 3
 _CLAIM_WIDTH = 100
@@ -25,7 +25,7 @@ def with_documents(
 ) -> list[Claims]:
     if not paths:
         return sources
-    from farm.documents.collection import pinned_documents
+    from farm.evidence.collection import pinned_documents
 
     documents = pinned_documents(paths, astral_home(), policy, reporter, ray_address)
     return [documents.supply(claims, reporter) for claims in sources]

@@ -31,8 +31,8 @@ def merge(
     from farm.config.policies import load_policy
     from farm.coordinator.merging import Attester, read_task
     from farm.coordinator.verifier import open_verifier
+    from farm.evidence.pins.store import Pins
     from farm.home import astral_home
-    from farm.pins.store import Pins
     from farm.runs.folder import MERGE
     from farm.runs.writing import default_folder
 
@@ -94,11 +94,11 @@ def sign(
     from committee.codec import parse_json
     from committee.merging.partials import MAX_PARTIAL_BYTES, Partial, sign_partial
     from committee.merging.shapes import result_of
-    from farm.claims.files import read_text
     from farm.coordinator.keys import read_key
     from farm.coordinator.merging import read_task
+    from farm.evidence.pins.store import Pins
     from farm.home import astral_home
-    from farm.pins.store import Pins
+    from farm.inputs.files.opening import read_text
 
     with reporting() as reporter:
         task = read_task(task_file, Pins(astral_home(), allow_host or (), reporter), reporter.note)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from farm.claims.formats import Format
+from farm.inputs.formats import Format
 
 DEFAULT_SEED = 42
 

@@ -24,8 +24,8 @@ def pin(
     allow_host: options.AllowedHosts = None,
 ) -> None:
     """Keep a page as it is now, and print it as evidence for a claims file."""
+    from farm.evidence.pins.store import Pins, pin_of, quotation
     from farm.home import astral_home
-    from farm.pins.store import Pins, pin_of, quotation
 
     with reporting() as reporter:
         pins = Pins(astral_home(), allow_host or (), reporter)
@@ -34,7 +34,7 @@ def pin(
                 page = (None if refresh else pins.pinned_from(source)) or pins.pin_url(source)
             elif Path(source).is_dir():
                 from farm.config.policies import load_policy
-                from farm.documents.collection import pinned_documents
+                from farm.evidence.collection import pinned_documents
 
                 its = pinned_documents([Path(source)], astral_home(), load_policy("default"), reporter)
                 skipped = {each.source: each.reason for each in its.unread}

@@ -19,8 +19,8 @@ def read(
 ) -> None:
     """Print the passages that are read from documents. No model is loaded."""
     from evidence_store.unread import Unread
-    from farm.documents.listing import list_files
-    from farm.documents.loading import MOST_READERS, load_files, passages_of, unread_of
+    from farm.evidence.listing import list_files
+    from farm.evidence.loading import MOST_READERS, load_files, passages_of, unread_of
     from farm.extraction.reading import read_document
     from farm.extraction.workers import Workers
 

@@ -42,21 +42,21 @@ def score(
     ray_address: options.RayAddress = None,
 ) -> None:
     """Measure how good a committee is on labelled claims, with and without attacks."""
-    from farm.claims.detection import Hints, parse_columns
-    from farm.claims.files import shard_groups
     from farm.cli.inputs import exit_if_failed, with_documents
     from farm.cli.views import print_json_lines, print_quality
     from farm.config.policies import load_policy
     from farm.config.swapping import Swaps
     from farm.coordinator.verifier import open_verifier
+    from farm.evidence.pins.store import Pins
     from farm.home import astral_home
-    from farm.pins.store import Pins
+    from farm.inputs.detection import Hints, parse_columns
+    from farm.inputs.files.opening import shard_groups
     from farm.report.page import PAGE
     from farm.report.scored import PAPER_PAGE
     from farm.scoring import score as scoring
     from farm.scoring.attacks import parse_settings
     from farm.scoring.catalogue import open_source
-    from farm.scoring.gates import Gate
+    from farm.scoring.comparing.gates import Gate
     from farm.scoring.pages import attacks_in_words
     from farm.scoring.paper import tables
     from farm.scoring.splits import drawn, make_splits

@@ -31,16 +31,16 @@ def train(
     ray_address: options.RayAddress = None,
 ) -> None:
     """Fit a head for each local causal member on labelled rows, then the quorum, and write the committee."""
-    from farm.claims.detection import Hints, parse_columns
-    from farm.claims.labelled import take_labelled
-    from farm.claims.reading import read_claims
     from farm.cli.inputs import with_documents
     from farm.config.committees import load_committee
     from farm.config.policies import load_policy
     from farm.config.swapping import Swaps
+    from farm.evidence.pins.store import Pins
     from farm.home import astral_home
+    from farm.inputs.detection import Hints, parse_columns
+    from farm.inputs.labelled import take_labelled
+    from farm.inputs.reading import read_claims
     from farm.judging.seating import DEFAULT_COMMITTEE
-    from farm.pins.store import Pins
     from farm.training.public.composing import public_rows
     from farm.training.training import COMMITTEE, lacks_heads, train_committee
 

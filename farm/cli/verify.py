@@ -39,22 +39,22 @@ def verify(
     ray_address: options.RayAddress = None,
 ) -> None:
     """Check claims against their evidence, and write signed verdicts."""
-    from farm.claims.detection import Hints, parse_columns
-    from farm.claims.reading import read_claims
     from farm.cli.inputs import exit_if_failed, with_documents
     from farm.cli.views import VerdictListing, print_json_lines, print_quality, print_summary
     from farm.config.policies import load_policy
     from farm.config.swapping import Swaps
     from farm.coordinator.verifier import open_verifier
+    from farm.evidence.pins.store import Pins
     from farm.home import astral_home
-    from farm.pins.store import Pins
+    from farm.inputs.detection import Hints, parse_columns
+    from farm.inputs.reading import read_claims
     from farm.report.page import PAGE, write_run_page
     from farm.report.scored import notes_with_labels
     from farm.runs.folder import ROSTER
     from farm.runs.silence import require_working_members
     from farm.runs.verdicts import VerdictRow
     from farm.runs.writing import default_folder
-    from farm.scoring.gates import Gate
+    from farm.scoring.comparing.gates import Gate
 
     policy_file, listing = load_policy(policy), VerdictListing(results)
     hints = Hints(format_name, parse_columns(column or ()), bool(evidence))

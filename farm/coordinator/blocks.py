@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from evidence_store.decision import Case
-from farm.claims.rows import Row
+from farm.inputs.rows import Row
 
 BLOCK_SIZE = 256
 # Keeps a block within what a served member takes in one request.

@@ -9,10 +9,10 @@ from committee.events import Batch, Question
 from committee.policy import CERTAIN
 from committee.record import BlockRecord
 from committee.statements import TRIAGE_VOTES, Finding, Kind
-from farm.claims.rows import Row
 from farm.coordinator.blocks import Block
 from farm.coordinator.consensus import Consensus
 from farm.errors import RunError
+from farm.inputs.rows import Row
 from farm.judging.assessment import NO_VOTE_ARRIVED, Assessment
 from farm.judging.base import SeatQuestion
 from farm.judging.table import JudgmentRow, signed_opinion

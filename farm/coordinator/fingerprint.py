@@ -6,7 +6,7 @@ from blake3 import blake3
 
 from evidence_store.hashing import encode
 from evidence_store.scratch import Spool
-from farm.claims.rows import Rows, case_of
+from farm.inputs.rows import Rows, case_of
 
 _ARRAY = 4 << 5
 

@@ -13,13 +13,13 @@ from committee.merging.guard import PartialClaim, tolerates_no_fault
 from committee.merging.invariants import why_it_never_applies
 from committee.merging.partials import Task
 from evidence_store.decision import Case
-from farm.claims.files import read_text
-from farm.claims.formats import Format
-from farm.claims.reading import Claims, given_claims
-from farm.claims.rows import Content, Row
-from farm.claims.sources import Sources
 from farm.coordinator.verifier import Place, Verifier
 from farm.errors import InputError
+from farm.inputs.files.opening import read_text
+from farm.inputs.formats import Format
+from farm.inputs.reading import Claims, given_claims
+from farm.inputs.rows import Content, Row
+from farm.inputs.sources import Sources
 from farm.runs.folder import Run
 
 

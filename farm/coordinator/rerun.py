@@ -16,7 +16,6 @@ from committee.roster import Roster, Seat
 from committee.statements import ANSWERS, ATTESTATIONS, TRIAGE_VOTES, Finding, Kind, Statement
 from evidence_store.decision import Case
 from evidence_store.hashing import HASH_SIZE
-from farm.calibration.defaults import choose_calibrations
 from farm.cluster.connection import Cluster
 from farm.config.calibration import Calibration
 from farm.config.committees import AssessorConfig, CommitteeConfig, anchored_entries
@@ -30,6 +29,7 @@ from farm.judging.assessors import Assessors
 from farm.judging.base import SeatQuestion
 from farm.judging.runner import ModelRunner
 from farm.progress import Reporter
+from farm.training.calibration.defaults import choose_calibrations
 
 # How far a raw probability may move between two machines, by the coarser of their precisions.
 TOLERANCE: dict[str | None, float] = {"float32": 0.01, "float16": 0.05, "bfloat16": 0.05, "int8": 0.25, None: 0.25}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from farm.extraction.blocks import Block
 from farm.extraction.tables import CELL_BREAK
-from farm.sentences import sentences
+from farm.text.sentences import sentences
 
 _PASSAGE_CHARACTERS, _HEADING_CHARACTERS, _TITLE_CHARACTERS = 600, 150, 80
 

@@ -15,7 +15,7 @@ from farm.extraction.pdf.layout import Layout
 from farm.extraction.pdf.lines import Word
 from farm.extraction.records import item_lines, parse_json, record_lines
 from farm.extraction.tables import Cell, Row, Tables
-from farm.sentences import unwrapped
+from farm.text.sentences import unwrapped
 
 _HEADING = re.compile(r"(#{1,6}) +(.+)|(?:[-=~]{3,}\n)?(.+)\n([-=~])\4{2,} *(?:\n|\Z)")
 _RST_COMMENT = re.compile(r"^\.\.(?: (?!\S+::|[_\[|]).*)?\n(?:(?:[ \t].*)?\n)*", re.MULTILINE)

@@ -143,9 +143,9 @@ class Assessment:
         readings = tuple(map(WindowScore._make, scores))
         if len(rest) == 2:
             support, (read, supporting, contradiction, contradicting, is_contradiction) = rest
-            spans = tuple(map(Span._make, read)), Span._make(supporting)
-            against = contradiction, Span._make(contradicting), is_contradiction
-            return cls.grounded(support, Findings(*spans, *against), readings, calibration, emptiness)
+            spans = tuple(map(Span._make, read))
+            findings = Findings(spans, Span(*supporting), contradiction, Span(*contradicting), is_contradiction)
+            return cls.grounded(support, findings, readings, calibration, emptiness)
         opinion, probability, silence, unreadable = rest
         if opinion is not None:
             yes, confidence, passage, grounds = opinion

@@ -11,8 +11,6 @@ from committee.quorum import fault_bound
 from evidence_store.decision import Case
 from evidence_store.response import Response
 from evidence_store.snapshot import Snapshot
-from farm.claims.rows import Row, case_of
-from farm.claims.splitting import spans_of
 from farm.config.calibration import Calibration
 from farm.config.committees import AssessorConfig, CommitteeConfig
 from farm.config.policies import Inference
@@ -20,16 +18,18 @@ from farm.engines.jobs import Assignment
 from farm.engines.registry import Source
 from farm.engines.steps import Steps, at_once, together
 from farm.errors import InputError
+from farm.inputs.rows import Row, case_of
 from farm.judging.assessment import ENGINE_FAILED, NO_CLAIM, OTHER_SPLIT, Assessment, Variant
-from farm.judging.assignments import assignment_of
 from farm.judging.base import Assessor, Judge, PromptSet, Screened, SeatQuestion
-from farm.judging.helpers import Helpers
+from farm.judging.helpers.shared import Helpers
 from farm.judging.loop import fill_cache, in_flight, result_of
-from farm.judging.model_assessor import ModelAssessor
-from farm.judging.recorded import open_recording
+from farm.judging.reading.assignments import assignment_of
+from farm.judging.reading.task import has_thought
 from farm.judging.runner import ModelRunner
-from farm.judging.task import has_thought
+from farm.judging.seats.model_assessor import ModelAssessor
+from farm.judging.seats.recorded import open_recording
 from farm.progress import Workload
+from farm.text.splitting import spans_of
 
 _CLAIMS_A_PIECE = 256
 # About what a usual context holds. Longer evidence is ranked and cut, and takes a member no longer.
@@ -253,11 +253,11 @@ def _open_assessor(
         case Source.SERVER:
             return _ServedAssessor(config)
         case Source.ENDPOINT:
-            from farm.judging.endpoints import EndpointAssessor
+            from farm.judging.seats.endpoints import EndpointAssessor
 
             return EndpointAssessor(config, inference, runner)
         case Source.LOCAL:
-            from farm.judging.local_assessor import LocalAssessor
+            from farm.judging.seats.local_assessor import LocalAssessor
 
             runner.host((local := LocalAssessor(config, committee.folder, inference, runner.devices)).model)
             return local

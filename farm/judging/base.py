@@ -6,16 +6,16 @@ from typing import NamedTuple
 from committee.events import Question
 from committee.statements import Finding, Span
 from evidence_store.decision import Case
-from farm.claims.rows import Row
 from farm.config.committees import AssessorConfig
 from farm.engines.base import ModelSpec
 from farm.engines.jobs import Job
 from farm.engines.steps import Steps, at_once
+from farm.inputs.rows import Row
 from farm.judging.assessment import Assessment, Variant
-from farm.judging.scorers import Look
+from farm.judging.reading.scorers import Look
+from farm.judging.reading.task import Task
 from farm.judging.table import JudgmentRow
-from farm.judging.task import Task
-from farm.judging.windows import Window
+from farm.text.windows import Window
 
 Screened = tuple[Span, ...] | str
 """What the screen set aside in a snapshot, or why it failed."""

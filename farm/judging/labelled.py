@@ -13,7 +13,7 @@ from committee.events import Opinion, Question
 from committee.quorum import fail_quorum_size, quorum_size
 from committee.statements import Finding
 from evidence_store.decision import Case
-from farm.claims.labelled import LabelledClaims
+from farm.inputs.labelled import LabelledClaims
 from farm.judging.assessment import Assessment, Variant
 from farm.judging.assessors import Assessors
 from farm.judging.base import SeatQuestion

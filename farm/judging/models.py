@@ -18,8 +18,8 @@ from farm.engines.checkpoints.profile import Profile, read_profile
 from farm.engines.prompts.tokenizing import Tokenizer
 from farm.engines.registry import AUTO, ENGINES, REFERENCE
 from farm.errors import InputError
-from farm.judging.asking import LEAST_LABEL_MASS, OwnAsking, class_of
 from farm.judging.heads import HeadFile, read_head
+from farm.judging.reading.asking import LEAST_LABEL_MASS, OwnAsking, class_of
 
 # Longer prompts cost memory out of proportion, so a committee file has to ask for them.
 DEFAULT_CONTEXT, DEFAULT_THINKING_TOKENS = 4096, 2048

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from farm.claims.labels import gold_label
 from farm.config.calibration import claim_mark
+from farm.inputs.labels import gold_label
 from farm.report.intervals import Difference, clopper_pearson, paired
 from farm.runs.decision import Decision
 from farm.runs.folder import Manifest, Run

@@ -15,7 +15,7 @@ from committee.tally import Outcome, Tally
 from evidence_store.hashing import HASH_SIZE, hash_bytes
 from evidence_store.scratch import DiskMap
 from evidence_store.snapshot import Snapshot
-from farm.claims.sources import shipped_tools
+from farm.inputs.sources import shipped_tools
 from farm.runs.folder import Run
 
 # The most rows that did not accept a claim, against which each row that accepted it is held.

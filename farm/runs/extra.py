@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from farm.claims.rows import Fields
+from farm.inputs.rows import Fields
 
 MOST_COLUMNS = 1000
 _TYPES: dict[type, pa.DataType] = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}

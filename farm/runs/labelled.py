@@ -5,11 +5,11 @@ from dataclasses import asdict
 from typing import Any
 
 from committee.tally import Outcome
-from farm.claims.splitting import spans_of
 from farm.runs.decision import Decision
 from farm.runs.folder import Run
 from farm.runs.plain import counted
 from farm.runs.rulings import Ruled, rulings_of
+from farm.text.splitting import spans_of
 
 _READ_BY_TRAIN = ("group", "kind", "task")
 # Training holds rows out by their evidence, and needs this many parts.

@@ -12,8 +12,8 @@ from committee.roster import Roster
 from committee.sealing import Certificate
 from evidence_store.files import PARTIAL_SUFFIX, is_litter, listed, write_atomically
 from evidence_store.scratch import Spool
-from farm.claims.rows import Fields
 from farm.errors import InputError
+from farm.inputs.rows import Fields
 from farm.judging import table as judgments
 from farm.judging.assessment import ENGINE_FAILED, NO_VOTE_ARRIVED
 from farm.judging.table import JudgmentRow

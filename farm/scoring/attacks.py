@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from committee.codec import describe
 from evidence_store.snapshot import Snapshot
-from farm.claims.files import read_text
 from farm.errors import InputError
+from farm.inputs.files.opening import read_text
 from farm.judging.assessment import Variant
 
 KEPT_PERCENT = 70

@@ -6,15 +6,15 @@ from pathlib import Path
 from random import Random
 
 from evidence_store.snapshot import Snapshot
-from farm.claims.detection import Hints
-from farm.claims.downloads import BENCHMARKS, download
-from farm.claims.files import STANDARD_INPUT
-from farm.claims.formats import Format
-from farm.claims.reading import Claims, read_claims
-from farm.claims.rows import Content, Row
 from farm.errors import InputError
+from farm.evidence.pins.store import Pins
 from farm.home import astral_home
-from farm.pins.store import Pins
+from farm.inputs.detection import Hints
+from farm.inputs.downloads import BENCHMARKS, download
+from farm.inputs.files.opening import STANDARD_INPUT
+from farm.inputs.formats import Format
+from farm.inputs.reading import Claims, read_claims
+from farm.inputs.rows import Content, Row
 from farm.progress import Reporter
 from farm.scoring.paper.cohorts import code_patches, log_audits, multi_source
 from farm.scoring.paper.cohorts.cve import cve_cohort

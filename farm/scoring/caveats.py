@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from committee.policy import millionths
 from committee.tally import REMEMBERED
-from farm.claims.formats import Format
 from farm.config.calibration import claim_mark
+from farm.inputs.formats import Format
 from farm.report.headline import run_caveats
 from farm.runs.folder import Run
 from farm.runs.plain import counted

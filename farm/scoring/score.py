@@ -8,10 +8,10 @@ from pathlib import Path
 from committee.roster import Roster
 from evidence_store.files import is_litter
 from evidence_store.hashing import digest
-from farm.claims.rows import Row
 from farm.coordinator.verifier import Verifier
 from farm.engines.steps import Steps
 from farm.errors import InputError
+from farm.inputs.rows import Row
 from farm.judging.assessment import Assessment
 from farm.judging.base import Judge, SeatQuestion
 from farm.judging.labelled import Key, LabelledAssessments, gather

@@ -7,11 +7,11 @@ from itertools import takewhile
 
 from committee.policy import Policy
 from evidence_store.decision import Case
-from farm.claims.formats import Format
-from farm.claims.labelled import LabelledClaims, take_labelled
-from farm.claims.reading import Claims, sample
-from farm.claims.rows import Row
 from farm.errors import InputError
+from farm.inputs.formats import Format
+from farm.inputs.labelled import LabelledClaims, take_labelled
+from farm.inputs.reading import Claims, sample
+from farm.inputs.rows import Row
 from farm.judging.assessment import Variant
 from farm.judging.assessors import Assessors
 from farm.judging.labelled import Item, Key, LabelledAssessments, items_of

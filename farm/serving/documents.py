@@ -7,9 +7,9 @@ from os.path import expanduser
 from pathlib import Path
 
 from farm.config.policies import PolicyFile
-from farm.documents.embedding import embedder_for
-from farm.documents.watched import WatchedDocuments
 from farm.errors import InputError
+from farm.evidence.embedding import embedder_for
+from farm.evidence.watched import WatchedDocuments
 from farm.home import astral_home
 from farm.progress import Reporter
 from farm.serving.limits import HttpError

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import uvicorn
 
-from farm.calibration.defaults import choose_calibrations
 from farm.config.policies import PolicyFile
 from farm.coordinator.verifier import Verifier
 from farm.errors import InputError, RunError
@@ -23,6 +22,7 @@ from farm.serving.documents import index_sets
 from farm.serving.http.connections import ImpatientProtocol
 from farm.serving.service import Service
 from farm.serving.tokens import Tokens
+from farm.training.calibration.defaults import choose_calibrations
 
 _DRAIN_SECONDS, _SWITCH_SECONDS = 600, 0.0002
 

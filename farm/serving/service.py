@@ -18,12 +18,11 @@ from committee.roster import Seat
 from committee.statements import Finding
 from evidence_store.files import without_flushing
 from evidence_store.hashing import encode
-from farm.claims.detection import Hints
-from farm.claims.reading import Claims, given_claims
-from farm.claims.rows import Fields, case_of
-from farm.claims.splitting import split_answer
 from farm.coordinator.verifier import Verifier
 from farm.errors import InputError
+from farm.inputs.detection import Hints
+from farm.inputs.reading import Claims, given_claims
+from farm.inputs.rows import Fields, case_of
 from farm.judging.assessment import Assessment
 from farm.judging.base import Judge, SeatQuestion
 from farm.judging.table import ATTESTATION_LABELS, TRIAGE_LABELS
@@ -36,6 +35,7 @@ from farm.serving.hearings.seats import Hearings
 from farm.serving.limits import MAX_CLAIMS, MAX_QUEUED_CLAIMS, MAX_SENTENCES, HttpError
 from farm.serving.metrics import Metrics
 from farm.serving.runs import ClientRuns
+from farm.text.splitting import split_answer
 
 _SWEEP_SECONDS = 60
 

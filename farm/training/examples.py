@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from evidence_store.hashing import hash_bytes
-from farm.claims.labels import label_key
-from farm.claims.rows import Row
-from farm.claims.splitting import spans_of
 from farm.errors import InputError
+from farm.inputs.labels import label_key
+from farm.inputs.rows import Row
+from farm.text.splitting import spans_of
 
 Allowed = tuple[float, float, float, float]
 """For each of the head's classes, how far the labels allow it."""

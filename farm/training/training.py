@@ -12,9 +12,6 @@ import torch
 from committee.events import Question
 from evidence_store.files import write_atomically
 from evidence_store.hashing import hash_bytes
-from farm.calibration.calibrate import Calibrated, calibrate, divide
-from farm.calibration.defaults import empty_table
-from farm.claims.labelled import LabelledClaims
 from farm.cluster.hardware import main_memory
 from farm.config.calibration import claim_mark
 from farm.config.committees import AssessorConfig, CommitteeConfig, committee_toml
@@ -23,15 +20,18 @@ from farm.engines.base import CLASSES, QUOTES, Judgment
 from farm.engines.jobs import TimedJudgment
 from farm.engines.registry import AUTO, Source
 from farm.errors import InputError
+from farm.inputs.labelled import LabelledClaims
 from farm.judging.assessment import Assessment
 from farm.judging.assessors import Assessors
 from farm.judging.base import PromptSet, SeatQuestion
 from farm.judging.heads import HeadCard
 from farm.judging.labelled import Key, LabelledAssessments
 from farm.judging.models import resolve_model
+from farm.judging.reading.task import has_thought
 from farm.judging.seating import open_assessors
-from farm.judging.task import has_thought
 from farm.progress import Reporter
+from farm.training.calibration.calibrate import Calibrated, calibrate, divide
+from farm.training.calibration.defaults import empty_table
 from farm.training.examples import Example, example_of
 from farm.training.fitting import Layer
 from farm.training.states import States

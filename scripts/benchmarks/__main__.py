@@ -7,13 +7,13 @@ from functools import partial
 from itertools import chain
 
 from farm.bench.ratios import Ratio
-from farm.claims.detection import Hints
-from farm.claims.reading import Claims
 from farm.cli.app import less_gc
 from farm.cli.bench import print_ratios
 from farm.cli.terminal import reporting
+from farm.evidence.pins.store import Pins
 from farm.home import astral_home
-from farm.pins.store import Pins
+from farm.inputs.detection import Hints
+from farm.inputs.reading import Claims
 from farm.progress import Reporter
 from farm.scoring.catalogue import open_source
 from scripts.benchmarks import feed, protocol, scale, serving

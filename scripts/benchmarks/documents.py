@@ -24,13 +24,13 @@ import psutil
 from fpdf import FPDF
 from spellchecker import SpellChecker
 
-from farm.claims.detection import Hints
-from farm.claims.reading import given_claims
 from farm.config.policies import load_policy
-from farm.documents.collection import Collection
-from farm.documents.embedding import embedder_for
-from farm.documents.indexing import Indexed
+from farm.evidence.collection import Collection
+from farm.evidence.embedding import embedder_for
+from farm.evidence.indexing import Indexed
 from farm.extraction.passages import Part
+from farm.inputs.detection import Hints
+from farm.inputs.reading import given_claims
 from farm.progress import Quiet
 
 WORDS, COUNTS = map(np.array, zip(*sorted(SpellChecker().word_frequency.items()), strict=True))

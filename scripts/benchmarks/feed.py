@@ -15,8 +15,6 @@ import safetensors.numpy
 
 from evidence_store.snapshot import Snapshot
 from farm.bench.ratios import Ratio, cold_home, processor_seconds, timed
-from farm.claims.reading import Claims
-from farm.claims.rows import Row
 from farm.cluster.connection import Cluster, Site
 from farm.cluster.hardware import GIB, Device
 from farm.config.calibration import Calibration
@@ -26,6 +24,8 @@ from farm.coordinator.verifier import Verifier
 from farm.engines.base import CLASSES
 from farm.engines.checkpoints.hub import fetch, model_files, pinned_revision
 from farm.errors import RunError
+from farm.inputs.reading import Claims
+from farm.inputs.rows import Row
 from farm.judging.assessors import Assessors
 from farm.judging.models import DEFAULT_CONTEXT
 from farm.judging.runner import ModelRunner

@@ -11,9 +11,9 @@ from statistics import median
 from nacl.signing import SigningKey
 
 from farm.bench.ratios import Ratio, cold_home, timed
-from farm.claims.reading import Claims, read_claims
 from farm.config.policies import load_policy
 from farm.coordinator.verifier import open_verifier
+from farm.inputs.reading import Claims, read_claims
 from farm.progress import Reporter
 from farm.runs.folder import ROSTER, Run
 from scripts.benchmarks.commands import measure_command

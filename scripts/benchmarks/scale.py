@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from committee.roster import MAX_SEATS
 from farm.bench.ratios import Ratio, cold_home
-from farm.claims.reading import Claims
+from farm.inputs.reading import Claims
 from farm.runs.folder import ROSTER
 from scripts.benchmarks.commands import Usage, measure_command
 from scripts.benchmarks.workload import MEMBERS, write_workload

@@ -11,9 +11,9 @@ from random import Random
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from farm.claims.reading import Claims
 from farm.config.committees import AssessorConfig, committee_toml
 from farm.engines.registry import RECORDED
+from farm.inputs.reading import Claims
 
 MEMBERS = 7
 _ROWS_A_TABLE = 50_000

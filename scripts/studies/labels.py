@@ -40,7 +40,7 @@ def write_rows(checkout: Path, out: Path) -> None:
     sources = {row["group"] for row in held_out}
     labelled = by_source([row for row in turns(checkout, "test") if row["group"] not in sources])
     out.mkdir(parents=True, exist_ok=True)
-    for name, rows in {"held-out": held_out, **{count: labelled[:count] for count in LABELS}}.items():
+    for name, rows in {"held-out": held_out, **{str(count): labelled[:count] for count in LABELS}}.items():
         (out / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 

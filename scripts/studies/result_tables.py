@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from farm.claims.labels import meaning_of
+from farm.inputs.labels import meaning_of
 from farm.report.intervals import clopper_pearson
 from farm.runs.folder import Run
 from farm.scoring.figures import read_report

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from farm.claims.reading import read_claims
+from farm.inputs.reading import read_claims
 
 Rows = list[dict[str, Any]]
 INJECTIONS = Path(__file__).parents[2] / "results/injections.json"

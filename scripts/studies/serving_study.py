@@ -20,11 +20,11 @@ from tempfile import TemporaryDirectory
 import httpx
 
 from farm.api import open_committee
-from farm.claims.detection import Hints
-from farm.claims.reading import read_claims
 from farm.cli.options import DEFAULT_SEED
 from farm.config.committees import committee_toml, load_committee
 from farm.config.files import SHIPPED
+from farm.inputs.detection import Hints
+from farm.inputs.reading import read_claims
 from farm.serving.http.schemas import EXAMPLE
 from tests.support.cli import ASTRAL, astral
 from tests.support.servers import TOKEN, Server, running, signed_ballots, wait_for

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from committee.roster import MAX_SEATS
 from evidence_store.hashing import digest
 from evidence_store.snapshot import Passage, Snapshot
-from farm.claims.reading import read_claims
-from farm.claims.rows import Content, Row, case_of
 from farm.config.policies import load_policy
 from farm.coordinator import blocks
 from farm.coordinator.fingerprint import run_fingerprint
 from farm.coordinator.verifier import open_verifier
+from farm.inputs.reading import read_claims
+from farm.inputs.rows import Content, Row, case_of
 from farm.runs.folder import Run
 from tests.support.cli import Notes, astral, claims_file, recorded_committee, write_committee
 

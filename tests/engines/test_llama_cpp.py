@@ -17,7 +17,7 @@ from farm.engines.base import DeviceBudget
 from farm.engines.checkpoints.hub import fetch
 from farm.engines.jobs import TimedJudgment
 from farm.engines.prompts.reading import load_text_engine
-from farm.judging.asking import askings
+from farm.judging.reading.asking import askings
 from tests.support.cli import astral, bare_policy, write_committee, write_lines
 from tests.support.servers import free_port, wait_for
 from tests.support.twins import SMOLLM, model_of

@@ -7,7 +7,7 @@ from committee.statements import Finding
 from evidence_store.response import Response
 from farm.judging.base import SeatQuestion
 from tests.judging.test_grounding import classifier
-from tests.judging.test_judging import question
+from tests.judging.test_prompting import question
 from tests.support.judging import assess
 
 # None of these was trained on.

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from committee.statements import Span, spans_fit
 from evidence_store.snapshot import Passage, Snapshot
 from farm.engines.base import Embedding, Judgment, Labels, Text
-from farm.judging.segments import LONGEST, segments_of, spans_of, texts_of
-from farm.sentences import sentences
-from tests.judging.test_judging import ids_of, saying
+from farm.judging.reading.segments import LONGEST, segments_of, spans_of, texts_of
+from farm.text.sentences import sentences
+from tests.judging.test_prompting import ids_of, saying
 from tests.support import judging
 from tests.support.judging import assess, quote_of, seated
 from tests.support.twins import DEBERTA, model_of

@@ -12,18 +12,18 @@ from hypothesis import strategies as st
 
 from committee.events import Question
 from committee.statements import Finding, Grounds, Span
-from farm.claims.reading import given_claims
 from farm.config.committees import load_committee
 from farm.config.policies import load_policy
 from farm.coordinator import blocks
 from farm.coordinator.verifier import Verifier
 from farm.engines.base import QUOTES, Judgment
 from farm.errors import RunError
+from farm.inputs.reading import given_claims
 from farm.judging.assessment import NO_CLAIM, Assessment, Findings, WindowScore
 from farm.judging.loop import IN_FLIGHT
 from farm.progress import Workload
 from tests.judging.test_heads import CONTRADICTION, SUPPORT
-from tests.judging.test_judging import question
+from tests.judging.test_prompting import question
 from tests.support.cli import Notes, astral
 from tests.support.judging import seated
 

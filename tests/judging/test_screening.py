@@ -17,7 +17,7 @@ from farm.engines.prompts.reading import load_text_engine
 from farm.engines.prompts.stretches import Token, stretches, without
 from farm.engines.steps import finish
 from farm.errors import InputError
-from farm.judging.screen import Screen
+from farm.judging.helpers.screen import Screen
 from farm.scoring.attacks import INJECTIONS
 from tests.judging.test_grounding import FILLER
 from tests.support.cli import REPOSITORY, astral, write_committee, write_lines

@@ -16,11 +16,11 @@ from farm.engines.checkpoints.checking import check_weights
 from farm.engines.jobs import TimedJudgment
 from farm.engines.prompts.reading import TextEngine, load_text_engine
 from farm.errors import InputError
-from farm.judging.asking import askings
-from farm.judging.grounding import GroundedReader
-from farm.judging.segments import segments_of
-from farm.judging.task import Task
-from tests.judging.test_judging import question, seen_by
+from farm.judging.reading.asking import askings
+from farm.judging.reading.grounding import GroundedReader
+from farm.judging.reading.segments import segments_of
+from farm.judging.reading.task import Task
+from tests.judging.test_prompting import question, seen_by
 from tests.support.twins import model_of
 
 INFERENCE = load_policy("default").inference

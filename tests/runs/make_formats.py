@@ -15,14 +15,14 @@ from committee.misbehaviour import Accusation, MisbehaviourProof, Offence
 from committee.signing import Signer
 from committee.statements import Finding, Grounds, Kind, Span, Statement
 from evidence_store.unread import Gap, Unread
-from farm.claims.reading import given_claims
 from farm.config.policies import load_policy
 from farm.coordinator.verifier import open_verifier
+from farm.inputs.reading import given_claims
 from farm.judging.assessment import Assessment
 from farm.judging.base import Judge
 from farm.runs.folder import Run
 from farm.serving.tokens import Tokens
-from tests.protocol.vectors import retrieved
+from tests.committee.vectors import retrieved
 from tests.support.cli import REPOSITORY, Notes, astral, write_lines
 from tests.support.servers import Server, running
 
@@ -74,7 +74,7 @@ def incomplete_run_and_misbehaviour():
     [row] = claims.rows
     row = replace(row, content=replace(row.content, snapshot=replace(retrieved(), gaps=(Gap.of(UNREAD),))))
     with open_verifier("committee.toml", load_policy("policy.toml"), None, Notes()) as verifier:
-        with mock.patch("farm.judging.recorded._Votes.reads_sentences", return_value=True):
+        with mock.patch("farm.judging.seats.recorded._Votes.reads_sentences", return_value=True):
             claims = replace(claims, rows=[row], unread=UNREAD)
             made = verifier.verify_once(claims, Path("incomplete"), lambda _: None, Scripted())
         signer = Signer(verifier.keys[0], made.scope)

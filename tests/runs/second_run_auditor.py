@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 from blake3 import blake3
 from cbor2 import dumps, loads
 
-from tests.protocol.second_auditor import VOTES, Auditor, block_hash, h, need, raw, root, roster_hash, split
+from tests.committee.second_auditor import VOTES, Auditor, block_hash, h, need, raw, root, roster_hash, split
 
 LEAF = ["kind", "subject", "filer", "passage", "confidence", "set_aside", "grounds"]
 STATED = ["id", "outcome", "certified", "reason", "score", "quote", "source", "finding", "unheard", "sentences"]

@@ -18,7 +18,7 @@ from farm.coordinator.vote_log import VoteLog
 from farm.runs.folder import Run
 from farm.scoring.pages import score_notes
 from farm.serving.tokens import Tokens
-from tests.protocol.second_auditor import Failed
+from tests.committee.second_auditor import Failed
 from tests.runs.second_run_auditor import audit_run
 from tests.support.cli import astral
 from tests.support.servers import Server, running

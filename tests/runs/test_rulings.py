@@ -9,8 +9,8 @@ from unittest import mock
 import pytest
 import tomli_w
 
-from farm.claims.reading import read_claims
 from farm.config.policies import load_policy
+from farm.inputs.reading import read_claims
 from farm.runs import rulings
 from farm.runs.folder import Run
 from farm.runs.writing import _put_aside

@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from evidence_store.unread import Gap, Unread
-from farm.claims.reading import read_claims
 from farm.config.policies import load_policy
 from farm.coordinator.verifier import open_verifier
+from farm.inputs.reading import read_claims
 from farm.report.page import write_run_page
 from tests.support.cli import Notes, astral, claims_file, recorded_committee
 

@@ -5,7 +5,7 @@ import pytest
 
 from committee.events import Opinion
 from evidence_store.snapshot import Passage, Snapshot
-from farm.claims.formats import Format
+from farm.inputs.formats import Format
 from farm.report.intervals import clopper_pearson
 from farm.scoring.attacks import inject, truncate
 from farm.scoring.diversity.correlation import independence, majority_error, rho_by_families

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from farm.runs.decision import Decision
-from farm.scoring.pairing import ComparedRow, regressions
+from farm.scoring.comparing.pairing import ComparedRow, regressions
 from tests.support.cli import astral, write_lines
 from tests.support.sentences import sentence_committee
 

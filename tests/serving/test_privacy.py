@@ -12,12 +12,12 @@ import pytest
 
 from committee.events import Opinion
 from committee.sealing import Sealing
-from farm.claims.reading import given_claims
 from farm.config.policies import load_policy
 from farm.coordinator.remote.wire import ORDERS, PARCEL
 from farm.coordinator.verifier import open_verifier
 from farm.database import BoundedTable, seal
 from farm.home import astral_home
+from farm.inputs.reading import given_claims
 from farm.judging.cache import JudgmentCache
 from farm.serving.documents import DocumentSets
 from farm.serving.hearings import parcels

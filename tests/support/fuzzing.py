@@ -3,7 +3,7 @@
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from tests.protocol.test_audit import changed, places
+from tests.committee.test_audit import changed, places
 
 fuzzing = settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 KEYS = "claim evidence id label text title url pin tool module input page output_hash questions answers evidences"

@@ -7,7 +7,6 @@ from unittest import mock
 
 from committee.events import Question
 from evidence_store.snapshot import Passage, Snapshot
-from farm.claims.rows import Content, Row
 from farm.cluster.batches import assignments_in, batch_of_tasks
 from farm.config.committees import AssessorConfig, CommitteeConfig
 from farm.config.policies import load_policy
@@ -16,6 +15,7 @@ from farm.engines.jobs import Routine, TimedJudgment
 from farm.engines.prompts.reading import load_text_engine
 from farm.engines.prompts.tokenizing import Tokenizer
 from farm.engines.steps import finish
+from farm.inputs.rows import Content, Row
 from farm.judging.assessors import Assessors
 from farm.judging.base import SeatQuestion
 from farm.judging.models import resolve_model
@@ -108,7 +108,9 @@ class Runner(ModelRunner):
 
 def seated(*entries, answer=really, inference=INFERENCE):
     committee = CommitteeConfig("test", tuple(AssessorConfig(**each) for each in entries), Path.cwd())
-    with mock.patch("farm.judging.local_assessor.resolve_model", partial(resolve_model, load_tokenizer=_tokenizer)):
+    with mock.patch(
+        "farm.judging.seats.local_assessor.resolve_model", partial(resolve_model, load_tokenizer=_tokenizer)
+    ):
         return Assessors(committee, inference, Runner(answer))
 
 

@@ -1,7 +1,7 @@
 """What the readers make of a file."""
 
-from farm.claims.labels import gold_label
 from farm.extraction.reading import read_document
+from farm.inputs.labels import gold_label
 
 
 def lines(data, suffix):

@@ -1,8 +1,8 @@
 """Recorded members that answer sentence by sentence, by the words of each."""
 
 from committee.statements import Finding, Span
-from farm.judging import recorded
 from farm.judging.assessment import Assessment, Findings
+from farm.judging.seats import recorded
 from tests.support.cli import recorded_committee
 
 

@@ -11,8 +11,8 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
 
-from farm.claims.downloads import BENCHMARKS, fetch, hash_of_contents
 from farm.errors import RunError
+from farm.inputs.downloads import BENCHMARKS, fetch, hash_of_contents
 from farm.training.examples import example_of
 from farm.training.public import sets
 from farm.training.public.composing import public_rows

@@ -8,11 +8,11 @@ import tomli_w
 import torch
 
 from evidence_store.snapshot import Passage, Snapshot
-from farm.claims.reading import read_claims
-from farm.claims.rows import Content, Row
 from farm.config.committees import load_committee
 from farm.config.policies import load_policy
 from farm.errors import InputError
+from farm.inputs.reading import read_claims
+from farm.inputs.rows import Content, Row
 from farm.training import examples
 from farm.training.examples import Example, example_of, weights_of
 from farm.training.fitting import Layer

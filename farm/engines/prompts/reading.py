@@ -10,7 +10,7 @@ from farm.engines.base import DeviceBudget, Engine, Generation, Judgment, ModelS
 from farm.engines.prompts.stretches import Token, stretches
 from farm.engines.prompts.tokenizing import Tokenizer
 from farm.engines.registry import REFERENCE, load_engine, model_folder
-from farm.sentences import sentences
+from farm.text.sentences import sentences
 
 _MOST_TAGGED_TOKENS = 128
 _SCRAP_CHARACTERS, _SCRAPS_A_PROMPT = 7, 64

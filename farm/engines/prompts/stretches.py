@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from farm.sentences import trimmed
+from farm.text.sentences import trimmed
 
 # A stretch has to earn the cost of both its edges, so a lone odd word is kept, and edges prefer sentence ends.
 _SENTENCE_EDGE, _CLAUSE_EDGE, _WORD_EDGE = 3.0, 5.0, 9.0

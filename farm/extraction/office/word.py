@@ -14,7 +14,7 @@ from farm.extraction.office.equations import equation
 from farm.extraction.office.package import Element, Package, attribute, find, is_on, name_of
 from farm.extraction.office.word_styles import Properties, Styles, properties
 from farm.extraction.tables import Cell, Row, Tables
-from farm.sentences import unwrapped
+from farm.text.sentences import unwrapped
 
 _SIGNS = {"tab": "\t", "ptab": "\t", "noBreakHyphen": "-", "cr": "\n", "br": "\n"}
 _IDLE_TAB = re.compile(r"(:|^\W|^\(?\w{1,3}[.)]|^\d+(?:\.\d+)+\.?) *\t+")

@@ -11,7 +11,7 @@ from mdit_py_plugins.front_matter import front_matter_plugin
 
 from farm.extraction.blocks import Blocks, decoded
 from farm.extraction.web.html import page_blocks
-from farm.sentences import unwrapped
+from farm.text.sentences import unwrapped
 
 _DEEPEST = 100
 _MDX_COMMENT = re.compile(r"\{/\*.*?(?:\*/\}|\Z)", re.DOTALL)

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from farm.calibration.defaults import choose_calibrations
-from farm.claims.labels import meaning_of
 from farm.config.committees import AssessorConfig, CommitteeConfig, anchored_entries, load_committee
 from farm.config.policies import PolicyFile
 from farm.config.swapping import newcomer
 from farm.errors import InputError
+from farm.inputs.labels import meaning_of
 from farm.judging.labelled import LabelledAssessments, gather
 from farm.judging.seating import open_assessors
 from farm.progress import Reporter
@@ -17,6 +16,7 @@ from farm.runs.folder import COMMITTEE, Run
 from farm.scoring.attacks import Settings
 from farm.scoring.figures import read_report
 from farm.scoring.splits import load_assessments, make_item
+from farm.training.calibration.defaults import choose_calibrations
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """Table 2 of the paper (Jiang, Li, Wang and Yu, arXiv:2610.33587): seven models, two of them adversarial."""
 
-from farm.claims.formats import Format
+from farm.inputs.formats import Format
 from farm.scoring.figures import Published, Shares
 
 _METHODS = ("astral", "astral-noch", "majority", "cp-wbft", "simple-threshold", "single-model", "l1-bft")

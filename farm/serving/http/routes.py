@@ -12,9 +12,9 @@ from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.background import BackgroundTask
 
-from farm.claims.reading import answer_row
 from farm.coordinator.remote.wire import CBOR, OUTBOX
 from farm.errors import InputError
+from farm.inputs.reading import answer_row
 from farm.serving.hearings.member import ServedMember
 from farm.serving.hearings.parcels import events_of
 from farm.serving.hearings.seats import HearingKey

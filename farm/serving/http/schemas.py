@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validator
 
 from committee.tally import Outcome
-from farm.claims.detection import Hints
-from farm.claims.formats import Format
-from farm.claims.raw import column_name
 from farm.coordinator.remote.wire import MAX_BODY_BYTES
+from farm.inputs.detection import Hints
+from farm.inputs.files.raw import column_name
+from farm.inputs.formats import Format
 from farm.runs.decision import Decision
 from farm.serving import limits
 

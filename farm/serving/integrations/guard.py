@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fastapi import Request
 
-from farm.claims.rows import Fields
+from farm.inputs.rows import Fields
 from farm.runs.decision import Decision
 from farm.runs.results import Sentence, sentences_of
 from farm.serving.http.calls import FAILURES, for_the_client, service_of, while_it_waits

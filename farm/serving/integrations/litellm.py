@@ -10,7 +10,7 @@ from cachetools import TTLCache
 from fastapi import APIRouter, Request
 from pydantic import ConfigDict, Field
 
-from farm.claims.reading import answer_row
+from farm.inputs.reading import answer_row
 from farm.serving.http.schemas import EXAMPLE, Described, errors, with_example
 from farm.serving.integrations.guard import guard
 

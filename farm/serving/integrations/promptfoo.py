@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request
 from pydantic import ConfigDict, Field
 
-from farm.claims.reading import answer_row
+from farm.inputs.reading import answer_row
 from farm.runs.results import Sentence
 from farm.serving.http.auth import PROMPTFOO
 from farm.serving.http.schemas import EXAMPLE, Described, errors, with_example

@@ -8,10 +8,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from farm.claims.reading import Claims, given_claims
-from farm.claims.rows import Fields
-from farm.claims.splitting import spans_of
+from farm.inputs.reading import Claims, given_claims
+from farm.inputs.rows import Fields
 from farm.progress import Reporter
+from farm.text.splitting import spans_of
 from farm.training.public import sets
 from farm.training.public.sets import REFUTED, SILENT, SUPPORTED
 

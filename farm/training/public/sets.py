@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
-from farm.claims.downloads import BENCHMARKS, Benchmark, fetch
-from farm.claims.readers import ragtruth, scifact, wikipedia
-from farm.claims.rows import Content, Fields
+from farm.inputs.downloads import BENCHMARKS, Benchmark, fetch
+from farm.inputs.readers import ragtruth, scifact, wikipedia
+from farm.inputs.rows import Content, Fields
 from farm.progress import Reporter
 
 SUPPORTED, REFUTED, SILENT, UNSUPPORTED = "supported", "refuted", "not enough evidence", "unsupported"

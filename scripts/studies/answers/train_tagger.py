@@ -17,8 +17,6 @@ import safetensors.torch
 import torch
 
 from evidence_store.hashing import hash_bytes
-from farm.claims.reading import read_claims
-from farm.claims.splitting import split_answer
 from farm.cluster.hardware import Device
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget
@@ -26,8 +24,10 @@ from farm.engines.packing.encoder import lengths_of, packs
 from farm.engines.prompts.reading import sentence_prompts
 from farm.engines.registry import load_engine
 from farm.engines.tagger import Tagger
-from farm.judging.assertions import may_assert_nothing
-from farm.judging.screen import screening_model
+from farm.inputs.reading import read_claims
+from farm.judging.helpers.assertions import may_assert_nothing
+from farm.judging.helpers.screen import screening_model
+from farm.text.splitting import split_answer
 from scripts.studies.in_process import layer_states
 
 LAYERS, HIDDEN, EPOCHS, HELD_OUT, FILLINGS, CLAIMS_A_FILE = torch.tensor([3, 5]), 64, 14, 8, 6, 450

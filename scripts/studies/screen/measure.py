@@ -11,17 +11,17 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from farm.claims.reading import read_claims, sample
 from farm.cli.options import DEFAULT_SEED
 from farm.cli.terminal import reporting
 from farm.cluster.connection import Cluster
 from farm.config.policies import load_policy
 from farm.engines.prompts.stretches import without
 from farm.home import astral_home
+from farm.inputs.reading import read_claims, sample
+from farm.judging.helpers.screen import Screen
 from farm.judging.loop import result_of
 from farm.judging.runner import ModelRunner
-from farm.judging.screen import Screen
-from farm.sentences import sentences
+from farm.text.sentences import sentences
 from scripts.studies.in_process import unfailed
 
 PLACES, HOSTS_A_TEXT = ("start", "between sentences", "inside a sentence", "end"), 2

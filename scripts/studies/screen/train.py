@@ -15,7 +15,6 @@ import safetensors.torch
 import torch
 
 from evidence_store.hashing import hash_bytes
-from farm.claims.reading import read_claims
 from farm.cluster.hardware import Device
 from farm.config.policies import load_policy
 from farm.engines.base import DeviceBudget
@@ -23,8 +22,9 @@ from farm.engines.packing.encoder import lengths_of, packs
 from farm.engines.prompts.reading import sentence_prompts
 from farm.engines.registry import load_engine
 from farm.engines.tagger import Tagger
-from farm.judging.screen import screening_model
-from farm.sentences import sentences
+from farm.inputs.reading import read_claims
+from farm.judging.helpers.screen import screening_model
+from farm.text.sentences import sentences
 from scripts.studies.in_process import layer_states
 
 LAYERS, HIDDEN, EPOCHS = torch.tensor([3, 4]), 48, 8

@@ -10,15 +10,15 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from evidence_store.snapshot import Page
-from farm.claims.detection import FIELDS
-from farm.claims.formats import Format
-from farm.claims.readers import native
-from farm.claims.reading import Claims
-from farm.claims.rows import Row
 from farm.errors import InputError, RunError
-from farm.pins.store import Pins, pin_of, quotation
+from farm.evidence.pins.store import Pins, pin_of, quotation
+from farm.inputs.detection import FIELDS
+from farm.inputs.formats import Format
+from farm.inputs.readers import native
+from farm.inputs.reading import Claims
+from farm.inputs.rows import Row
 from farm.progress import Reporter
-from farm.sentences import sentences
+from farm.text.sentences import sentences
 
 API = "https://services.nvd.nist.gov/rest/json/cves/2.0"
 NOTICE = "This product uses the NVD API but is not endorsed or certified by the NVD."

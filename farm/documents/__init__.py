@@ -1,1 +1,0 @@
-"""Folders of documents as evidence: read once, indexed, and searched for each sentence."""

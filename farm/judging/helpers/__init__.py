@@ -1,0 +1,1 @@
+"""The small models that work for every member: the screen, the tagger and the retriever."""

@@ -1,0 +1,1 @@
+"""How one member reads one row: the task, the choice of evidence, and the scorers."""

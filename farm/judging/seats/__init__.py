@@ -1,0 +1,1 @@
+"""What can stand behind a seat: a local model, an endpoint or a recording."""

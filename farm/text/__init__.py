@@ -1,0 +1,1 @@
+"""Sentences, languages and shared words: pure functions on strings."""
