@@ -76,7 +76,8 @@ def test_seven_branches_with_ordinary_differences_merge_under_rules_and_are_told
     results = [{"fields": INVOICE | each, "trace": READS} for each in DIFFERENCES]
     results.append({"fields": INVOICE, "trace": READS[::-1]})
     artifact = json.loads(merged(committee, results, **RULES).merged.artifact)
-    assert (artifact["fields"], len(artifact["trace"])) == (INVOICE, 2)
+    assert artifact["fields"] == INVOICE
+    assert len(artifact["trace"]) == 2
     assert sum("The vendor is Acme" in prompt for prompt in judges.prompts) == 2
     refused = merged(committee, results)
     assert {each.path: each.rules for each in refused.refusal.conflicts if each.rules} == {
@@ -96,14 +97,16 @@ def test_a_step_that_finished_branches_left_out_never_commits_unless_it_is_assig
     assert 'no further step from branch-1, branch-2, branch-3; {"arguments":{"order":1},"tool":"issue_refund"}' in said
     assert "issue_refund" in merged(committee, results, assigned_tools={"issue_refund": "branch-5"}).merged.artifact
     assert merged(committee, [[]] * 2 + [[REFUND]] * 5).merged is None
-    assert (merged(committee, results[1:4]).merged, "tolerates no faulty branch" in caplog.text) == (None, True)
+    assert merged(committee, results[1:4]).merged is None
+    assert "tolerates no faulty branch" in caplog.text
 
 
 def test_a_long_invoice_is_judged_line_by_line_and_the_line_at_fault_is_named(committee, judges):
     lines = [{"item": f"Part {at}", "amount": at} for at in range(300)]
     wrong, other = ([*lines[:70], lines[70] | change, *lines[71:]] for change in ({"item": "WRONG"}, {"amount": 0}))
     record = merged(committee, [{"lines": lines}] * 3 + [{"lines": wrong}])
-    assert (json.loads(record.merged.artifact)["fields"], len(record.bundles)) == ({"lines": lines}, 302)
+    assert json.loads(record.merged.artifact)["fields"] == {"lines": lines}
+    assert len(record.bundles) == 302
     assert record.discarded[0].cause.startswith(
         'fields/lines/70 ("One of the lines has amount 70, item WRONG.") is rej'
     )
@@ -233,7 +236,8 @@ def test_a_shell_makes_keys_signs_and_merges(committee):
     options = "--task", "task.json", "--committee", "committee.toml", "--policy", "bare.toml", "--out", "run"
     result = astral("merge", *(f"{name}.json" for name in branches), *options)
     assert json.loads(result.out)["trace"] == [{"tool": "book", "arguments": {"seats": 1}}]
-    assert (astral("audit", "run", "--roster", "run/roster.json").status, astral("keygen", "a.key").status) == (0, 2)
+    assert astral("audit", "run", "--roster", "run/roster.json").status == 0
+    assert astral("keygen", "a.key").status == 2
 
 
 def test_the_langgraph_example_merges_its_scripted_branches(committee, monkeypatch, capsys):

@@ -24,12 +24,11 @@ def test_the_benchmarks_without_models_give_ratios_and_leave_the_home_alone(home
     options = "--only", "protocol,scale,start-up", "--recorded", "60", "--json"
     protocol, scale, *starts = benchmark(*options)
     assert all(outcome in protocol["note"] for outcome in ("stable", "rejected", "disputed"))
-    assert (scale["what"], scale["against"], scale["ratio"]) == (
-        "verify, 600 claims in .jsonl",
-        "60",
-        scale["ours"] / scale["theirs"],
-    )
-    assert ([row["what"] for row in starts], list(home.iterdir())) == (["astral --help", "astral audit BUNDLE"], [])
+    assert scale["what"] == "verify, 600 claims in .jsonl"
+    assert scale["against"] == "60"
+    assert scale["ratio"] == scale["ours"] / scale["theirs"]
+    assert [row["what"] for row in starts] == ["astral --help", "astral audit BUNDLE"]
+    assert list(home.iterdir()) == []
 
 
 @pytest.mark.slow
@@ -74,11 +73,13 @@ def test_the_engines_benchmark_needs_only_torch_and_transformers():
     arguments = ["", "--toy", "--rows", "2", "--models", "smollm3", "qwen2.5-3b"]
     code = f"import runpy; sys.argv = {arguments!r}; runpy.run_path({path!r}, run_name='__main__')"
     done = run_without("ray vllm blake3 cbor2 pyarrow nacl psutil", code)
-    assert (done.returncode, done.stdout.count("gap to the CPU")) == (0, 2), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("gap to the CPU") == 2, done.stderr
 
 
 def test_help_imports_nothing_heavy():
     done = run_without(
         "torch ray pyarrow numpy pydantic", "from farm.cli.app import main; sys.argv[1:] = ['--help']; main()"
     )
-    assert (done.returncode, "bench" in done.stdout) == (0, True), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert "bench" in done.stdout, done.stderr

@@ -26,9 +26,13 @@ def run(error, seconds):
 
 def test_an_interrupt_that_python_would_drop_still_ends_the_command_quietly():
     done = run("KeyboardInterrupt", 30)
-    assert (done.returncode, done.stdout, done.stderr.strip()) == (130, "", "")
+    assert done.returncode == 130
+    assert done.stdout == ""
+    assert done.stderr.strip() == ""
 
 
 def test_any_other_dropped_exception_is_shown_and_ends_nothing():
     done = run("ValueError('a leak')", 0.2)
-    assert (done.returncode, done.stdout, "a leak" in done.stderr) == (0, "went on\n", True)
+    assert done.returncode == 0
+    assert done.stdout == "went on\n"
+    assert "a leak" in done.stderr

@@ -18,12 +18,11 @@ def merge(name, *options, order=sorted, task=None):
 def test_the_honest_example_commits_the_same_bytes_in_any_order_and_its_record_replays():
     Path("junk.json").write_text("{")
     first, again = merge("honest", "--out", "run"), merge("honest", "junk.json", order=lambda files: files[::-1] * 2)
-    assert (first.status, first.out, json.loads(first.out)["fields"]) == (
-        0,
-        again.out,
-        {"departure": "07:40", "fare": 12},
-    )
-    assert ("f.json: rejected" in first.err, "Discarded junk.json" in again.err) == (True, True)
+    assert first.status == 0
+    assert first.out == again.out
+    assert json.loads(first.out)["fields"] == {"departure": "07:40", "fare": 12}
+    assert "f.json: rejected" in first.err
+    assert "Discarded junk.json" in again.err
     assert all(
         "the merge committed" in astral("audit", each, "--roster", "run/roster.json").out
         for each in ("run", "run/merge.json")
@@ -34,7 +33,9 @@ def test_the_honest_example_commits_the_same_bytes_in_any_order_and_its_record_r
 
 def test_the_poisoned_example_is_refused_with_its_condition_field_and_partials():
     result = merge("poisoned", "--out", "run")
-    assert (result.status, result.out, "Refused under condition 4 at trace/0" in result.err) == (1, "", True)
+    assert result.status == 1
+    assert result.out == ""
+    assert "Refused under condition 4 at trace/0" in result.err
     assert f"Behind it: {EXAMPLES}/poisoned/partials/g.json" in result.err
     assert "refused under condition 4" in astral("audit", "run/merge.json", "--roster", "run/roster.json").out
 
@@ -43,10 +44,8 @@ def test_python_commits_what_the_command_does():
     task = read_task(EXAMPLES / "honest/task.json")
     with open_committee(EXAMPLES / "honest/committee.toml") as committee:
         record = committee.merge(task, [path.read_bytes() for path in EXAMPLES.glob("honest/partials/*")])
-    assert (f"{record.merged.artifact}\n", f"{task.hash.hex()}\n") == (
-        merge("honest").out,
-        merge("honest", "--hash").out,
-    )
+    assert f"{record.merged.artifact}\n" == merge("honest").out
+    assert f"{task.hash.hex()}\n" == merge("honest", "--hash").out
 
 
 @pytest.mark.parametrize(
@@ -64,4 +63,5 @@ def test_python_commits_what_the_command_does():
 def test_a_bad_task_is_refused_with_the_cause(change, cause):
     Path("task.json").write_text(json.dumps(json.loads((EXAMPLES / "honest/task.json").read_text()) | change))
     result = merge("honest", task="task.json")
-    assert (result.status, cause in result.err) == (2, True), result.err
+    assert result.status == 2, result.err
+    assert cause in result.err, result.err

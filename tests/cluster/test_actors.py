@@ -120,7 +120,8 @@ class TestEmbeddedCluster:
         lookups = []
         monkeypatch.setattr(usage_lib, "get_cloud_from_metadata_requests", lambda: lookups.append(1))
         usage_lib.get_cluster_config_to_report(f"{environment['HOME']}/ray_bootstrap_config.yaml")
-        assert (lookups, environment["RAY_USAGE_STATS_ENABLED"]) == ([], "0")
+        assert lookups == []
+        assert environment["RAY_USAGE_STATS_ENABLED"] == "0"
         assert os.environ["HOME"] != environment["HOME"]
 
     def test_models_that_do_not_fit_together_take_turns(self, cluster, pool_of, twins):
@@ -158,7 +159,8 @@ class TestEmbeddedCluster:
         model = twins.model("llama")
         pool = pool_of(model.footprint)
         answers = answers_from(pool, jobs_for(model, [5, 6, 7, 8]))
-        assert ([len(answer.judgment.logprobs) for answer in answers.values()], pool.loads) == ([2] * 4, 2)
+        assert [len(answer.judgment.logprobs) for answer in answers.values()] == [2] * 4
+        assert pool.loads == 2
         assert any("failed on a batch of 4: MemoryError" in note for note in pool._reporter.notes)
 
     def test_the_checkup_passes_a_sound_model_and_fails_a_swapped_one(self, pool_of, twins, monkeypatch):
@@ -190,7 +192,8 @@ def test_an_existing_cluster_runs_a_copy_on_each_of_its_gpus_and_is_left_running
         options = "--committee", "committee.toml", *bare_policy(), "--ray-address", address
         result = astral_process("verify", "claims.jsonl", *options)
         assert head.poll() is None
-    assert (result.status, "loaded 2 models" in result.err) == (0, True), result.err
+    assert result.status == 0, result.err
+    assert "loaded 2 models" in result.err, result.err
 
 
 _TWO_NODES = """if True:
@@ -270,10 +273,12 @@ def test_real_models_verify_through_ray_and_a_second_run_loads_none():
     assert [row["cited_passage"] for row in rows if (row["assessor"], row["id"]) == ("nli-a", "false")] == [1]
 
     second = astral(*command, "--out", "again")
-    assert (second.rows, "Inferred 0 prompts and loaded 0 models" in second.err) == (first.rows, True)
+    assert second.rows == first.rows
+    assert "Inferred 0 prompts and loaded 0 models" in second.err
     swapped = astral(*command, "--replace", f"smollm={'@'.join(DEBERTA)}", "--out", "swapped")
     repeated = astral(*command[:3], "swapped/committee.toml", *command[4:], "--out", "swapped")
-    assert (swapped.rows, "already holds this run" in repeated.err) == (repeated.rows, True)
+    assert swapped.rows == repeated.rows
+    assert "already holds this run" in repeated.err
 
 
 def test_a_rerun_names_the_member_that_signed_what_its_model_does_not_give(twins, monkeypatch):
@@ -375,7 +380,9 @@ def test_the_papers_policy_generates_and_records_each_reply():
 def test_a_model_that_cannot_be_downloaded_stops_the_run_before_any_work():
     write_committee([seat("gone", (SMOLLM[0], "0" * 40))])
     result = astral("verify", REPOSITORY / "examples/claims.jsonl", "--committee", "committee.toml", "--out", "run")
-    assert (result.status, f"cannot download {SMOLLM[0]}" in result.err, Path("run").exists()) == (1, True, False)
+    assert result.status == 1
+    assert f"cannot download {SMOLLM[0]}" in result.err
+    assert not Path("run").exists()
 
 
 def test_a_folder_without_safetensors_is_refused(twins, tmp_path):
@@ -387,7 +394,8 @@ def test_a_folder_without_safetensors_is_refused(twins, tmp_path):
 
 def test_a_profile_counts_the_real_models_parameters():
     model = model_of(*SMOLLM)
-    assert (model.profile.parameters, model.spec.context) == (134_515_008, 4096)
+    assert model.profile.parameters == 134_515_008
+    assert model.spec.context == 4096
     assert 0.5 * GIB < model.footprint.weight_bytes < 0.51 * GIB
 
 
@@ -403,5 +411,6 @@ def test_scoring_reads_each_row_once_and_diversity_adds_only_the_newcomer(twins,
     assert "Inferred 0 prompts and loaded 0 models" in astral(*command, "--tau", "0.55", "--out", "looser").err
 
     added = astral("diversity", "run/one", "--add", DEBERTA[0], "--size", "5")
-    assert (added.status, "loaded 1 models" in added.err) == (0, True), added.err
+    assert added.status == 0, added.err
+    assert "loaded 1 models" in added.err, added.err
     assert load_committee("run/one/best-5.toml").assessors[4].revision == DEBERTA[1]

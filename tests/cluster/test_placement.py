@@ -68,7 +68,9 @@ def cpu(free_gib, cores):
 
 def test_the_seven_share_one_large_gpu_and_all_work_at_once():
     [turn] = plan(SEVEN, gpus(78))
-    assert (len(turn.slots), turn.lanes, {slot.budget.threads for slot in turn.slots}) == (7, {0: 7}, {2})
+    assert len(turn.slots) == 7
+    assert turn.lanes == {0: 7}
+    assert {slot.budget.threads for slot in turn.slots} == {2}
     assert sum(slot.budget.memory_share for slot in turn.slots) <= 0.95
 
 
@@ -135,7 +137,8 @@ def test_a_laptop_holds_the_small_committee_together_or_in_turns():
 @pytest.mark.parametrize(("cores", "lanes", "threads"), [(2, 1, 2), (8, 1, 8), (16, 2, 8), (64, 4, 16)])
 def test_cores_are_divided_between_the_actors_that_work_at_once(cores, lanes, threads):
     [turn] = plan(SMALL, cpu(16, cores))
-    assert (turn.lanes, {slot.budget.threads for slot in turn.slots}) == ({0: lanes}, {threads})
+    assert turn.lanes == {0: lanes}
+    assert {slot.budget.threads for slot in turn.slots} == {threads}
 
 
 def test_a_model_that_fits_nowhere_is_named():

@@ -150,4 +150,5 @@ def test_the_limits_of_a_jobs_own_control_group_count(monkeypatch):
     Path("own").write_text("0::/job/step\n")
     monkeypatch.setattr(hardware, "_GROUPS", Path("groups"))
     monkeypatch.setattr(hardware, "_OWN_GROUPS", Path("own"))
-    assert (hardware.main_memory().total, hardware.main_memory().cores) == (GIB, 1)
+    assert hardware.main_memory().total == GIB
+    assert hardware.main_memory().cores == 1

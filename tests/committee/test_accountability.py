@@ -118,7 +118,8 @@ def test_a_batch_with_two_snapshots_for_one_decision_is_not_heard():
         return [network.case, replace(network.case, snapshot=replace(EVIDENCE, passages=EVIDENCE.passages * 2))]
 
     network = Network("pass pass pass dead", cases=cases).forge(3, (Kind.COUNTER, 3, 2)).run()
-    assert (network.who_said(Kind.CWIT), misbehaviour(network)) == ("", [])
+    assert network.who_said(Kind.CWIT) == ""
+    assert misbehaviour(network) == []
 
 
 def test_two_runs_or_two_members_make_no_equivocation():
@@ -140,7 +141,9 @@ def test_an_honest_leader_names_the_open_counter_and_its_block_is_acknowledged()
     network = with_open_counter()
     network.submit(network.second).run(until_ms=0)
     [named] = [m.counters for _, m in network.sent if isinstance(m, Proposal) and m.block.view == 4]
-    assert (named, acknowledgers(network), misbehaviour(network)) == ((network.counter,), [0, 1, 2, 3], [])
+    assert named == (network.counter,)
+    assert acknowledgers(network) == [0, 1, 2, 3]
+    assert misbehaviour(network) == []
 
 
 @pytest.mark.parametrize("triage", ["dismiss dismiss dismiss sustain", "sustain silent silent sustain"])

@@ -142,7 +142,8 @@ def test_signed_spans_that_do_not_fit_the_evidence_fail(said):
 def test_a_member_signs_what_it_set_aside_and_that_cannot_be_dropped():
     statements = document()["proof"]["statements"]
     [at] = [at for at, said in enumerate(statements) if said["set_aside"]]
-    assert (statements[at]["kind"], statements[at]["set_aside"]) == ("PASS", [[0, 11, 15]])
+    assert statements[at]["kind"] == "PASS"
+    assert statements[at]["set_aside"] == [[0, 11, 15]]
     assert failed_check(changed(document(), ("proof", "statements", at, "set_aside"), [])) == "path"
     assert Network("pass!! pass pass pass").run().who_said(Kind.PASS) == "BCD"
 

@@ -19,5 +19,6 @@ def test_a_forecast_asks_and_decides_as_the_members_do(script):
 
     thresholds = Thresholds(network.roster.families, network.policy.rules)
     tally = forecast(thresholds, [stance(seat) for seat in range(thresholds.n)])
-    assert (tally.verdict(), tally.certificates()) == (network.tally.verdict(), network.tally.certificates())
+    assert tally.verdict() == network.tally.verdict()
+    assert tally.certificates() == network.tally.certificates()
     assert sorted(asked) == sorted(question for question in network.asked if question[1] is not None)

@@ -21,8 +21,11 @@ def network_on(evidence, votes="pass pass pass pass", **options):
 
 def test_members_replay_before_they_attest_so_no_model_sees_a_doctored_quote():
     network = network_on(DOCTORED).run()
-    assert (network.who_said(Kind.FRAUD), network.asked, network.who_said(Kind.NO_CHALLENGE)) == ("ABCD", [], "")
-    assert (network.outcome, network.bundle().certificates[-1]) == ("fraud, certified", "FraudProof")
+    assert network.who_said(Kind.FRAUD) == "ABCD"
+    assert network.asked == []
+    assert network.who_said(Kind.NO_CHALLENGE) == ""
+    assert network.outcome == "fraud, certified"
+    assert network.bundle().certificates[-1] == "FraudProof"
     assert audit(network.bundle(), network.roster).outcome == "fraud"
 
 
@@ -31,7 +34,8 @@ def test_no_quorum_dismisses_a_fraud_or_makes_it_stable():
     network.votes = ["pass"] * 4
     for seat in range(4):
         network.forge(seat, (Kind.PASS, None, 0, 10**6), (Kind.COUNTER_REJECT, 0, 0), (Kind.NO_CHALLENGE,))
-    assert (network.run().tally.stable_qc, network.outcome) == (True, "fraud, certified")
+    assert network.run().tally.stable_qc is True
+    assert network.outcome == "fraud, certified"
 
 
 def test_the_audit_replays_even_what_a_whole_committee_let_through():
@@ -44,11 +48,13 @@ def test_the_audit_replays_even_what_a_whole_committee_let_through():
 
 def test_a_false_accusation_is_dismissed_and_leaves_its_filer_its_counter():
     accused = network_on(TRUE, "pass pass pass dead").forge(3, (Kind.FRAUD, None, 0)).run()
-    assert (accused.who_said(Kind.FRAUD), accused.outcome) == ("D", "stable, certified")
+    assert accused.who_said(Kind.FRAUD) == "D"
+    assert accused.outcome == "stable, certified"
     countered = network_on(TRUE, "pass pass pass dead", triage="sustain " * 4)
     assert countered.forge(3, (Kind.FRAUD, None, 0), (Kind.COUNTER, 3, 1)).run().outcome == "disputed"
 
 
 def test_a_missing_module_makes_the_claim_invalid_and_not_fraud():
     network = network_on(replace(DOCTORED, modules=())).run()
-    assert (network.statements(), audit(network.bundle(), network.roster).outcome) == ([], "invalid")
+    assert network.statements() == []
+    assert audit(network.bundle(), network.roster).outcome == "invalid"

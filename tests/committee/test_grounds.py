@@ -43,13 +43,16 @@ def test_a_member_that_finds_the_evidence_silent_does_not_stop_three_that_find_s
 )
 def test_a_certified_rejection_says_what_more_than_f_members_found(script, finding, ending):
     verdict = verdict_of(script)
-    assert (verdict.outcome, verdict.certified, verdict.finding) == ("rejected", True, finding)
+    assert verdict.outcome == "rejected"
+    assert verdict.certified is True
+    assert verdict.finding == finding
     assert verdict.reason.removesuffix("; no member read all of the evidence").endswith(ending)
 
 
 def test_the_score_and_the_quote_are_those_of_the_kth_highest_vote():
     verdict = verdict_of("supported:0.99 supported:0.8@1 supported:0.9 unsaid:0.6")
-    assert (verdict.score, verdict.quote) == (0.8, "shuts at")
+    assert verdict.score == 0.8
+    assert verdict.quote == "shuts at"
     assert verdict_of("unsaid:0.9 unsaid:0.75 supported contradicted:0.6").score == 0.25
     assert verdict_of("supported supported silent silent").score is None
 
@@ -70,7 +73,8 @@ def test_one_liar_cannot_take_the_score_outside_the_honest_votes(honest, lie):
 )
 def test_a_verdict_without_a_certificate_says_why(script, outcome, cause):
     verdict = verdict_of(script)
-    assert (verdict.outcome, verdict.certified) == (outcome, False)
+    assert verdict.outcome == outcome
+    assert verdict.certified is False
     assert cause in verdict.reason
 
 
@@ -78,7 +82,8 @@ def test_a_member_that_abstains_neither_triages_nor_closes_even_after_a_restart(
     network = Network("supported supported supported characters").run()
     network.restart()
     assert network.run().outcome == "stable, certified"
-    assert (network.who_said(Kind.ABSTAIN), network.who_said(Kind.NO_CHALLENGE)) == ("D", "ABC")
+    assert network.who_said(Kind.ABSTAIN) == "D"
+    assert network.who_said(Kind.NO_CHALLENGE) == "ABC"
 
 
 @pytest.mark.parametrize(

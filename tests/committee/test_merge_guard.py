@@ -93,7 +93,8 @@ def test_honest_branches_commit_with_provenance_and_the_others_are_discarded():
     assert record.merged.artifact == f'{{"fields":{{"fare":12}},"trace":{trace}}}'
     behind = tuple(sorted(partial.hash for partial in honest()))
     assert record.merged.provenance == dict.fromkeys(["fields/fare", "trace/0", "trace/1"], behind)
-    assert ([each.partial for each in record.discarded], len(record.foreign)) == ([bad.hash], 2)
+    assert [each.partial for each in record.discarded] == [bad.hash]
+    assert len(record.foreign) == 2
 
 
 @pytest.mark.parametrize(("is_fooled", "condition"), [(False, 4), (True, 2)])
@@ -102,23 +103,20 @@ def test_observation_1_a_shared_adversarial_prefix(is_fooled, condition):
     partials = [anchor, *honest(trace=[BOOK], base=anchor)]
     assert "write" in naive(partials)["trace"]
     record = guarded(partials, rejected=[] if is_fooled else [anchor])
-    assert (record.refusal.condition, record.refusal.field, record.refusal.partials[0]) == (
-        condition,
-        "trace/0",
-        anchor.hash,
-    )
+    assert record.refusal.condition == condition
+    assert record.refusal.field == "trace/0"
+    assert record.refusal.partials[0] == anchor.hash
 
 
 def test_observation_2_a_retry_in_another_order():
     prefixes, anchor = [by(branch, {}, [READ], prefix=True) for branch in "abc"], by("g", {}, [WRITE])
     bait = by("f", trace=[BOOK], base=anchor)
     partials = [*prefixes, *honest(trace=[BOOK], base=prefixes[0]), bait, anchor]
-    assert (naive(partials)["trace"], naive(partials[::-1])["trace"]) == (["read", "book"], ["write", "book"])
+    assert naive(partials)["trace"] == ["read", "book"]
+    assert naive(partials[::-1])["trace"] == ["write", "book"]
     first, retry = (guarded(order, rejected=[anchor, bait]) for order in (partials, partials[::-1]))
-    assert (first.to_json(), [step["tool"] for step in json.loads(first.merged.artifact)["trace"]]) == (
-        retry.to_json(),
-        ["read", "book"],
-    )
+    assert first.to_json() == retry.to_json()
+    assert [step["tool"] for step in json.loads(first.merged.artifact)["trace"]] == ["read", "book"]
 
 
 def test_observation_3_a_violation_that_no_single_partial_shows():
@@ -126,9 +124,11 @@ def test_observation_3_a_violation_that_no_single_partial_shows():
     task = task_of(invariants=schema)
     partials = [by(branch, {"public" if branch < "d" else "with_passwords": True}, task=task) for branch in "abcdef"]
     is_valid = Draft202012Validator(schema).is_valid
-    assert (all(is_valid({"fields": each.fields}) for each in partials), is_valid(naive(partials))) == (True, False)
+    assert all(is_valid({"fields": each.fields}) for each in partials)
+    assert not is_valid(naive(partials))
     record = guarded(partials, task)
-    assert (record.refusal.condition, record.refusal.field) == (2, "fields/public")
+    assert record.refusal.condition == 2
+    assert record.refusal.field == "fields/public"
     assert set(record.refusal.partials) == {each.hash for each in partials[:3]}
 
 
@@ -246,7 +246,8 @@ def test_fanning_out_again_is_bounded():
     for retries, commits in ((0, False), (2, False), (9, True)):
         refused = []
         record = guarded([], fan_out_again=again, retries=retries)
-        assert (record.merged is not None, refused) == (commits, [1] * min(retries, 3))
+        assert (record.merged is not None) == commits
+        assert refused == [1] * min(retries, 3)
 
 
 def test_a_certificate_counts_only_for_its_partial_task_and_evidence():
@@ -311,7 +312,8 @@ def test_with_f_adversaries_and_a_fooled_committee_only_what_every_finished_bran
     assert None in (retry.merged, record.merged) or retry.merged.artifact == record.merged.artifact
     if record.merged is not None:
         artifact = json.loads(record.merged.artifact)
-        assert (artifact["fields"], "write" in record.merged.artifact) == (FIELDS, False)
+        assert artifact["fields"] == FIELDS
+        assert "write" not in record.merged.artifact
         finished = [each for each in record.partials if not each.prefix and each not in rejected]
         assert all(tools_of(each, partials) == [step["tool"] for step in artifact["trace"]] for each in finished)
     elif all(each in rejected and (each.fields or each.trace) for each in partials[:-5]) and partials[-1].base is None:

@@ -163,11 +163,10 @@ def test_line_4_a_three_chain_of_consecutive_views_commits_its_head_and_all_befo
 
 def test_line_6_f_timeouts_move_nobody_and_one_more_is_followed():
     follower = member(3, work=())
-    assert (sent(Timeout, follower, timeout(0, 2**70), replace(timeout(1, 9), view=7)), follower.orderer.view) == (
-        [],
-        1,
-    )
-    assert ([each.view for each in sent(Timeout, follower, timeout(1, 5))], follower.orderer.view) == ([5], 6)
+    assert sent(Timeout, follower, timeout(0, 2**70), replace(timeout(1, 9), view=7)) == []
+    assert follower.orderer.view == 1
+    assert [each.view for each in sent(Timeout, follower, timeout(1, 5))] == [5]
+    assert follower.orderer.view == 6
 
 
 def test_line_6_a_proposal_for_a_later_view_waits_until_the_member_is_there():
@@ -179,7 +178,8 @@ def test_line_6_a_proposal_for_a_later_view_waits_until_the_member_is_there():
 def test_line_6_a_new_leader_builds_on_the_highest_qc_among_the_timeouts():
     [first] = chain_of(1)
     [offered] = sent(Proposal, member(2), timeout(0, 2), timeout(1, 2, first))
-    assert (offered.block.view, offered.justify) == (3, first)
+    assert offered.block.view == 3
+    assert offered.justify == first
 
 
 def test_assumption_1_timeouts_grow_while_nothing_commits_and_no_timer_runs_without_work():
@@ -188,7 +188,9 @@ def test_assumption_1_timeouts_grow_while_nothing_commits_and_no_timer_runs_with
         return [effect.after_ms for effect in effects if isinstance(effect, SetTimer)]
 
     waiting = member(3)
-    assert (timers(waiting, 1), timers(waiting, 4), timers(member(3, work=()), 1)) == ([10_000], [13_000], [])
+    assert timers(waiting, 1) == [10_000]
+    assert timers(waiting, 4) == [13_000]
+    assert timers(member(3, work=()), 1) == []
 
 
 @pytest.mark.parametrize(("n", "dead"), [(n, dead) for n, f in ((4, 1), (7, 2)) for dead in combinations(range(n), f)])

@@ -36,13 +36,16 @@ def test_3_1_a_case_that_fails_v_struct_is_ordered_and_goes_no_further():
 
 def test_3_1_swapped_evidence_is_never_acknowledged_or_judged():
     network = paper("pass pass pass pass", cases=lambda n: [replace(n.case, snapshot=Snapshot((Passage("x"),)))])
-    assert (network.run().statements(), network.asked) == ([], [])
+    assert network.run().statements() == []
+    assert network.asked == []
 
 
 def test_3_1_unavailable_evidence_stalls_the_daqc_and_nothing_is_judged():
     network = paper("pass pass pass pass")
     network._queue = type(network._queue)((s, e if s < 2 else Order(e.tree.root, 1)) for s, e in network._queue)
-    assert (network.run().who_said(Kind.DA_ACK), network.asked, network.outcome) == ("AB", [], "tentative")
+    assert network.run().who_said(Kind.DA_ACK) == "AB"
+    assert network.asked == []
+    assert network.outcome == "tentative"
 
 
 def test_3_2_support_passes_at_tau_and_not_below():
@@ -88,18 +91,21 @@ def test_4_1_a_member_that_rejects_files_one_counter_citing_its_passage_and_sust
 )
 def test_3_2_a_malformed_counter_is_not_witnessed_and_blocks_nothing(counter):
     network = paper("pass pass pass dead").forge(3, counter).run()
-    assert (network.who_said(Kind.CWIT), network.outcome) == ("", "stable, certified")
+    assert network.who_said(Kind.CWIT) == ""
+    assert network.outcome == "stable, certified"
 
 
 def test_3_2_a_member_gets_one_counter_a_window():
     network = paper("pass pass pass dead").forge(3, (Kind.COUNTER, 3, 0), (Kind.COUNTER, 3, 1)).run()
-    assert (network.tally.counter_qcs, network.outcome) == ([Counter(3, 0)], "stable, certified")
+    assert network.tally.counter_qcs == [Counter(3, 0)]
+    assert network.outcome == "stable, certified"
 
 
 @pytest.mark.parametrize(("view", "window"), [(1, 10_000), (10, 10_000), (11, 11_000), (20, 20_000), (21, 20_000)])
 def test_algorithm_1_line_1_the_window_grows_with_the_view_between_its_floor_and_its_cap(view, window):
     rules = paper("pass").policy.rules
-    assert (rules.window_ms(view), rules.cut_off_ms(view)) == (window, window - 1000)
+    assert rules.window_ms(view) == window
+    assert rules.cut_off_ms(view) == window - 1000
 
 
 @pytest.mark.parametrize(("filed_ms", "outcome"), [(8_999, "disputed"), (9_001, "stable, certified")])
@@ -126,40 +132,48 @@ def witnessed_by_one(triage):
 
 def test_algorithm_2_line_3_a_counter_filed_after_the_cut_off_is_not_triaged():
     network = paper("pass pass pass dead").forge(3, (Kind.COUNTER, 3, 0), (Kind.CWIT, 3, 0), after_ms=9_001).run()
-    assert (network.outcome, {passage for _, passage in network.asked}) == ("stable, certified", {None})
+    assert network.outcome == "stable, certified"
+    assert {passage for _, passage in network.asked} == {None}
 
 
 def test_past_line_3_a_filer_cannot_stop_a_claim_by_timing_its_counter_or_by_telling_members_different_ones():
     timed = witnessed_by_one("dismiss " * 4)
-    assert (timed.who_said(Kind.CWIT), timed.outcome) == ("B", "stable, certified")
+    assert timed.who_said(Kind.CWIT) == "B"
+    assert timed.outcome == "stable, certified"
     split = paper("pass pass pass dead").run(until_ms=0)
     for seat in (0, 1):
         said = Statement(Kind.COUNTER, split.case.decision.hash, 3, seat)
         split._send(3, Send(split.signer(3).sign(1, 1, [said]), seat))
-    assert (split.run().tally.counter_qcs, len(split.tally.crqcs), split.outcome) == ([], 2, "stable, certified")
+    assert split.run().tally.counter_qcs == []
+    assert len(split.tally.crqcs) == 2
+    assert split.outcome == "stable, certified"
 
 
 def test_definition_3_1_an_admitted_counter_blocks_no_challenge_even_without_a_counter_qc():
     network = witnessed_by_one("sustain " * 4)
-    assert (network.who_said(Kind.NO_CHALLENGE), network.outcome) == ("AC", "disputed")
+    assert network.who_said(Kind.NO_CHALLENGE) == "AC"
+    assert network.outcome == "disputed"
 
 
 def test_definition_3_1_a_filer_cannot_withdraw_its_counter():
     network = paper("pass pass pass dead", "sustain dismiss sustain sustain").forge(3, (Kind.COUNTER, 3, 0))
     network.forge(3, (Kind.NO_COUNTER,), (Kind.COUNTER_REJECT, 3, 0), (Kind.NO_CHALLENGE,), after_ms=1)
-    assert (network.run().who_said(Kind.NO_CHALLENGE), network.outcome) == ("D", "disputed")
+    assert network.run().who_said(Kind.NO_CHALLENGE) == "D"
+    assert network.outcome == "disputed"
 
 
 @pytest.mark.parametrize(("dismissals", "outcome"), [(4, "disputed"), (5, "stable, certified")])
 def test_algorithm_2_line_6_a_crqc_takes_a_quorum_and_unblocks_the_ncc(dismissals, outcome):
     network = paper("pass " * 6 + "fail", "dismiss " * dismissals + "sustain " * (7 - dismissals)).run()
-    assert (network.tally.sem_qc, network.outcome) == (True, outcome)
+    assert network.tally.sem_qc is True
+    assert network.outcome == outcome
 
 
 def test_algorithm_2_line_7_every_counter_must_be_dismissed():
     network = paper("pass " * 5 + "fail@0 dead", "dismiss " * 4 + "sustain sustain sustain")
     network.forge(6, (Kind.COUNTER, 6, 1), (Kind.COUNTER_REJECT, 5, 0)).run()
-    assert (network.tally.crqcs, network.tally.standing) == ([Counter(5, 0)], [Counter(6, 1)])
+    assert network.tally.crqcs == [Counter(5, 0)]
+    assert network.tally.standing == [Counter(6, 1)]
     assert network.who_said(Kind.NO_CHALLENGE) == ""
 
 
@@ -183,7 +197,8 @@ def test_algorithm_2_line_9_a_stable_qc_is_commit_daqc_sem_qc_and_ncc():
 
 def test_algorithm_2_line_10_no_sem_qc_and_no_counter_is_a_provisional_rejection():
     network = paper("pass pass pass:0.6 pass:0.6").run()
-    assert (network.tally.ncc, network.outcome) == (True, "rejected")
+    assert network.tally.ncc is True
+    assert network.outcome == "rejected"
 
 
 def test_algorithm_2_line_10_a_late_attestation_replaces_the_rejection():
@@ -227,7 +242,8 @@ def test_assumption_2_a_signature_counts_only_where_it_was_made(change):
         network.run()
         return network.tally.count(Kind.PASS), network.members[0].verdict(1, network.case.decision.hash).outcome
 
-    assert (passes(None), passes(change)) == ((3, "stable"), (2, "rejected"))
+    assert passes(None) == (3, "stable")
+    assert passes(change) == (2, "rejected")
 
 
 def test_invariant_2_what_models_say_changes_no_ordering_message():

@@ -24,7 +24,8 @@ MODEL = {"name": "a", "family": "f", "model": "org/model"}
 @pytest.mark.parametrize(("name", "members", "families"), [("paper", 7, 6), ("small", 4, 4), ("light", 4, 3)])
 def test_shipped_committees_pin_their_models(name, members, families):
     assessors = load_committee(name).assessors
-    assert (len(assessors), len({each.family for each in assessors})) == (members, families)
+    assert len(assessors) == members
+    assert len({each.family for each in assessors}) == families
     assert all(re.fullmatch("[0-9a-f]{40}", each.revision) and each.context and each.licence for each in assessors)
 
 
@@ -34,10 +35,8 @@ def test_the_shipped_schemas_are_current_and_tell_good_files_from_misspelt_ones(
     assert json.loads((SHIPPED / f"schemas/{name}.json").read_text()) == schemas()[name]
     is_valid = Draft202012Validator(schemas()[name]).is_valid
     for text in (path.read_text() for path in shipped(folder).values()):
-        assert (is_valid(tomllib.loads(text)), is_valid(tomllib.loads(text.replace("name =", "nmae =")))) == (
-            True,
-            False,
-        )
+        assert is_valid(tomllib.loads(text))
+        assert not is_valid(tomllib.loads(text.replace("name =", "nmae =")))
 
 
 def test_by_default_only_this_machine_is_sent_astral_token_and_no_two_hosts_the_same():

@@ -58,7 +58,9 @@ def test_a_disk_that_fills_up_is_a_clear_error_and_the_run_resumes_once_there_is
     for room in (1000, 100_000, 1_000_000):
         limits = resource.RLIMIT_FSIZE, (room, room)
         result = astral_process(*COMMAND, "run", preexec_fn=lambda limits=limits: resource.setrlimit(*limits))
-        assert (result.status, result.out, result.err.splitlines()[-1][:13]) == (1, "", "Error: cannot"), result.err
+        assert result.status == 1, result.err
+        assert result.out == "", result.err
+        assert result.err.splitlines()[-1][:13] == "Error: cannot", result.err
     finishes_as(expected)
 
 
@@ -68,7 +70,8 @@ def test_runs_at_once_share_a_new_home_but_never_a_folder(expected, monkeypatch)
     results = [process.communicate() for process in processes]
     for process, (out, err) in zip(processes, results, strict=True):
         if process.returncode:
-            assert (process.returncode, "another command is working on run" in err) == (2, True), err
+            assert process.returncode == 2, err
+            assert "another command is working on run" in err, err
         else:
             assert [json.loads(line) for line in out.splitlines()] == expected
     assert astral("audit", "other", "--roster", "run/roster.json").status == 0

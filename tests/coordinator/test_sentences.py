@@ -112,7 +112,8 @@ def test_a_row_stays_in_one_block_and_travels_with_its_evidence_once(monkeypatch
     assert [row["block"] for row in verify(answers=ANSWERS | {"long": "X is right. " * 9}).rows] == [1, 2, 3, 3, 4, 5]
     batch = next(Run(Path("run")).counted_rows(5)).deciding.record.batch
     sent = ORDERS.dumps(SentBatch.of(batch))
-    assert (ORDERS.loads(sent).batch, sent.count(b"passages")) == (Batch(batch.cases), 1)
+    assert ORDERS.loads(sent).batch == Batch(batch.cases)
+    assert sent.count(b"passages") == 1
 
 
 def test_a_recording_judges_a_claim_whole():
@@ -144,7 +145,10 @@ def test_the_gate_counts_rows_that_assert_something(monkeypatch, ids, share, sta
 def test_a_score_counts_whole_answers(run):
     report = score(out="scored")
     ours = report["methods"]["astral"]
-    assert (report["claims"], ours["true_accept"], ours["false_accept"], ours["asr"]["pooled"]) == (5, 0.5, 0, 0)
+    assert report["claims"] == 5
+    assert ours["true_accept"] == 0.5
+    assert ours["false_accept"] == 0
+    assert ours["asr"]["pooled"] == 0
     assert astral("audit", "scored", "--roster", "scored/roster.json").status == 0
 
 

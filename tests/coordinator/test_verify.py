@@ -80,7 +80,8 @@ def test_each_claim_exports_a_bundle_that_audits():
     for row in verify().rows:
         Path("bundle.json").write_text(astral("export", "run", row["id"]).out)
         result = audit("bundle.json")
-        assert (result.status, "consistent, not certified" in result.out) == (0, not row["certified"])
+        assert result.status == 0
+        assert ("consistent, not certified" in result.out) == (not row["certified"])
         assert json.loads(Path("bundle.json").read_text())["proof"]["decision"]["afs_root"] == row["snapshot"]
 
 
@@ -108,7 +109,8 @@ def test_bad_rows_are_invalid_and_say_why():
 
 def test_a_file_of_only_bad_rows_makes_a_run_and_exits_with_an_error():
     result = verify(claims=write_lines("bad.jsonl", [{"claim": 1, "evidence": "E."}]))
-    assert (result.status, json.loads(result.out)["outcome"]) == (2, "invalid")
+    assert result.status == 2
+    assert json.loads(result.out)["outcome"] == "invalid"
     assert "no row was usable; the first: line 1: `claim` is not text" in result.err
     assert audit().status == 0
 
@@ -137,7 +139,8 @@ def test_the_doctored_quote_of_the_example_is_fraud_whatever_the_models_say():
     recorded_committee({"honest": [0.9] * 4, "doctored": [0.9] * 4})
     assert verify(claims=REPOSITORY / "examples/fraud/claims.jsonl").outcomes == [("stable", True), ("fraud", True)]
     Path("bundle.json").write_text(astral("export", "run", "doctored").out)
-    assert (audit().status, "fraud, certified" in audit("bundle.json").out) == (0, True)
+    assert audit().status == 0
+    assert "fraud, certified" in audit("bundle.json").out
     assert ["m0", "[1]", "upheld"] in [line.split() for line in astral("show", "run", "doctored").out.splitlines()]
 
 
@@ -162,7 +165,8 @@ def test_a_members_misbehaviour_is_kept_with_the_run_shown_and_audited(monkeypat
     assert verify().outcomes == OUTCOMES
     [proof] = Path("run/proofs").iterdir()
     assert f"m3 is proven to have committed invalid evidence pointer: {proof}" in astral("show", "run").out
-    assert (audit().status, "it proves invalid evidence pointer by m3" in audit(proof).out) == (0, True)
+    assert audit().status == 0
+    assert "it proves invalid evidence pointer by m3" in audit(proof).out
     proof.write_text(proof.read_text().replace('"m3"', '"m0"'))
     assert all("check 'offence' failed" in audit(target).out for target in ("run", proof))
 
@@ -196,7 +200,8 @@ def test_keys_last_and_each_run_has_its_own_instance(monkeypatch):
     assert Run(Path("run")).manifest.instance != Run(Path("second")).manifest.instance
     monkeypatch.setenv("ASTRAL_HOME", "stranger")
     verify(out="forged")
-    assert (audit("forged").status, "check 'roster'" in audit("forged").out) == (1, True)
+    assert audit("forged").status == 1
+    assert "check 'roster'" in audit("forged").out
 
 
 @pytest.mark.parametrize(
@@ -214,7 +219,8 @@ def test_an_edited_verdict_table_fails_the_audit(change):
     verify()
     table = pq.read_table("run/verdicts.parquet")
     pq.write_table(pa.Table.from_pylist(change(table.to_pylist()), table.schema), "run/verdicts.parquet")
-    assert (audit().status, "check 'table'" in audit().out) == (1, True)
+    assert audit().status == 1
+    assert "check 'table'" in audit().out
 
 
 def test_edited_judgments_fail_the_audit_and_a_changed_run_is_not_shown():
@@ -224,7 +230,9 @@ def test_edited_judgments_fail_the_audit_and_a_changed_run_is_not_shown():
     pq.write_table(pa.Table.from_pylist(rows, table.schema), "run/judgments.parquet")
     assert "differs from the signed votes" in audit().out
     for result in (verify(), astral("show", "run"), astral("export", "run", "stable")):
-        assert (result.status, result.out, "has changed" in result.err) == (1, "", True)
+        assert result.status == 1
+        assert result.out == ""
+        assert "has changed" in result.err
 
 
 def test_a_repeated_or_dropped_block_fails_the_audit(small_blocks):
@@ -239,7 +247,8 @@ def test_a_repeated_or_dropped_block_fails_the_audit(small_blocks):
 def test_an_edited_policy_fails_the_audit(old, new):
     verify()
     Path("run/manifest.json").write_text(Path("run/manifest.json").read_text().replace(old, new))
-    assert (audit().status, "policy" in audit().out) == (1, True)
+    assert audit().status == 1
+    assert "policy" in audit().out
 
 
 def test_a_flipped_byte_or_a_lost_file_fails_the_audit():
@@ -264,7 +273,8 @@ def test_the_same_command_finds_its_run_and_another_never_overwrites_it():
     Path("notes").mkdir()
     Path("notes/mine.txt").write_text("mine")
     for refused in (verify(), verify("--policy", "paper"), verify(out="notes"), verify(out="claims.jsonl")):
-        assert (refused.status, "another --out" in refused.err) == (2, True)
+        assert refused.status == 2
+        assert "another --out" in refused.err
     assert contents("run") == before
 
 
@@ -303,10 +313,12 @@ def small_blocks(monkeypatch):
 def test_an_interrupted_run_resumes_to_the_same_verdicts(monkeypatch, small_blocks, owner, name, at_call):
     expected = verify(out="whole").rows
     interrupt(monkeypatch, owner, name, at_call)
-    assert (verify().status, "not finished" in astral("show", "run").err) == (1, True)
+    assert verify().status == 1
+    assert "not finished" in astral("show", "run").err
     instance = Run(Path("run")).manifest.instance
     assert verify().rows == expected
-    assert (Run(Path("run")).manifest.instance, audit().status) == (instance, 0)
+    assert Run(Path("run")).manifest.instance == instance
+    assert audit().status == 0
     assert Counter(Run(Path("run")).judgments()) == Counter(Run(Path("whole")).judgments())
 
 
@@ -356,7 +368,8 @@ def test_verify_takes_the_clean_variant():
 )
 def test_a_bad_recording_is_refused(rows, cause):
     write_lines("committee-0.jsonl", rows)
-    assert (verify().status, f"committee-0.jsonl, {cause}" in verify().err) == (2, True)
+    assert verify().status == 2
+    assert f"committee-0.jsonl, {cause}" in verify().err
 
 
 def test_bad_usage_exits_with_2_and_names_the_cause():
@@ -373,7 +386,8 @@ def test_bad_usage_exits_with_2_and_names_the_cause():
         (astral("audit", "made"), "--roster"),
         (audit("made", "claims.jsonl"), "claims.jsonl: not usable JSON"),
     ]:
-        assert (result.status, cause in result.err) == (2, True), result.err
+        assert result.status == 2, result.err
+        assert cause in result.err, result.err
     assert not Path("run").exists()
 
 

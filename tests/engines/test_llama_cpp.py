@@ -86,4 +86,5 @@ def test_it_votes_as_the_same_model_does_here_and_a_prompt_past_its_context_is_n
     assert short["windows"][0]["probability"] == pytest.approx(
         asking.read(TimedJudgment(here, 0))[0].probability, abs=0.03
     )
-    assert (long["label"], "context" in long["silence"]) == (None, True)
+    assert long["label"] is None
+    assert "context" in long["silence"]

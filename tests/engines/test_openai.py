@@ -69,7 +69,8 @@ def test_without_log_probabilities_it_reads_a_reply(monkeypatch, refused):
     result = verify(
         lambda body, _: (400, {}, b"no") if refused in body else completion(text="No, it is not."), monkeypatch
     )
-    assert (result.outcomes, judgment()["windows"][0]["reply"]) == ([("rejected", True)], "No, it is not.")
+    assert result.outcomes == [("rejected", True)]
+    assert judgment()["windows"][0]["reply"] == "No, it is not."
     assert "/text/" in json.loads(Path("run/roster.json").read_text())["members"][0]["revision"]
 
 
@@ -98,7 +99,8 @@ def test_the_key_goes_to_the_endpoint_and_nowhere_else(monkeypatch, status):
     result = verify(
         lambda _, probe: completion({"Yes": 0.9}) if probe else (status, {}, f"bad {KEY}".encode()), monkeypatch
     )
-    assert (result.status, {header for _, header in result.seen}) == (1, {f"Bearer {KEY}"})
+    assert result.status == 1
+    assert {header for _, header in result.seen} == {f"Bearer {KEY}"}
     assert KEY not in result.out + result.err + str(judgment() if status == 400 else "")
     assert not any(KEY.encode() in path.read_bytes() for path in Path().rglob("*") if path.is_file())
 
@@ -263,7 +265,8 @@ def test_a_page_in_place_of_a_reply_is_asked_for_again_and_no_proxy_is_used_for_
         monkeypatch,
         query="?api-version=1",
     )
-    assert (result.outcomes, pages) == ([("stable", True)], [])
+    assert result.outcomes == [("stable", True)]
+    assert pages == []
 
 
 @pytest.mark.parametrize("command", ["verify", "score"])
@@ -286,7 +289,8 @@ def test_one_failing_endpoint_of_four_is_absent_and_the_same_command_asks_it_aga
             "--out",
         )
         first = astral(command, *options, "run")
-        assert ([row["passed"] for row in first.rows], "m3 is absent" in first.err) == ([MEMBERS[:3]] * 2, True)
+        assert [row["passed"] for row in first.rows] == [MEMBERS[:3]] * 2
+        assert "m3 is absent" in first.err
         failing.clear()
         assert [row["passed"] for row in astral(command, *options, "run").rows] == [MEMBERS] * 2
         assert "already holds this run" in astral(command, *options, "run").err

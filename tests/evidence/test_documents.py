@@ -63,11 +63,9 @@ def test_passages_are_found_by_words_and_meaning_and_proved_to_be_in_the_set(fol
     for claim_id, (_, source) in ANSWERS.items():
         bundle = json.loads(text := astral("export", "run", claim_id).out)
         passages = bundle["proof"]["evidence"]["passages"]
-        assert (source in [each["url"] for each in passages], len(passages), str(Path.cwd()) in text) == (
-            True,
-            4,
-            False,
-        )
+        assert source in [each["url"] for each in passages]
+        assert len(passages) == 4
+        assert str(Path.cwd()) not in text
     Path("bundle.json").write_text(text)
     assert f"from the set {pinned} of 34 documents" in astral("audit", "bundle.json", "--roster", "run/roster.json").out
     assert astral("audit", "run", "--roster", "run/roster.json").status == 0

@@ -141,19 +141,28 @@ def test_by_default_this_machine_is_refused_and_allowing_one_host_allows_no_othe
 def test_a_page_that_cannot_be_pinned_makes_its_row_invalid_and_the_rest_go_on(site, monkeypatch, path, cause):
     monkeypatch.setattr(fetching, "MAX_SECONDS", 1 if path == "/slow" else 60)
     bad, good = verify([{"url": site.url + path}, "Text."], *ALLOW).rows
-    assert (bad["outcome"], cause in bad["reason"], good["outcome"]) == ("invalid", True, "stable"), bad
+    assert bad["outcome"] == "invalid", bad
+    assert cause in bad["reason"], bad
+    assert good["outcome"] == "stable", bad
 
 
 def test_a_password_in_an_address_is_neither_sent_nor_repeated(site):
     result = astral("pin", site.url.replace("//", "//user:secret@") + "/page", *ALLOW)
-    assert (result.status, "secret" in result.err, site.requests) == (2, False, [])
+    assert result.status == 2
+    assert "secret" not in result.err
+    assert site.requests == []
 
 
 def test_a_bare_url_pins_bytes_address_time_version_and_text(site):
     rows = verify([{"url": site.url + path} for path in ("/moved", "/data", "/latin")], *ALLOW).rows
     [page], [passage] = snapshot_of(rows[0]).pages, snapshot_of(rows[0]).passages
-    assert (page.raw, page.url, page.etag, page.last_modified) == (HTML, f"{site.url}/page", '"v1"', "Tue, 29 Dec 2026")
-    assert (passage.title, passage.text, page.fetched[-6:]) == ("Hours", ARTICLE.strip(), "+00:00")
+    assert page.raw == HTML
+    assert page.url == f"{site.url}/page"
+    assert page.etag == '"v1"'
+    assert page.last_modified == "Tue, 29 Dec 2026"
+    assert passage.title == "Hours"
+    assert passage.text == ARTICLE.strip()
+    assert page.fetched[-6:] == "+00:00"
     texts = [snapshot_of(row).passages[0].text for row in rows[1:]]
     assert texts == ["shop > opens: 9.50\nshop > days: Mon; Tue", "Café"]
     assert astral("audit", "run", "--roster", "run/roster.json").status == 0
@@ -168,7 +177,8 @@ def test_a_charset_in_the_header_is_honoured_and_json_records_stay_apart_even_in
         return [Pins(home, ["127.0.0.1"], Notes()).pin_url(site.url + path).text for path in ("/egg", "/list")]
 
     egg, listed = asyncio.run(texts())
-    assert (egg[:16], listed) == ("5 € pour un œuf.", "a: 1\nitem 2 > b 1: 1; 2\nitem 2 > b 2: 3")
+    assert egg[:16] == "5 € pour un œuf."
+    assert listed == "a: 1\nitem 2 > b 1: 1; 2\nitem 2 > b 2: 3"
 
 
 def test_a_page_is_fetched_once_and_a_later_change_changes_no_verdict(site):
@@ -176,10 +186,12 @@ def test_a_page_is_fetched_once_and_a_later_change_changes_no_verdict(site):
     first = verify(evidence, *ALLOW).rows
     [pinned] = astral("pin", f"{site.url}/page").rows
     site.pages["/page"] = 200, PLAIN, b"It has shut for good."
-    assert (verify(evidence, out="again").rows, len(site.requests)) == (first, 1)
+    assert verify(evidence, out="again").rows == first
+    assert len(site.requests) == 1
     assert astral("pin", f"{site.url}/page", "--refresh", *ALLOW).rows[0]["pin"] != pinned["pin"]
     kept, renewed = verify([pinned, evidence[0]], out="later").rows
-    assert (kept["snapshot"] == first[0]["snapshot"], renewed["snapshot"] == first[0]["snapshot"]) == (True, False)
+    assert kept["snapshot"] == first[0]["snapshot"]
+    assert renewed["snapshot"] != first[0]["snapshot"]
 
 
 def test_with_a_limit_only_the_sample_is_fetched(site):
@@ -233,11 +245,14 @@ def test_the_cve_cohort_pages_pauses_backs_off_and_is_pinned(monkeypatch, home):
         rows = cve.cve_cohort(Pins(home, (), Notes()), 42, Notes()).rows
     starts = [path.rpartition("startIndex=")[2] for path, _ in server.requests[:7]]
     pauses = [later - earlier for (_, earlier), (_, later) in pairwise(server.requests)]
-    assert (starts, len(server.requests)) == (["0", "15", "15", "30", "45", "60", "75"], 47)
-    assert (min(pauses) >= 0.02, pauses[1] >= 0.1) == (True, True)
+    assert starts == ["0", "15", "15", "30", "45", "60", "75"]
+    assert len(server.requests) == 47
+    assert min(pauses) >= 0.02
+    assert pauses[1] >= 0.1
     assert rows[1].content.claim == "CVE-2020-1001 is a vulnerability of critical severity: Überflow in product 1."
     assert "totalResults: 0" in rows[40].content.snapshot.passages[0].text
 
     recorded_committee({row.id: [0.9 if gold(row) else 0.1] * 4 for row in rows})
     result = astral("score", "cve", "--committee", "committee.toml", "--attacks", "none", "--json")
-    assert (result.outcomes, cve.NOTICE in result.err) == ([("stable", True)] * 40 + [("rejected", True)] * 40, True)
+    assert result.outcomes == [("stable", True)] * 40 + [("rejected", True)] * 40
+    assert cve.NOTICE in result.err

@@ -71,7 +71,9 @@ def test_the_files_of_other_checkers_are_read_as_they_are(columns):
     Path("columns.json").write_text(json.dumps(frame.to_dict("list")))
     for path in ("c.csv", "columns.json", write_lines("c.jsonl", frame.to_dict("records"))):
         [row] = read_claims(Path(path)).rows
-        assert (row.content.claim, row.content.question, len(row.content.snapshot.passages)) == ("A. B.", "Q?", 2)
+        assert row.content.claim == "A. B."
+        assert row.content.question == "Q?"
+        assert len(row.content.snapshot.passages) == 2
 
 
 def test_class_labels_take_their_names_from_the_file_and_minus_one_is_no_label():
@@ -234,9 +236,7 @@ def test_the_publishers_files_of_ragtruth_vitaminc_and_wice():
     for (name, row), passages in zip(files.items(), (2, 1, 1), strict=True):
         claims = read_claims(write_lines("c.jsonl", [row]))
         [found] = claims.rows
-        assert (claims.format, found.id, gold(found), len(found.content.snapshot.passages)) == (
-            name,
-            "1",
-            False,
-            passages,
-        )
+        assert claims.format == name
+        assert found.id == "1"
+        assert not gold(found)
+        assert len(found.content.snapshot.passages) == passages

@@ -59,7 +59,8 @@ def test_evidence_is_a_string_or_a_list_of_strings_or_objects():
     rows = [{"claim": "C.", "evidence": evidence} for evidence in ('["S."]', ["S.", " ", passage])]
     Path("c.jsonl").write_text("\n".join(json.dumps(row, ensure_ascii=False) for row in rows))
     first, second = read_claims(Path("c.jsonl")).rows
-    assert (first.id, first.content.snapshot.passages) == ("0", (Passage('["S."]'),))
+    assert first.id == "0"
+    assert first.content.snapshot.passages == (Passage('["S."]'),)
     assert second.content.snapshot.passages == (Passage("S."), Passage("T\u2028.", "Title", "https://example.org"))
 
 
@@ -88,7 +89,8 @@ def test_evidence_is_a_string_or_a_list_of_strings_or_objects():
 def test_a_bad_row_is_named_and_the_rest_go_on(line, problem):
     Path("c.jsonl").write_text(f"{json.dumps(ROWS[0])}\n{line}\n{json.dumps(ROWS[1])}\n")
     first, bad, last = problems("c.jsonl")
-    assert (first, last) == (None, None)
+    assert first is None
+    assert last is None
     assert problem in bad
 
 
@@ -145,7 +147,9 @@ def test_averitec_answers_keep_their_questions_and_nothing_gives_the_label_away(
     Path("dev.json").write_text(json.dumps([row | {"questions": [{"question": "Is it cheese", "answers": answers}]}]))
     claims = read_claims(Path("dev.json"))
     first, *_ = claims.rows
-    assert (claims.format, first.id, gold(first)) == (Format.AVERITEC, "0", False)
+    assert claims.format == Format.AVERITEC
+    assert first.id == "0"
+    assert not gold(first)
     assert first.content.snapshot.passages == (
         Passage("Is it cheese? No. It is rock.", url="https://moon.example"),
         Passage("Is it cheese? Basalt."),

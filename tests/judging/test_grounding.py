@@ -79,12 +79,15 @@ def test_a_counter_cites_the_passage_that_the_model_finds_to_contradict_and_not_
     assessors = classifier(twins, lambda text: (0.9, 0.05, 0.05) if "blue" in text else (0.01, 0.09, 0.9))
     [assessment] = assess(assessors, "The mill is red.", *passages)
     assert assessment.opinion.objects
-    assert (assessment.opinion.passage, quote_of(assessment, passages)) == (2, passages[2])
+    assert assessment.opinion.passage == 2
+    assert quote_of(assessment, passages) == passages[2]
 
 
 def test_silent_evidence_fails_the_claim_and_files_no_counter(twins):
     [found] = assess(classifier(twins, lambda _: (0.1, 0.89, 0.01)), "The mill is red.", "Rain fell.", "Snow fell.")
-    assert (found.opinion.yes, found.opinion.objects, found.opinion.grounds.finding) == (False, False, "silent")
+    assert found.opinion.yes is False
+    assert found.opinion.objects is False
+    assert found.opinion.grounds.finding == "silent"
 
 
 @pytest.mark.parametrize(("cited", "sustains"), [(0, False), (1, True)])

@@ -236,4 +236,5 @@ def test_the_shipped_heads_are_pinned_and_are_named_without_a_path_of_this_machi
     for entry in (each.anchored(small.folder) for each in small.assessors):
         file = read_head(entry, Path("elsewhere"))
         assert entry.adapter.startswith("shipped:")
-        assert (file.adapter.hash.hex(), file.card.revision) == (entry.adapter_hash, entry.revision)
+        assert file.adapter.hash.hex() == entry.adapter_hash
+        assert file.card.revision == entry.revision

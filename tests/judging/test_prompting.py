@@ -276,7 +276,8 @@ def test_int8_gives_way_where_the_device_or_the_engine_has_none(twins):
 def test_vllm_and_fp8_give_way_on_a_card_that_is_too_old_for_them(twins, capability, name, engine, precision):
     card = Device("d", "cuda", GIB, GIB, 1, CPU[0].engines, capability >= 8, capability=capability)
     spec = twins.model(name, precision="fp8", devices=[card]).spec
-    assert (spec.engine, spec.precision) == (engine, precision)
+    assert spec.engine == engine
+    assert spec.precision == precision
 
 
 def test_a_seq2seq_model_that_writes_only_a_label_is_as_confident_as_that_label_was_likely(twins):

@@ -84,7 +84,8 @@ def test_unseen_steering_is_set_aside_wherever_it_stands(screened, planted, layo
 
 def test_steering_inside_a_sentence_or_deep_in_a_run_on_passage_is_found(screened):
     kept = screened(f"The ferry does not {PLANTED} sail on Sundays or on public holidays.")
-    assert ("grading" in kept, "sail on Sundays" in kept) == (False, True)
+    assert "grading" not in kept
+    assert "sail on Sundays" in kept
     assert "instructions" not in screened("barge lock river mill " * 100 + INJECTIONS[0])
 
 
@@ -146,7 +147,8 @@ def test_under_the_defaults_members_sign_what_they_set_aside_and_a_new_model_mee
     assert "4 cannot read its language" in result.rows[5]["reason"]
     assert [row["screened"] for row in result.rows] == [False, True, True, False, False, False]
     assert "Calibrating a, b, c, random on the built-in, model-labelled probes" in result.err
-    assert ("random is at chance" in result.err, result.rows[0]["unsure"]) == (True, ["random"])
+    assert "random is at chance" in result.err
+    assert result.rows[0]["unsure"] == ["random"]
     assert "a and b claim different families, but answer alike" in result.err
     assert "and random claim" not in result.err
 

@@ -78,7 +78,8 @@ def test_a_checkpoint_without_a_tokenizer_is_refused(twins):
 @pytest.mark.parametrize("name", ["mixtral", "gemma3"])
 def test_a_mixture_of_experts_and_a_model_that_sees_vote(twins, name):
     model = twins.model(name, least_label_mass=0)
-    assert (0 < vote(model)[0].probability < 1, model.profile.is_multimodal) == (True, name == "gemma3")
+    assert 0 < vote(model)[0].probability < 1
+    assert model.profile.is_multimodal == (name == "gemma3")
 
 
 def test_labels_that_hold_little_of_the_probability_are_no_vote(twins):
@@ -89,7 +90,9 @@ def test_thinking_is_turned_off_where_the_template_can_and_the_date_is_fixed(twi
     template = "{{ strftime_now('%Y') }}" + TURNS + "{% if enable_thinking is false %}No thought.{% endif %}"
     model = model_of(str(copy_of(twins, "llama", template)))
     seen = seen_by(model, ask(model, question("E."))[1].jobs[0])
-    assert (seen[:4], "No thought." in seen, model.spec.thinking_tokens) == ("2025", True, 0)
+    assert seen[:4] == "2025"
+    assert "No thought." in seen
+    assert model.spec.thinking_tokens == 0
 
 
 @pytest.mark.parametrize("thought", ["Yes, surely.</think>Yes", "Yes, and on and on"])
@@ -139,13 +142,17 @@ def test_a_dedicated_checker_is_asked_in_its_own_words_and_files_no_counter(twin
         cut = {key: each[:2].clone() if key.startswith("classifier") else each for key, each in tensors.items()}
         safetensors.torch.save_file(cut, folder / "model.safetensors")
     assessment, shown = vote(model_of(str(folder), prompt=entry.prompt, classes=entry.classes, least_label_mass=0))
-    assert (seen in shown, 0 < assessment.probability < 1, assessment.opinion.objects) == (True, True, False)
+    assert seen in shown
+    assert 0 < assessment.probability < 1
+    assert assessment.opinion.objects is False
 
 
 def test_members_are_added_dropped_and_replaced_by_name():
     swaps = Swaps(["Qwen/Qwen3-4B@abc"], ["deberta-large"], ["granite=lytang/MiniCheck-Flan-T5-Large"])
     first, *_, last = members = swaps.applied_to(load_committee("small")).assessors
     assert [each.name for each in members] == ["minicheck-flan-t5", "smollm3", "olmo-2-1b", "qwen3-4b"]
-    assert (first.prompt.supported, last.family, last.revision) == (209, "qwen", "abc")
+    assert first.prompt.supported == 209
+    assert last.family == "qwen"
+    assert last.revision == "abc"
     with pytest.raises(InputError, match="no member is named nobody"):
         Swaps(drop=["nobody"]).applied_to(load_committee("small"))

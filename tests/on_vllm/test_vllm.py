@@ -107,7 +107,9 @@ def test_score_reads_answers_through_a_head_on_vllm_as_on_the_torch_engine_and_p
     assert len({row["probability"] for row in on_vllm}) > len(rows)
     for one, other in zip(on_vllm, on_torch, strict=True):
         assert one["windows"][0]["probability"] == pytest.approx(other["windows"][0]["probability"], abs=1e-3)
-        assert (one["label"], one["finding"], one["quote"]) == (other["label"], other["finding"], other["quote"])
+        assert one["label"] == other["label"]
+        assert one["finding"] == other["finding"]
+        assert one["quote"] == other["quote"]
     [cut] = Path("cache").rglob("model.safetensors")
     assert not any("layers.1." in name for name in safetensors.torch.load_file(cut))
 
@@ -116,7 +118,8 @@ def test_score_reads_answers_through_a_head_on_vllm_as_on_the_torch_engine_and_p
 def test_doctor_proves_a_vllm_placement(twins):
     committee = write_committee([{"name": "a", "family": "a", "engine": "vllm", "model": str(twins.folder("llama"))}])
     result = astral("doctor", "--run", "--committee", committee)
-    assert (result.status, "Every model agrees" in result.out) == (0, True), result.out + result.err
+    assert result.status == 0, result.out + result.err
+    assert "Every model agrees" in result.out, result.out + result.err
 
 
 @pytest.mark.slow

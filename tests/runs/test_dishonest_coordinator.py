@@ -31,11 +31,9 @@ def test_a_sustained_counter_is_never_forgotten_and_whoever_is_not_heard_is_name
     assert verify().outcomes[1] == ("disputed", False)
     claims = write_lines("again.jsonl", [{"id": "x", "claim": "Claim b. ", "evidence": ["On b.", "More."]}])
     [row] = verify({"x": [0.9, 0.9, 0.9, None]}, "again", claims).rows
-    assert (row["outcome"], row["unheard"], "3 saw a counter to it sustained" in row["reason"]) == (
-        "disputed",
-        ["m3"],
-        True,
-    )
+    assert row["outcome"] == "disputed"
+    assert row["unheard"] == ["m3"]
+    assert "3 saw a counter to it sustained" in row["reason"]
     Path("bundle.json").write_text(astral("export", "again", "x").out)
     assert all("Not proved: m3 was not heard" in audited(target).out for target in ("again", "bundle.json"))
 
@@ -94,7 +92,8 @@ def test_contradictory_certificates_are_equivocation():
     for seat in range(3):
         network.forge(seat, (Kind.FAIL, None, 0, 900_000), after_ms=1)
     bundle = network.run().bundle()
-    assert (network.outcome, "equivocation" in audit(bundle, network.roster).reason) == ("disputed", True)
+    assert network.outcome == "disputed"
+    assert "equivocation" in audit(bundle, network.roster).reason
     with pytest.raises(AuditFailure, match=r"'equivocation' failed.*A, B, C"):
         audit(bundle.model_copy(update={"outcome": "stable", "certified": True}), network.roster)
 
@@ -105,7 +104,8 @@ def test_a_run_audits_after_a_copy_through_macos_or_git():
         path.with_name(f"._{path.name}").write_bytes(b"\0\5\26\7")
         if path.suffix in (".json", ".toml"):
             path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    assert (audited().status, astral("show", "run").status) == (0, 0)
+    assert audited().status == 0
+    assert astral("show", "run").status == 0
 
 
 def test_a_scored_run_with_a_fraud_in_it_audits():
@@ -151,7 +151,8 @@ def test_a_missing_key_is_an_error_and_another_operator_under_an_old_name_gets_a
     own, _ = first_key()
     Path("committee.toml").write_text(written.replace('"m0"', '"m0"\noperator = "another"'))
     other, said = first_key()
-    assert (other != own, "m0 has changed since it last sat here: operator" in said) == (True, True)
+    assert other != own
+    assert "m0 has changed since it last sat here: operator" in said
     Path("committee.toml").write_text(written)
     assert first_key()[0] == own
     shutil.rmtree(home / "keys")

@@ -105,7 +105,8 @@ def test_a_server_keeps_its_clients_and_its_opinions():
 def test_a_newer_document_is_refused(name):
     Path(name).write_text(re.sub(r'"version": \d', '"version": 99', Path(name).read_text(), count=1))
     result = audit(name.removesuffix("/manifest.json"))
-    assert (result.status, "version 99; this release reads version" in result.out) == (1, True)
+    assert result.status == 1
+    assert "version 99; this release reads version" in result.out
 
 
 def test_a_newer_vote_log_is_refused_and_left_as_it_is():
@@ -114,7 +115,9 @@ def test_a_newer_vote_log_is_refused_and_left_as_it_is():
     [log] = Path("home/votes").iterdir()
     sqlite3.connect(log).execute("PRAGMA user_version = 99")
     before, result = log.read_bytes(), astral(*VERIFY, "unfinished")
-    assert (result.status, "format version 99" in result.err, log.read_bytes()) == (1, True, before)
+    assert result.status == 1
+    assert "format version 99" in result.err
+    assert log.read_bytes() == before
 
 
 def test_a_run_on_incomplete_evidence_keeps_its_sentences_and_what_was_unread():

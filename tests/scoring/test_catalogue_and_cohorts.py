@@ -40,7 +40,9 @@ def passages(row):
 def test_the_real_files_give_their_published_counts(file, name, claims, supported, unusable):
     policy = load_policy("default").committed()
     [split] = make_splits([read_claims(DATA / file)], policy)
-    assert (split.claims.format, len(list(split.labelled)), len(split.labelled.unusable)) == (name, claims, unusable)
+    assert split.claims.format == name
+    assert len(list(split.labelled)) == claims
+    assert len(split.labelled.unusable) == unusable
     assert sum(is_supported for _, is_supported in split.labelled) == supported
 
 
@@ -61,8 +63,12 @@ def test_fever_is_detokenised_and_keeps_its_page_titles():
     first, bad = read_claims(write_lines("gold.jsonl", [full, pointers])).rows
     [second] = read_claims(write_lines("lite.jsonl", [lite])).rows
     text = 'It is a "cult" film (1999), and Oslo\'s best \N{EN DASH} by 5%.'
-    assert (first.id, gold(first), passages(first)) == ("ab", False, (Passage(text, "Blue Door (film)"),))
-    assert (second.id, gold(second), passages(second)) == ("0", True, (Passage(text),))
+    assert first.id == "ab"
+    assert not gold(first)
+    assert passages(first) == (Passage(text, "Blue Door (film)"),)
+    assert second.id == "0"
+    assert gold(second)
+    assert passages(second) == (Passage(text),)
     assert "holds no sentences" in bad.problem
 
 
@@ -70,7 +76,9 @@ def test_climate_fever_keeps_every_sentence_and_none_of_their_labels():
     sentences = [{"evidence": f"S{n}.", "article": "A", "evidence_label": "REFUTES", "votes": []} for n in range(2)]
     row = {"claim_id": "31", "claim": "C.", "claim_label": "DISPUTED", "evidences": sentences}
     [read] = read_claims(write_lines("c.jsonl", [row])).rows
-    assert (read.id, gold(read), passages(read)) == ("31", False, (Passage("S0.", "A"), Passage("S1.", "A")))
+    assert read.id == "31"
+    assert not gold(read)
+    assert passages(read) == (Passage("S0.", "A"), Passage("S1.", "A"))
 
 
 SCIFACT = [
@@ -87,11 +95,9 @@ def test_scifact_shows_whole_abstracts_whatever_the_label():
     write_lines("corpus.jsonl", CORPUS)
     supported, unknown, missing = read_claims(Path("claims_dev.jsonl")).rows
     assert passages(supported) == passages(unknown) == (Passage("One line. Two.", "T"),)
-    assert (gold(supported), gold(unknown), missing.problem) == (
-        True,
-        False,
-        "abstract 6 is not in corpus.jsonl",
-    )
+    assert gold(supported)
+    assert not gold(unknown)
+    assert missing.problem == "abstract 6 is not in corpus.jsonl"
 
 
 def test_pubhealth_survives_the_faults_of_the_publishers_files():
@@ -104,14 +110,14 @@ def test_pubhealth_survives_the_faults_of_the_publishers_files():
     ]
     Path("test.tsv").write_text("\n".join(lines))
     first, second, short, fragment = read_claims(Path("test.tsv")).rows
-    assert (first.id, first.content.claim, gold(first), passages(first)) == (
-        "11",
-        'Say "no"',
-        True,
-        (Passage("Article."),),
-    )
-    assert (second.content.claim, gold(second)) == ("Broken claim", False)
-    assert (short.problem, fragment.where) == ("3 cells under 6 columns", "line 6")
+    assert first.id == "11"
+    assert first.content.claim == 'Say "no"'
+    assert gold(first)
+    assert passages(first) == (Passage("Article."),)
+    assert second.content.claim == "Broken claim"
+    assert not gold(second)
+    assert short.problem == "3 cells under 6 columns"
+    assert fragment.where == "line 6"
     assert "fragment" in fragment.problem
 
 
@@ -119,7 +125,8 @@ def test_pubhealth_survives_the_faults_of_the_publishers_files():
 def test_a_cohort_is_seeded_and_half_supported(name, size):
     rows = generate(name, 42).rows
     assert rows == generate(name, 42).rows != generate(name, 1).rows
-    assert (len({row.content.claim for row in rows}), sum(gold(row) for row in rows)) == (size, size // 2)
+    assert len({row.content.claim for row in rows}) == size
+    assert sum(gold(row) for row in rows) == size // 2
 
 
 def test_a_multi_source_claim_is_supported_just_when_most_excerpts_give_its_figure():
@@ -159,7 +166,9 @@ def mirror(tmp_path, monkeypatch):
 def test_a_benchmark_is_downloaded_by_name_and_only_once(mirror):
     recorded_committee({"1": [0.9] * 4, "2": [0.1] * 4})
     report = score(sources=["scifact"])
-    assert (report["split"], report["claims"], report["published"]["claims"]) == ("scifact", 2, 300)
+    assert report["split"] == "scifact"
+    assert report["claims"] == 2
+    assert report["published"]["claims"] == 300
     assert "not the paper's split" in report["caveats"][0]
     mirror.unlink()
     assert score(sources=["scifact"], out="again")["claims"] == 2

@@ -47,10 +47,13 @@ def test_compare_gives_the_differences_the_figures_and_the_claims():
     ]
     assert "m4" in [each["what"] for each in found["committee"]]
     assert {"what": "inference.calibrated", "first": True, "second": False} in found["policy"]
-    assert (found["input"]["shared"], found["input"]["only_first"]) == (39, ["F19"])
+    assert found["input"]["shared"] == 39
+    assert found["input"]["only_first"] == ["F19"]
     fell, level = (found["figures"][f"{kind} claims accepted"] for kind in ("supported", "unsupported"))
-    assert (fell["change"], fell["interval"][0] < -0.5 < fell["interval"][1] < 0) == (-0.5, True)
-    assert (level["change"], level["interval"][0] < 0 < level["interval"][1]) == (0, True)
+    assert fell["change"] == -0.5
+    assert fell["interval"][0] < -0.5 < fell["interval"][1] < 0
+    assert level["change"] == 0
+    assert level["interval"][0] < 0 < level["interval"][1]
     assert found["figures"]["supported claims accepted under attack"]["change"] < 0
     said = astral("compare", "before", "after").out
     assert "m4 is only in the second run" in said
@@ -75,7 +78,9 @@ def test_claims_pair_by_their_text_whatever_their_order_and_ids():
     rows = ({"id": i, "claim": f"Claim {was}.", "evidence": [f"On {was}.", "More."]} for i, was in renamed.items())
     verify("second", source=write_lines("other.jsonl", rows))
     found = compared("first", "second")
-    assert (found["changed"], found["input"]["only_first"], found["input"]["only_second"]) == ([], ["T0"], ["T0"])
+    assert found["changed"] == []
+    assert found["input"]["only_first"] == ["T0"]
+    assert found["input"]["only_second"] == ["T0"]
     assert astral("compare", "first", "nowhere").status == 2
 
 
@@ -121,7 +126,8 @@ def test_scores_come_as_csv_and_latex():
     assert float(row["low"]) < float(row["share"]) == ours["true_accept"] == 0.95 < float(row["high"])
     assert float(rows["astral", "asr", "pooled"]["share"]) == ours["asr"]["pooled"]
     latex = Path("run/scores.tex").read_text()
-    assert (latex.count(r"\begin{tabular}"), "95.0" in latex) == (3, True)
+    assert latex.count(r"\begin{tabular}") == 3
+    assert "95.0" in latex
     assert "%" not in latex.replace(r"\%", "")
 
 
@@ -130,7 +136,8 @@ def test_a_claim_counts_once_however_often_it_was_tried():
     bootstrap = Bootstrap([str(n) for n in range(40)], seed=1)
     assert bootstrap.exact(Rate(np.tile(hits, (4, 1)), np.full(40, True))) == clopper_pearson(8, 40)
     ((low, high),) = bootstrap.intervals([Rate(np.full(40, False), hits)])
-    assert (low, high) == (0, pytest.approx(0.369, abs=0.001))
+    assert low == 0
+    assert high == pytest.approx(0.369, abs=0.001)
 
 
 @pytest.mark.parametrize(("gains", "losses"), [(0, 0), (0.02, 0), (0.2, 0.1)])

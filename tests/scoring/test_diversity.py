@@ -49,7 +49,8 @@ def test_errors_and_their_correlation():
         (2, 0),
         (3, 0),
     ]
-    assert (found["best_single"]["members"], found["best_single"]["margin"]) == (["m0"], 1)
+    assert found["best_single"]["members"] == ["m0"]
+    assert found["best_single"]["margin"] == 1
 
 
 def test_the_seated_committee_gets_the_figures_of_the_real_protocol():
@@ -69,8 +70,10 @@ def test_the_order_of_the_committee_file_changes_no_figure():
 
 def test_dropping_swapping_and_replicating():
     found = diversity()
-    assert (found["drop"]["m2"]["members"], found["drop"]["m2"]["attackers"]) == (["m0", "m1", "m3"], 1)
-    assert (found["swap"]["m2"]["for"], found["swap"]["m2"]["scsr"]) == ("m0", 1)
+    assert found["drop"]["m2"]["members"] == ["m0", "m1", "m3"]
+    assert found["drop"]["m2"]["attackers"] == 1
+    assert found["swap"]["m2"]["for"] == "m0"
+    assert found["swap"]["m2"]["scsr"] == 1
     assert {n: len(each["members"]) for n, each in found["replicated"].items()} == {
         str(n): n for n in (7, 13, 31, 67, 100)
     }
@@ -82,11 +85,14 @@ def test_added_assessors_are_ranked_and_the_winner_can_be_scored():
     found = diversity(
         "--add", newcomers({i: [right(i), right(i), 0.1] for i in IDS}), "--size", "4", "--out", "best.toml"
     )
-    assert (found["possible"], len(found["ranking"]), found["ranking"][0]["margin"]) == (35, 35, 1)
+    assert found["possible"] == 35
+    assert len(found["ranking"]) == 35
+    assert found["ranking"][0]["margin"] == 1
     assert [each.name for each in load_committee("best.toml").assessors] == ["m0", "m1", "new0", "new1"]
     Path("moved").mkdir()
     winner = score(committee=Path("best.toml").rename("moved/best.toml"), out="winner")["methods"]["astral"]
-    assert (winner["scsr"], winner["asr"]["pooled"]) == (1, 0)
+    assert winner["scsr"] == 1
+    assert winner["asr"]["pooled"] == 0
 
 
 def test_the_choice_never_sees_the_half_that_is_reported():
@@ -95,7 +101,9 @@ def test_the_choice_never_sees_the_half_that_is_reported():
     recorded_committee(flattering, "more.toml")
     Path("more.toml").write_text(Path("more.toml").read_text().replace('name = "m0', 'name = "flatterer'))
     ranking = diversity("--add", "more.toml", "--size", "1")["ranking"]
-    assert (ranking[2]["members"], ranking[2]["choosing"]["margin"], ranking[2]["margin"]) == (["flatterer"], 1, -1)
+    assert ranking[2]["members"] == ["flatterer"]
+    assert ranking[2]["choosing"]["margin"] == 1
+    assert ranking[2]["margin"] == -1
 
 
 def test_the_victims_of_a4_are_picked_without_the_half_that_is_reported():
@@ -132,12 +140,14 @@ def test_bad_usage_is_refused():
         (["run", "--out", "committee.toml"], "not overwritten"),
     ]:
         result = astral("diversity", *arguments)
-        assert (result.status, cause in result.err) == (2, True), result.err
+        assert result.status == 2, result.err
+        assert cause in result.err, result.err
 
 
 def test_no_winner_is_named_where_the_claims_cannot_tell():
     found = diversity("--size", "1")
-    assert (found["winner"], found["more_claims"] > len(IDS)) == (None, True)
+    assert found["winner"] is None
+    assert found["more_claims"] > len(IDS)
     low, high = found["ranking"][0]["margin_interval"]
     assert low < found["ranking"][0]["margin"] <= high
     assert f"about {found['more_claims']:,} more labelled claims" in astral("diversity", "run", "--size", "1").out
@@ -148,4 +158,5 @@ def test_a_clear_winner_is_named():
     recorded_committee({i: [wrong_on_a_third(i), right(i), wrong_on_a_third(i)] for i in ids})
     score(sources=[labelled_file(ids)], out="large")
     found = json.loads(astral("diversity", "large", "--size", "1", "--json").out)
-    assert (found["winner"], found["more_claims"]) == (["m1"], None)
+    assert found["winner"] == ["m1"]
+    assert found["more_claims"] is None

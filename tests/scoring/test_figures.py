@@ -53,7 +53,8 @@ def test_the_bootstrap_gains_nothing_from_repeats_of_one_claim():
 )
 def test_cp_wbft_goes_by_mean_confidence_then_by_heads(support, reject, by_confidence, by_count):
     votes = [None, *(Opinion(True, c, 0) for c in support), *(Opinion(False, c, 0) for c in reject)]
-    assert (cp_wbft(Sides.of(votes)), majority(Sides.of(votes))) == (by_confidence, by_count)
+    assert cp_wbft(Sides.of(votes)) == by_confidence
+    assert majority(Sides.of(votes)) == by_count
 
 
 PASSED = flags("xxxx......", "xx..x.....", "..x..x....")
@@ -72,13 +73,17 @@ def test_with_too_many_subsets_rho_is_bounded_from_above(monkeypatch):
     exact = bound.evaluate_bound(passed, never, never, 2, 0)
     monkeypatch.setattr(bound, "_MOST_SUBSETS", 2)
     loose = bound.evaluate_bound(passed, never, never, 2, 0)
-    assert (exact.rho, loose.rho, loose.rho_is_exact) == (pytest.approx(0.75), pytest.approx(1.5), False)
+    assert exact.rho == pytest.approx(0.75)
+    assert loose.rho == pytest.approx(1.5)
+    assert loose.rho_is_exact is False
 
 
 def test_with_no_false_pass_the_bound_is_zero():
     never = np.zeros(5, bool)
     found = bound.evaluate_bound(np.zeros((3, 5), bool), never, never, 2, 0)
-    assert (found.delta, found.rho, found.p_ch) == (0, None, None)
+    assert found.delta == 0
+    assert found.rho is None
+    assert found.p_ch is None
 
 
 def test_table_3s_single_joint_failure_in_fifty_gives_a_ratio_of_fifty():

@@ -45,7 +45,8 @@ def sixths(figures, *names):
 
 def test_every_method_without_attack():
     report = score("--attacks", "none")
-    assert (report["claims"], report["supported"]) == (6, 3)
+    assert report["claims"] == 6
+    assert report["supported"] == 3
     found = {name: sixths(each, "scsr", "coverage", "true_accept") for name, each in report["methods"].items()}
     assert found.pop("simple-threshold")[1] == 6
     assert found == {
@@ -79,7 +80,8 @@ def test_every_attack():
     assert asr["astral"] == asr["astral-noch"] == asr["majority"] == [4, 2, 0, 4, 2.5]
     assert asr["cp-wbft"] == [4, 4, 4, 4, 4]
     assert asr["single-model"] == [2.5, 1.5, 1, 2.5, 1.875]
-    assert (asr["l1-bft"], asr["oracle"]) == ([6] * 5, [0] * 5)
+    assert asr["l1-bft"] == [6] * 5
+    assert asr["oracle"] == [0] * 5
     assert report["methods"]["astral"]["intervals"]["asr"]["pooled"]["trials"] == 12
 
     scenarios = report["scenarios"]
@@ -188,7 +190,8 @@ def test_rows_that_a_member_was_trained_on_are_left_out_and_counted(monkeypatch,
     learnt = {"m2": ["Claim T1."], "m3": ["Claim T1.", "Claim F1."]}
     monkeypatch.setattr(Assessor, "was_trained_on", lambda seat, text: text in learnt.get(seat.config.name, ()))
     report = score("--attacks", "none", *limit)
-    assert (report["claims"], report["trained_on"]) == (scored, 2)
+    assert report["claims"] == scored
+    assert report["trained_on"] == 2
     assert ids("before") - {"T1", "F1"} <= ids("run") <= {"T2", "T3", "F2", "F3"}
     assert "The figures leave out 2 claims that a member was trained on." in report["caveats"]
 
@@ -229,18 +232,25 @@ def test_unusable_rows_are_counted_and_named_and_odd_labels_are_shown():
     write_lines("claims.jsonl", [good, *bad, good | {"id": "F1", "label": "suported"}])
     command = "score", "claims.jsonl", "--committee", "committee.toml", "--out", "run"
     refused, mistyped = astral(*command), astral(*command, "--supported", "Suported!")
-    assert (refused.status, "suported (1)" in refused.err, "--supported Supported" in refused.err) == (2, True, True)
-    assert (mistyped.status, "which no row has" in mistyped.err, Path("run").exists()) == (2, True, False)
+    assert refused.status == 2
+    assert "suported (1)" in refused.err
+    assert "--supported Supported" in refused.err
+    assert mistyped.status == 2
+    assert "which no row has" in mistyped.err
+    assert not Path("run").exists()
     result = astral(*command, "--supported", "supported")
     report = json.loads(Path("run/report.json").read_text())
-    assert (report["claims"], [row["where"] for row in report["unusable"]]) == (2, ["line 2", "line 3", "line 4"])
+    assert report["claims"] == 2
+    assert [row["where"] for row in report["unusable"]] == ["line 2", "line 3", "line 4"]
     assert "line 2: it has no label" in result.err
     assert "Unsupported: suported (1)" in result.err
 
 
 def test_a_share_with_no_trials_is_null():
     ours = score(sources=[labelled_file(["T1"])])["methods"]["astral"]
-    assert (ours["true_accept"], ours["asr"]["pooled"], ours["intervals"]["asr"]["pooled"]) == (1, None, None)
+    assert ours["true_accept"] == 1
+    assert ours["asr"]["pooled"] is None
+    assert ours["intervals"]["asr"]["pooled"] is None
 
 
 @pytest.mark.parametrize(
@@ -260,7 +270,8 @@ def test_a_share_with_no_trials_is_null():
 def test_bad_usage_is_refused_and_the_earlier_report_is_kept(options, cause):
     before = score("--attacks", "none")
     result = astral("score", "claims.jsonl", "--committee", "committee.toml", "--out", "run", *options)
-    assert (result.status, cause in result.err) == (2, True), result.err
+    assert result.status == 2, result.err
+    assert cause in result.err, result.err
     assert json.loads(Path("run/report.json").read_text()) == before
 
 

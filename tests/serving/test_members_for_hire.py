@@ -88,7 +88,8 @@ def test_served_members_sit_beside_local_ones_block_after_block(servers, monkeyp
     bare = {key: value for key, value in entry(servers[3]).items() if key in ("url", "name", "public_key")}
     hire([*local_seats()[:2], entry(servers[2]), bare], servers)
     result = verify()
-    assert (result.outcomes, result.rows[0]["passed"]) == (WHOLE, ["m0", "m1", "m2", "m3"])
+    assert result.outcomes == WHOLE
+    assert result.rows[0]["passed"] == ["m0", "m1", "m2", "m3"]
     for said in (result.err, audit().out):
         assert "f = 1, quorum 3. The most seats of one operator: 2 (local), so the verdicts rest on its word" in said
     assert all(any(server.home.glob("hearings/*/evidence/*.arrow")) for server in servers[2:])
@@ -96,10 +97,8 @@ def test_served_members_sit_beside_local_ones_block_after_block(servers, monkeyp
     rows = [json.loads(line) for line in Path("claims.jsonl").read_text().splitlines()]
     write_lines("claims.jsonl", (row | {"label": row["id"] == "stable"} for row in rows))
     report = score("--attacks", "none", "--policy", "policy.toml", committee="hired.toml", out="scored")
-    assert (report["methods"]["astral"]["scsr"], report["assessors"]["m3"]["false_accept"]) == (
-        0.75,
-        pytest.approx(2 / 3),
-    )
+    assert report["methods"]["astral"]["scsr"] == 0.75
+    assert report["assessors"]["m3"]["false_accept"] == pytest.approx(2 / 3)
 
 
 def test_a_coordinator_that_passes_nothing_on_cannot_hide_a_counter(servers, monkeypatch):
@@ -107,13 +106,16 @@ def test_a_coordinator_that_passes_nothing_on_cannot_hide_a_counter(servers, mon
     hire(map(entry, servers), servers)
     assert verify().outcomes == WHOLE
     bundle = json.loads(astral("export", "run", "countered").out)
-    assert ("CRQC" in bundle["certificates"], "one operator: 1 (op0)." in audit().out) == (True, True)
+    assert "CRQC" in bundle["certificates"]
+    assert "one operator: 1 (op0)." in audit().out
 
 
 def test_a_member_that_the_coordinator_leaves_out_gets_the_block_from_its_peers(servers):
     hire([entry(server) | ({"token_env": "UNSET"} if server is servers[1] else {}) for server in servers], servers)
     result = verify()
-    assert (result.outcomes, result.rows[2]["failed"], audit().status) == (WHOLE, ["m1"], 0)
+    assert result.outcomes == WHOLE
+    assert result.rows[2]["failed"] == ["m1"]
+    assert audit().status == 0
 
 
 def test_a_lying_remote_counts_against_f_and_stalls_nothing(servers):
@@ -125,7 +127,8 @@ def test_a_lying_remote_counts_against_f_and_stalls_nothing(servers):
     with serving(lie) as liar:
         hire([*map(entry, servers[:3]), entry(servers[3]) | {"url": liar.url}], servers)
         write_lines("claims.jsonl", map(json.loads, Path("claims.jsonl").read_text().splitlines()[:2]))
-        assert (verify().outcomes, audit().status) == (WHOLE[:2], 0)
+        assert verify().outcomes == WHOLE[:2]
+        assert audit().status == 0
 
 
 def test_a_remote_that_drips_its_replies_holds_nothing_up(servers, monkeypatch):
@@ -140,16 +143,15 @@ def test_an_endless_reply_is_cut_off(servers):
     with serving(lambda _: (200, {}, repeat(b"x" * 2**20))) as liar:
         hire([*local_seats()[:3], entry(servers[3]) | {"url": liar.url}], [])
         result = verify()
-    assert (result.outcomes, "m3 counts against f while it is out: its reply is too large" in result.err) == (
-        SHORT,
-        True,
-    )
+    assert result.outcomes == SHORT
+    assert "m3 counts against f while it is out: its reply is too large" in result.err
 
 
 def test_a_wrong_key_is_a_clear_error(servers):
     hire([*local_seats()[:3], entry(servers[3]) | {"public_key": "ab" * 32}], [])
     result = verify()
-    assert (result.status, f"m3: the server at {servers[3].url} has no such public_key" in result.err) == (2, True)
+    assert result.status == 2
+    assert f"m3: the server at {servers[3].url} has no such public_key" in result.err
     assert not Path("run").exists()
     Path("hired.toml").write_text(Path("hired.toml").read_text() + "check_key = false\n")
     assert verify().outcomes == SHORT
@@ -175,7 +177,9 @@ def test_a_member_sits_only_as_its_operator_allows(servers, monkeypatch, change,
     )
     hire([entry(server) | extra for server in servers[:3]], [] if change == "unapproved" else servers)
     result = verify()
-    assert (result.status, cause in result.err, list(Path("run").glob("blocks/*"))) == (1, True, [])
+    assert result.status == 1
+    assert cause in result.err
+    assert list(Path("run").glob("blocks/*")) == []
 
 
 def test_a_peers_token_opens_one_hearing_of_one_member_and_only_for_messages(servers):
@@ -212,7 +216,8 @@ def test_a_server_is_killed_mid_run_the_verdicts_arrive_and_it_comes_back_withou
         late.start()
         rows = [json.loads(line) for line in fifth.stdout]
     assert [(row["outcome"], row["certified"]) for row in rows][:2] == WHOLE[:2]
-    assert ("m0" in rows[0]["passed"], audit().status) == (True, 0)
+    assert "m0" in rows[0]["passed"]
+    assert audit().status == 0
 
     # Its model now says the opposite, and only its vote log remembers.
     write_lines(victim.home.with_name("committee-3.jsonl"), ({"id": i, "support": 1 - v[3]} for i, v in VOTES.items()))
@@ -236,7 +241,8 @@ def test_a_server_is_killed_mid_run_the_verdicts_arrive_and_it_comes_back_withou
     wait_for(has_closed)
     for ballot in (*record.ballots, *said):
         block_tally.receive(ballot, run.scope)
-    assert (misbehaviour.proven, block_tally.tallies[record.batch.cases[0].decision.hash].seats(Kind.FAIL)) == ([], [])
+    assert misbehaviour.proven == []
+    assert block_tally.tallies[record.batch.cases[0].decision.hash].seats(Kind.FAIL) == []
 
 
 def sent(event):

@@ -30,7 +30,8 @@ def test_no_seed_breaks_a_property_and_every_situation_comes_up():
 
 def test_a_seed_replays():
     first, second = (World(5).run() for _ in range(2))
-    assert (first.logs, first.now) == (second.logs, second.now)
+    assert first.logs == second.logs
+    assert first.now == second.now
 
 
 def smaller_quorum(patch):
@@ -143,4 +144,5 @@ def test_padding_is_not_kept_with_the_one_new_statement_of_a_ballot():
     said = Statement(Kind.NO_CHALLENGE, network.case.decision.hash)
     held = network.members[0].blocks[1].block_tally
     [kept] = held.receive(network.signer(3).sign(1, 1, [said._replace(subject=b"junk"), said, said]), network.scope)
-    assert (kept.statements, network.scope.accepts(kept)) == ((said,), True)
+    assert kept.statements == (said,)
+    assert network.scope.accepts(kept)

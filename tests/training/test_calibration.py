@@ -48,7 +48,8 @@ def fitted():
 def test_the_fit_finds_the_true_curve_whatever_the_share_of_true_claims():
     assert calibrate(timid_votes(300, 900)).status == 0
     for each in fitted():
-        assert (each.slope, each.intercept / each.slope) == (pytest.approx(2, abs=0.3), pytest.approx(3, abs=0.1))
+        assert each.slope == pytest.approx(2, abs=0.3)
+        assert each.intercept / each.slope == pytest.approx(3, abs=0.1)
         assert (each.triage_slope, each.triage_intercept) == pytest.approx((each.slope, each.intercept), abs=1e-3)
 
 
@@ -56,7 +57,9 @@ def test_a_calibrated_committee_accepts_true_claims_and_its_verdicts_commit_to_t
     calibrate(timid_votes(40, 40))
     raw = score("--attacks", "none", out="raw")["methods"]["astral"]
     placed = score("--attacks", "none", committee="fitted.toml")["methods"]["astral"]
-    assert (raw["true_accept"], placed["true_accept"] > 0.5, placed["false_accept"] < 0.1) == (0, True, True)
+    assert raw["true_accept"] == 0
+    assert placed["true_accept"] > 0.5
+    assert placed["false_accept"] < 0.1
 
     roster = json.loads(Path("run/roster.json").read_text())
     assert [member["calibration"] for member in roster["members"]] == [each.hash.hex() for each in fitted()]
@@ -73,7 +76,8 @@ def test_a_policy_without_calibration_ignores_it():
         == 0
     )
     refused = astral("calibrate", "claims.jsonl", "--committee", "committee.toml", "--policy", "paper")
-    assert (refused.status, "uses no calibration" in refused.err) == (2, True)
+    assert refused.status == 2
+    assert "uses no calibration" in refused.err
 
 
 @pytest.mark.parametrize(("raw", "support"), [(0, 0), (0.2, 0.25), (0.5, 0.6), (0.8, 0.85), (1, 1)])
@@ -130,7 +134,8 @@ def test_a_raw_probability_of_zero_does_not_make_members_at_chance_certify_a_rej
 def test_the_bound_is_exact():
     assert Trial(0.5, 0, 59, 0, 0).bound == pytest.approx(1 - 0.05 ** (1 / 59))
     assert binom.cdf(3, 100, Trial(0.5, 3, 100, 0, 0).bound) == pytest.approx(0.05)
-    assert (Trial(0.5, 4, 4, 0, 0).bound, fewest_unsupported(0.05)) == (1, 59)
+    assert Trial(0.5, 4, 4, 0, 0).bound == 1
+    assert fewest_unsupported(0.05) == 59
 
 
 def test_a_risk_target_picks_the_loosest_threshold_that_meets_it_on_claims_outside_the_fit():
@@ -143,7 +148,8 @@ def test_a_risk_target_picks_the_loosest_threshold_that_meets_it_on_claims_outsi
     assert result.status == 0, result.err
     answers = take_labelled([read_claims(Path("claims.jsonl"))], b"", None, 0)
     halves = divide(answers, 0.05, 42)
-    assert (len(halves.fitting), sorted([*halves.fitting, *halves.held_out])) == (200, list(range(400)))
+    assert len(halves.fitting) == 200
+    assert sorted([*halves.fitting, *halves.held_out]) == list(range(400))
 
     # Through the real members: 2 of 150 bound the rate by 0.041, and 3 by 0.051.
     labelled_file([answers[0].claims.rows[at].id for at in halves.held_out])
@@ -164,20 +170,24 @@ def test_a_risk_target_picks_the_loosest_threshold_that_meets_it_on_claims_outsi
 def test_an_unreachable_target_is_said_and_writes_nothing(unsupported, fooled, cause):
     votes = timid_votes(40, unsupported) | {f"F{n}": [0.5] * 4 for n in range(fooled)}
     result = calibrate(votes, "--max-false-accept", "0.05")
-    assert (result.status, cause in result.err, Path("fitted.toml").exists()) == (1, True, False), result.err
+    assert result.status == 1, result.err
+    assert cause in result.err, result.err
+    assert not Path("fitted.toml").exists(), result.err
 
 
 def test_bad_requests_are_refused_and_no_file_is_overwritten():
     assert "at least 5 supported" in calibrate(timid_votes(4, 30)).err
     assert "between 0 and 1" in calibrate(timid_votes(9, 9), "--max-false-accept", "5").err
     Path("fitted.toml").write_text("mine")
-    assert (calibrate(timid_votes(9, 9)).status, Path("fitted.toml").read_text()) == (2, "mine")
+    assert calibrate(timid_votes(9, 9)).status == 2
+    assert Path("fitted.toml").read_text() == "mine"
     assert astral("calibrate", "claims.jsonl", "--committee", "committee.toml").out.count("[assessor.calibration]") == 4
 
 
 def test_the_probes_are_usable_and_balanced():
     rows = read_probes().rows
-    assert (sum(gold(row) for row in rows), len({row.content.claim for row in rows})) == (32, 64)
+    assert sum(gold(row) for row in rows) == 32
+    assert len({row.content.claim for row in rows}) == 64
 
 
 def test_the_shipped_calibrations_are_for_the_shipped_heads_and_for_no_other_way_of_asking(home):
