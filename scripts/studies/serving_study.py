@@ -1,4 +1,4 @@
-"""The runs behind docs/serving.md, on loopback. Usage, from the repository's root:
+"""Times servers with real models, on loopback. Usage, from the repository's root:
 
 python -m scripts.studies.serving_study four CLAIMS.jsonl               each of `light` on a server, and one is killed
 python -m scripts.studies.serving_study load CLAIMS N COMMITTEE         64 clients send N claims, one a request
