@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from jinja2 import TemplateError
@@ -15,7 +15,7 @@ from farm.engines.base import Generation, Labels, ModelKind, ModelSpec, Precisio
 from farm.engines.checkpoints.cutting import bytes_to_download
 from farm.engines.checkpoints.hub import fetch, pinned_revision
 from farm.engines.checkpoints.profile import Profile, read_profile
-from farm.engines.prompts.tokenizing import Tokenizer
+from farm.engines.prompts.tokenizing import Tokenizer, longest_input
 from farm.engines.registry import AUTO, ENGINES, REFERENCE
 from farm.errors import InputError
 from farm.judging.heads import HeadFile, read_head
@@ -31,12 +31,17 @@ _helpers_tokenizer = lru_cache(maxsize=4)(Tokenizer)
 class LocalModel:
     spec: ModelSpec
     profile: Profile
-    tokenizer: Tokenizer
+    load_tokenizer: Callable[[], Tokenizer]
     head: HeadFile | None = None
     named_classes: tuple[str, ...] = ()
     own_prompt: OwnAsking | None = None
     least_label_mass: float = LEAST_LABEL_MASS
     is_helper: bool = False
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        """Of a helper or a member with a head, only the actor needs it."""
+        return self.load_tokenizer()
 
     @property
     def footprint(self) -> Footprint:
@@ -74,9 +79,10 @@ def resolve_model(
     *,
     adapted: bool = True,
     embeds: bool = False,
+    is_helper: bool = False,
     load_tokenizer: Callable[..., Tokenizer] = Tokenizer,
 ) -> LocalModel:
-    """This reads the config and the tokenizer, and loads no weights. Unless `adapted`, it leaves any head off."""
+    """This reads the config, and loads no weights. Unless `adapted`, it leaves any head off."""
     name, file = (
         _name_or_folder(assessor, committee_folder),
         read_head(assessor, committee_folder) if adapted else None,
@@ -87,17 +93,20 @@ def resolve_model(
         raise InputError(f"{assessor.name}: its head was trained for revision {file.card.revision}, not {revision}")
     try:
         profile = read_profile(folder, file.card.layers if file else None, embeds=embeds)
-        tokenizer = load_tokenizer(folder, profile.kind, thinks=bool(assessor.thinking_tokens) and not file)
+        longest, tokenizer = longest_input(folder), partial(cache(load_tokenizer), folder, profile.kind)
         thinking_tokens = 0 if file else assessor.thinking_tokens or 0
-        if tokenizer.must_think and assessor.thinking_tokens is None and not (assessor.prompt or file):
-            tokenizer, thinking_tokens = Tokenizer(folder, profile.kind, thinks=True), DEFAULT_THINKING_TOKENS
+        # A member that is asked by prompts loads its tokenizer here, so that a faulty one is named at once.
+        must_think = not (file or is_helper) and tokenizer(thinks=thinking_tokens > 0).must_think
+        if must_think and assessor.thinking_tokens is None and not assessor.prompt:
+            thinking_tokens = DEFAULT_THINKING_TOKENS
+        tokenizer = partial(tokenizer, thinks=thinking_tokens > 0)
     except (OSError, ValueError, TemplateError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{assessor.name}: {name} is no chat, seq2seq or NLI model that loads: {cause}") from error
 
     if file is not None and not file.suits(profile):
         raise InputError(f"{assessor.name}: its head was made for another model")
-    limit = min(profile.positions or tokenizer.max_length, tokenizer.max_length)
+    limit = min(profile.positions or longest, longest)
     # With relative positions, as in T5, the tokenizer's length is only advice.
     if assessor.context and profile.positions and assessor.context > profile.positions:
         raise InputError(f"{assessor.name}: `context` is over the model's limit of {profile.positions}")
@@ -127,17 +136,16 @@ def resolve_model(
         thinking_tokens=thinking_tokens,
         is_pickled=assessor.pickled,
     )
-    own = None if assessor.prompt is None else _own_asking(assessor.name, assessor.prompt, tokenizer, profile)
+    own = None if assessor.prompt is None else _own_asking(assessor.name, assessor.prompt, tokenizer(), profile)
     mass = LEAST_LABEL_MASS if assessor.least_label_mass is None else assessor.least_label_mass
-    return LocalModel(spec, profile, tokenizer, file, tuple(assessor.classes or ()), own, mass)
+    return LocalModel(spec, profile, tokenizer, file, tuple(assessor.classes or ()), own, mass, is_helper)
 
 
 def helper_model(
     name: str, model: str, revision: str, devices: Sequence[Device], *, embeds: bool = False
 ) -> LocalModel:
     entry = AssessorConfig(name=name, family=name, model=model, revision=revision, precision="int8")
-    model_here = resolve_model(entry, Path.cwd(), devices, embeds=embeds, load_tokenizer=_helpers_tokenizer)
-    return replace(model_here, is_helper=True)
+    return resolve_model(entry, Path.cwd(), devices, embeds=embeds, is_helper=True, load_tokenizer=_helpers_tokenizer)
 
 
 def _own_asking(name: str, prompt: OwnPrompt, tokenizer: Tokenizer, profile: Profile) -> OwnAsking:

@@ -95,6 +95,18 @@ def test_windows_hold_every_character_in_order_and_fit(texts, room):
     assert all(0 < sum(piece.tokens for piece in window) <= room for window in windows)
 
 
+_AWKWARD = ["0", "12", " ", "\n", ".", "'s", "the", "e\u0301", "中", "😀", "<|im_end|>"]
+_RUNS = st.lists(st.tuples(st.sampled_from(_AWKWARD), st.sampled_from([1, 2, 3, 70])), max_size=8).map(
+    lambda runs: "".join(piece * count for piece, count in runs)
+)
+
+
+@given(_RUNS, _RUNS)
+def test_evidence_that_is_tokenised_once_gives_the_tokens_of_the_whole_prompt(chat, evidence, question):
+    rendered = chat.tokenizer._frame("Check.").before + evidence
+    assert chat.tokenizer._joined(rendered, question) == chat.tokenizer.ids(rendered + question)
+
+
 def test_windows_are_even_so_that_none_is_a_scrap():
     sizes = [sum(p.tokens for p in w) for w in split_into_windows(["a. " * 32, "b. " * 3], 100, lambda _, t: len(t))]
     assert len(sizes) == 2

@@ -16,12 +16,13 @@ from farm.engines.checkpoints.checking import check_weights
 from farm.engines.jobs import TimedJudgment
 from farm.engines.prompts.reading import TextEngine, load_text_engine
 from farm.errors import InputError
+from farm.judging.models import helper_model
 from farm.judging.reading.asking import askings
 from farm.judging.reading.grounding import GroundedReader
 from farm.judging.reading.segments import segments_of
 from farm.judging.reading.task import Task
 from tests.judging.test_prompting import question, seen_by
-from tests.support.twins import model_of
+from tests.support.twins import CPU, model_of
 
 INFERENCE = load_policy("default").inference
 TURNS = (
@@ -67,6 +68,13 @@ def test_a_checkpoint_with_missing_weights_is_refused_by_name(twins, name, renam
     if len(tensors) < len(safetensors.torch.load_file(twins.folder(name) / file.name)):
         with pytest.raises(InputError, match="weights are missing"):
             check_weights(spec, file.parent)
+
+
+def test_a_helper_is_seated_without_loading_its_tokenizer(twins):
+    (folder := copy_of(twins, "llama")).joinpath("tokenizer.json").write_text("not a tokenizer")
+    assert helper_model("the screen", str(folder), None, CPU).spec.context == 512
+    with pytest.raises(InputError, match="is no chat, seq2seq or NLI model that loads"):
+        model_of(str(folder))
 
 
 def test_a_checkpoint_without_a_tokenizer_is_refused(twins):

@@ -1,7 +1,8 @@
-"""Text to token ids, in batches, such that users' text can never become a control token."""
+"""Text to token ids, such that users' text can never become a control token."""
 
 import json
 import re
+import sys
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from unicodedata import normalize
 
 from jinja2 import TemplateError
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
 from farm.engines.base import ModelKind, Prompt, Reading, Text
 from farm.engines.prompts.replies import after_thought
@@ -34,6 +36,7 @@ _CHECKER = (
 )
 _BEFORE_EVIDENCE, _BEFORE_ANSWER = "Documents:\n", "Answer to check against the documents:\n"
 _TOKENIZER_FILES = ("tokenizer.json", "*.model", "vocab.*")
+_OVERLAP_CHARACTERS, _EDGE_TOKENS = 64, 3
 _FIELD = re.compile(r"\$(evidence|claim)(_json)?")
 
 
@@ -58,14 +61,27 @@ class _Frame(NamedTuple):
     trailing: int
 
 
+class _SavedTokenizer(PreTrainedTokenizerFast):
+    @classmethod
+    def convert_to_native_format(cls, trust_remote_code: bool = False, **kwargs: Any) -> dict[str, Any]:
+        """So it reads its file once. Otherwise it also copies what it read, which takes longer than reading it."""
+        return kwargs
+
+
+def longest_input(folder: Path) -> int:
+    """In tokens. This does not load the vocabulary, which takes seconds."""
+    if not any(any(folder.glob(pattern)) for pattern in _TOKENIZER_FILES):
+        # transformers would make up an empty vocabulary.
+        raise ValueError("it has no tokenizer")
+    config = get_tokenizer_config(folder)
+    return int(config.get("model_max_length", config.get("max_len")) or sys.maxsize)
+
+
 class Tokenizer:
     def __init__(self, folder: Path, kind: ModelKind, *, thinks: bool = False) -> None:
         """With `thinks`, an instruction ends where the model's thought begins. Without, where its answer does."""
-        if not any(any(folder.glob(pattern)) for pattern in _TOKENIZER_FILES):
-            # transformers would make up an empty vocabulary.
-            raise ValueError("it has no tokenizer")
         # A model's own class in transformers may rebuild the tokenizer, and lose its normaliser.
-        loader = PreTrainedTokenizerFast if (folder / "tokenizer.json").exists() else AutoTokenizer
+        loader = _SavedTokenizer if (folder / "tokenizer.json").exists() else AutoTokenizer
         self._inner: Any = loader.from_pretrained(folder, trust_remote_code=False)
         if not self._inner.chat_template and (beside := folder / "chat_template.json").exists():
             self._inner.chat_template = json.loads(beside.read_bytes())["chat_template"]
@@ -75,7 +91,7 @@ class Tokenizer:
         )
         self._frame, self.loses, self._overhead = cache(self._make_frame), cache(self._loses), cache(self.size)
         # The answers to one question, and the sentences of one answer, come with the same evidence.
-        self._divided = lru_cache(maxsize=512)(self._divide)
+        self._divided, self._shared_ids = lru_cache(maxsize=512)(self._divide), lru_cache(maxsize=512)(self.ids)
         self._is_chat = kind == "chat" and bool(self._inner.chat_template)
         self._control = {
             token_id: token.content
@@ -100,10 +116,6 @@ class Tokenizer:
         self.thought = _HARMONY if "<|channel|>" in self._control.values() else _TAGGED
         self.must_think = self._is_chat and (self.thought is _HARMONY or rendered.rstrip().endswith("<think>"))
         """Its template has no switch that turns thinking off."""
-
-    @property
-    def max_length(self) -> int:
-        return int(self._inner.model_max_length)
 
     @property
     def vocabulary(self) -> int:
@@ -157,13 +169,12 @@ class Tokenizer:
         """A whole text is cut to `most_tokens`. No other form is ever cut."""
         prompts: list[Prompt] = []
         for form, alike in groupby(texts, key=lambda text: text.form):
-            parts = [text.parts for text in alike]
             if form == "instruction":
-                prompts += self._instructions(parts)
+                prompts += self._instructions(list(alike))
             elif form == "template":
-                prompts += self._templates(parts)
+                prompts += self._templates([text.parts for text in alike])
             else:
-                plain = self._plain(parts)
+                plain = self._plain([text.parts for text in alike])
                 prompts += (_cut(each, most_tokens) for each in plain) if form == "whole" and most_tokens else plain
         return prompts
 
@@ -180,7 +191,7 @@ class Tokenizer:
             return ()
         before = self._frame(text.parts[0]).before
         starts = before, before + text.parts[1][: text.shared]
-        return tuple(max(0, len(self._divided((each,), is_trusted=True)[0]) - 1) for each in starts)
+        return tuple(max(0, len(self._shared_ids(each)) - 1) for each in starts)
 
     def reading(self, reading: Reading) -> Prompt:
         """Its parts are tokenised apart, so that each has the same tokens whatever stands beside it."""
@@ -215,11 +226,11 @@ class Tokenizer:
         before = self._frame(system).before if self._is_chat else f"{self._inner.bos_token or ''}{_CHECKER}\n\n"
         return tuple(self.ids(before + _BEFORE_EVIDENCE)), (), ()
 
-    def _divide(self, parts: tuple[str, ...], *, is_trusted: bool = False) -> tuple[tuple[int, ...], list[int]]:
+    def _divide(self, parts: tuple[str, ...]) -> tuple[tuple[int, ...], list[int]]:
         """The tokens of a user's text, and the edges of its parts. A token belongs to the part in which it begins."""
         encoded = self._backend().encode("".join(parts), add_special_tokens=False)
         ids, starts = encoded.ids, [start for start, _ in encoded.offsets]
-        if not (is_trusted or self._control.keys().isdisjoint(ids)):
+        if not self._control.keys().isdisjoint(ids):
             spelt = [self._spelt_out([each]) for each in ids]
             ids = [each for pieces in spelt for each in pieces]
             starts = [start for start, pieces in zip(starts, spelt, strict=True) for _ in pieces]
@@ -249,20 +260,20 @@ class Tokenizer:
 
     def ids(self, text: str) -> list[int]:
         """Control tokens in it stay what they are, so it is not for users' text."""
-        return self._batch([text])[0]
+        if not self._inner.is_fast:
+            return list(self._inner(text, add_special_tokens=False, verbose=False)["input_ids"])
+        return list(self._backend().encode_batch_fast([text], add_special_tokens=False)[0].ids)
 
-    def _instructions(self, asked: Sequence[Sequence[str]]) -> list[Prompt]:
+    def _instructions(self, asked: Sequence[Text]) -> list[Prompt]:
         if not self._is_chat:
             default = "Answer:" if self._kind == "chat" else ""
-            return self._plain([(f"{text}\n{reply_start or default}".rstrip(),) for _, text, reply_start in asked])
-        frames = [self._frame(system) for system, *_ in asked]
-        # The whole is tokenised at once, as in training: pieces can differ at their edges.
-        texts = [
-            f.before + text + f.after + ("" if self.thinks else start)
-            for f, (_, text, start) in zip(frames, asked, strict=True)
-        ]
+            return self._plain([(f"{it.parts[1]}\n{it.parts[2] or default}".rstrip(),) for it in asked])
         prompts = []
-        for frame, (_, text, _), ids in zip(frames, asked, self._batch(texts), strict=True):
+        for each in asked:
+            system, text, reply_start = each.parts
+            frame = self._frame(system)
+            rest = text[each.shared :] + frame.after + ("" if self.thinks else reply_start)
+            ids = self._joined(frame.before + text[: each.shared], rest)
             if self._may_hold_control(text):
                 controls = [at for at, token_id in enumerate(ids) if token_id in self._control]
                 start = controls[frame.leading - 1] + 1 if frame.leading else 0
@@ -270,6 +281,22 @@ class Tokenizer:
                 ids = [*ids[:start], *self._spelt_out(ids[start:end]), *ids[end:]]
             prompts.append(Prompt(tuple(ids)))
         return prompts
+
+    def _joined(self, shared: str, rest: str) -> list[int]:
+        """The ids of the whole text, with its shared start tokenised only once.
+
+        Pieces can differ from the whole at their edges, so they overlap, and are joined only where they agree.
+        """
+        overlap = shared[-_OVERLAP_CHARACTERS:]
+        start, seam, end = self._shared_ids(shared), self._shared_ids(overlap), self.ids(overlap + rest)
+        kept = len(seam) - _EDGE_TOKENS
+        if (
+            kept > _EDGE_TOKENS
+            and start[-2 * _EDGE_TOKENS :] == seam[-2 * _EDGE_TOKENS :]
+            and end[:kept] == seam[:kept]
+        ):
+            return start[:-_EDGE_TOKENS] + end[kept:]
+        return self.ids(shared + rest)
 
     def _templates(self, asked: Sequence[Sequence[str]]) -> Iterator[Prompt]:
         """A template's own control tokens stay. A chat's has them all, and to any other the tokenizer adds its own."""
@@ -338,11 +365,6 @@ class Tokenizer:
             backend.no_truncation()
             backend.no_padding()
         return backend
-
-    def _batch(self, texts: list[str]) -> list[list[int]]:
-        if not self._inner.is_fast:
-            return list(self._inner(texts, add_special_tokens=False, verbose=False)["input_ids"])
-        return [each.ids for each in self._backend().encode_batch_fast(texts, add_special_tokens=False)]
 
     def _spelt_out(self, ids: Sequence[int]) -> list[int]:
         # `split_special_tokens` is not enough: a unigram vocabulary finds its control tokens regardless.

@@ -89,15 +89,15 @@ def texts_of(evidence: Evidence) -> tuple[str, ...]:
 
 def spans_of(evidence: Evidence) -> tuple[Span, ...]:
     """With neighbours made one."""
-    spans: list[Span] = []
+    spans: list[list[int]] = []
     last = -1
     for segment in evidence:
         if spans and segment.gap is not None and segment.position == last + 1:
-            spans[-1] = spans[-1]._replace(end=segment.span.end)
+            spans[-1][-1] = segment.span.end
         else:
-            spans.append(segment.span)
+            spans.append(list(segment.span))
         last = segment.position
-    return tuple(spans)
+    return tuple(map(Span._make, spans))
 
 
 def by_passage(evidence: Evidence) -> dict[int, Evidence]:

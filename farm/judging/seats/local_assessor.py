@@ -68,7 +68,7 @@ class _InActor:
         spec: ModelSpec,
         tokenizer: Tokenizer,
     ) -> None:
-        self._reader = Reader(model(spec=spec, tokenizer=tokenizer), inference, languages)
+        self._reader = Reader(model(spec=spec, load_tokenizer=lambda: tokenizer), inference, languages)
 
     def __call__(self, assignments: Sequence[Assignment]) -> Steps[list[bytes]]:
         rows = yield from self._reader.read(assignments)
