@@ -19,7 +19,9 @@ from farm.scoring.catalogue import open_source
 from scripts.benchmarks import feed, protocol, scale, serving
 
 
-def benchmarks(claims: Claims, size: int, reporter: Reporter) -> dict[str, Callable[[], Iterable[Ratio]]]:
+def benchmarks(
+    claims: Claims, size: int, tflops: float, reporter: Reporter
+) -> dict[str, Callable[[], Iterable[Ratio]]]:
     return {
         "protocol": partial(protocol.cost_per_claim, claims, size, reporter),
         "scale": partial(scale.growth_of_time, claims, size, ".jsonl"),
@@ -29,8 +31,8 @@ def benchmarks(claims: Claims, size: int, reporter: Reporter) -> dict[str, Calla
         "seats": partial(scale.largest_committee, claims, size),
         "score": partial(scale.growth_of_scoring, claims, size),
         "feed": partial(feed.feeding, claims, max(1, size // 8), reporter),
-        "idle": partial(feed.idling, claims, size, reporter),
-        "gpus": partial(feed.scaling, claims, max(1, size // 64), reporter),
+        "idle": partial(feed.idling, claims, size, tflops, reporter),
+        "gpus": partial(feed.scaling, claims, max(1, size // 64), tflops, reporter),
         "serving": lambda: chain(
             serving.cost_of_a_request(max(2, size // 80)),
             serving.fairness(max(2, size // 500)),
@@ -45,12 +47,15 @@ def main() -> None:
     parser.add_argument("source", nargs="?", default="averitec", help="claims, or a name that `astral score` takes")
     parser.add_argument("--only", metavar="NAME,...", help="by default, all")
     parser.add_argument("--recorded", type=int, default=16_000, help="claims; some add ten times as many")
+    parser.add_argument(
+        "--tflops", type=float, default=feed.H100_TFLOPS, help="of a simulated card; by default an H100's"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON line for each ratio")
     options = parser.parse_args()
     with reporting() as reporter, less_gc():
         claims = open_source([options.source], Hints(), 0, Pins(astral_home(), (), reporter), reporter)
         usable = tuple(row for row in claims.rows if row.content and row.content.snapshot.passages)
-        known = benchmarks(replace(claims, rows=usable), options.recorded, reporter)
+        known = benchmarks(replace(claims, rows=usable), options.recorded, options.tflops, reporter)
         chosen = options.only.split(",") if options.only else list(known)
         if not known.keys() >= set(chosen):
             parser.error(f"--only takes {', '.join(known)}")

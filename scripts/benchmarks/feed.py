@@ -34,11 +34,9 @@ from scripts.benchmarks.protocol import verification_seconds
 from scripts.benchmarks.simulated import RATE_FILE, SIMULATED, SimulatedActor
 from scripts.benchmarks.twins import SEVEN, SMALL, twin_config
 
-# About what a card with 125 TFLOP/s on paper reaches.
-SIMULATED_FLOPS = 80e12
 # What the `torch` engine was measured to reach on an H100.
-H100_FLOPS = 475e12
-_WARM_UP_CLAIMS = 32
+H100_TFLOPS = 475
+_WARM_UP_CLAIMS = 16
 _AS_IT_IS = Calibration(
     fitted_on="nothing",
     slope=1,
@@ -107,7 +105,7 @@ def twins(folder: Path, names: Sequence[str]) -> tuple[CommitteeConfig, str]:
 
 @contextmanager
 def _simulated(
-    names: Sequence[str], gpus: int, flops: float, claims: Claims, reporter: Reporter
+    names: Sequence[str], gpus: int, tflops: float, claims: Claims, reporter: Reporter
 ) -> Iterator[tuple[Verifier, Path, str]]:
     policy = load_policy("default")
     with (
@@ -115,12 +113,17 @@ def _simulated(
         mock.patch("farm.cluster.pool.EngineActor", SimulatedActor),
     ):
         committee, note = twins(home, names)
-        (home / RATE_FILE).write_text(str(flops))
+        (home / RATE_FILE).write_text("0")
         with closing(LogicalGpus(home, gpus)) as cluster, closing(ModelRunner(home, cluster, reporter)) as runner:
             assessors = Assessors(committee, policy.inference, runner)
             verifier = Verifier(assessors.calibrated(dict.fromkeys(assessors.specs, _AS_IT_IS)), policy, reporter)
             runner.warm()
-            verifier.verify(_unseen(claims, _WARM_UP_CLAIMS, "first"), home / "warm")
+            # The longest rows also start what only some rows need, such as the retriever's tokenizer.
+            longest = sorted(claims.rows, key=lambda row: -sum(row.content.snapshot.lengths) if row.content else 0)
+            verifier.verify(
+                _unseen(replace(claims, rows=tuple(longest)), _WARM_UP_CLAIMS * gpus, "first"), home / "warm"
+            )
+            (home / RATE_FILE).write_text(str(tflops * 1e12))
             yield verifier, home, note
 
 
@@ -152,26 +155,24 @@ def feeding(claims: Claims, size: int, reporter: Reporter) -> Iterator[Ratio]:
         yield from _costs(verifier, _unseen(claims, size, "copy"), home / "run", note)[0]
 
 
-def idling(claims: Claims, size: int, reporter: Reporter) -> Iterator[Ratio]:
-    """A card is busy only for the tokens that it reads. The slower one needs fewer of the host's cores."""
-    with _simulated(list(SMALL), 1, H100_FLOPS, claims, reporter) as (verifier, home, note):
+def idling(claims: Claims, size: int, tflops: float, reporter: Reporter) -> Iterator[Ratio]:
+    """A card is busy only for the tokens that it reads."""
+    with _simulated(list(SMALL), 1, tflops, claims, reporter) as (verifier, home, note):
         runner = verifier.assessors.runner
-        for card, flops in (("H100", H100_FLOPS), ("slower card", SIMULATED_FLOPS)):
-            (home / RATE_FILE).write_text(str(flops))
-            before = runner.actors.tokens.copy()
-            costs, seconds = _costs(verifier, _unseen(claims, size, card), home / card, note)
-            read = (runner.actors.tokens - before).items()
-            idle = seconds - sum(2 * runner.models[it].profile.active_parameters * count for it, count in read) / flops
-            yield Ratio(f"a simulated {card} stands idle", "the whole run", idle, seconds, "seconds", f"{size:,} rows")
+        before = runner.actors.tokens.copy()
+        costs, seconds = _costs(verifier, _unseen(claims, size, "copy"), home / "run", note)
+        read = (runner.actors.tokens - before).items()
+    work = sum(2 * runner.models[it].profile.active_parameters * count for it, count in read)
+    idle, what = seconds - work / tflops / 1e12, f"a simulated card of {tflops:g} TFLOP/s stands idle"
+    yield Ratio(what, "the whole run", idle, seconds, "seconds", f"{size:,} rows")
     yield from costs
 
 
-def scaling(claims: Claims, size: int, reporter: Reporter) -> Iterator[Ratio]:
+def scaling(claims: Claims, size: int, tflops: float, reporter: Reporter) -> Iterator[Ratio]:
     """Each GPU has the same number of rows."""
     rates = {}
     for gpus in (1, 8):
-        with _simulated(list(SEVEN), gpus, SIMULATED_FLOPS, claims, reporter) as (verifier, home, _):
+        with _simulated(list(SEVEN), gpus, tflops, claims, reporter) as (verifier, home, _):
             rows = _unseen(claims, size * gpus, "copy")
             rates[gpus] = size * gpus / timed(partial(verifier.verify, rows, home / "run"))[1]
-    note = f"each at {SIMULATED_FLOPS / 1e12:.0f} TFLOP/s"
-    yield Ratio("8 simulated GPUs", "one", rates[8], rates[1], "claims a second", note)
+    yield Ratio("8 simulated GPUs", "one", rates[8], rates[1], "claims a second", f"each at {tflops:g} TFLOP/s")

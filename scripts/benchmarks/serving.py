@@ -97,10 +97,14 @@ def _recorded(home: Path, claims: int) -> list[AssessorConfig]:
 
 
 def cost_of_a_request(requests: int) -> Iterator[Ratio]:
+    """In the server's processor time. The first request is part of its start."""
     with cold_home() as home, _server(home, _recorded(home, requests), 1) as server:
-        seconds = median(_verify(server.clients[0], _rows("one", 1, first=at)) for at in range(requests))
-    what = "serving one claim, n = 4, beside the models"
-    yield Ratio(what, "one Ed25519 verification", seconds * 1000, verification_seconds() * 1000, "ms")
+        _verify(server.clients[0], _rows("first", 1))
+        before = sum(server.process.cpu_times()[:2])
+        wait = median(_verify(server.clients[0], _rows("one", 1, first=at)) for at in range(requests))
+        seconds = (sum(server.process.cpu_times()[:2]) - before) / requests
+    what, note = "serving one claim, n = 4, beside the models", f"the median wait is {wait * 1000:.0f} ms"
+    yield Ratio(what, "one Ed25519 verification", seconds * 1000, verification_seconds() * 1000, "ms", note)
 
 
 def peak_memory(body_bytes: int) -> Iterator[Ratio]:
