@@ -47,6 +47,8 @@ def in_flight(
 ) -> Generator[_Result, None, None]:
     """Their results, in order. Close it if it is left unfinished, so that its jobs are dropped."""
     remaining, flights = iter(pieces), deque[_Flight[_Result]]()
+    # Each round of a piece waits for its slowest device, and the others need work meanwhile.
+    most = 2 * IN_FLIGHT if runner.models and len(runner.devices) > 1 else IN_FLIGHT
 
     def keep_going(*, waits: bool) -> None:
         if request := next((flight.request for flight in flights if flight.request), None):
@@ -55,7 +57,7 @@ def in_flight(
             flight.advance()
 
     def take_on() -> None:
-        for steps in islice(remaining, IN_FLIGHT - len(flights)):
+        for steps in islice(remaining, most - len(flights)):
             flights.append(_Flight(steps, runner, workload, 0 if is_urgent else next(runner.ranks)))
             keep_going(waits=False)
 
