@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,7 +21,6 @@ from farm.engines.jobs import TimedJudgment
 from farm.engines.registry import AUTO, Source
 from farm.errors import InputError
 from farm.inputs.labelled import LabelledClaims
-from farm.judging.assessment import Assessment
 from farm.judging.assessors import Assessors
 from farm.judging.base import PromptSet, SeatQuestion
 from farm.judging.heads import HeadCard
@@ -159,10 +158,31 @@ def _portable(entry: AssessorConfig, out: Path) -> AssessorConfig:
 def _first_prompts(
     assessors: Assessors, table: LabelledAssessments, seats: Sequence[int]
 ) -> dict[int, dict[int, PromptSet]]:
-    """By seat and item, for the sentences that its head reads."""
+    """By seat and item, for the sentences that its head reads. Those that it cannot read go into the table."""
     cases = {at: it.clean for at, it in enumerate(table.items) if it.clean.position or not has_thought(it.clean)}
-    found = iter(assessors.first_prompts([SeatQuestion(seat, Question(it)) for seat in seats for it in cases.values()]))
-    return {seat: {at: its for at in cases if (its := next(found)).looks} for seat in seats}
+    found = assessors.first_prompts([SeatQuestion(seat, Question(it)) for seat in seats for it in cases.values()])
+    asked: dict[int, dict[int, PromptSet]] = {seat: {} for seat in seats}
+    for (seat, item), prompts in zip(product(seats, cases), found, strict=True):
+        if prompts.looks:
+            asked[seat][item] = prompts
+        elif prompts.unreadable:
+            _enter(assessors, table, seat, item, prompts, [])
+    return asked
+
+
+def _enter(
+    assessors: Assessors,
+    table: LabelledAssessments,
+    seat: int,
+    item: int,
+    prompts: PromptSet,
+    judged: list[TimedJudgment],
+) -> None:
+    """What a member says of all the evidence stands for what it would say of any one passage."""
+    conclude, case = assessors.with_models[seat].reader.method.conclude, prompts.question.case
+    table.assessments[Key(seat, item, "clean")] = conclude(prompts, judged)
+    triage = conclude(prompts._replace(question=Question(case, 0)), judged)
+    table.assessments |= {Key(seat, item, "clean", at): triage for at in range(len(case.snapshot.passages))}
 
 
 def _fit(
@@ -177,7 +197,6 @@ def _fit(
 ) -> Validated:
     """It also puts the member's held-out assessments into the table, so that calibration runs no model again."""
     assessor, adapter = assessors.with_models[seat], assessors.specs[seat].adapter
-    conclude = assessor.reader.method.conclude
     assert adapter is not None
     rows = {row: list(items) for row, items in groupby(asked, table.row_of.__getitem__)}
     if 2 * len(rows) < len(examples):
@@ -204,9 +223,5 @@ def _fit(
     for (item, prompts), logprobs in zip(asked.items(), torch.cat(found.held_out).tolist(), strict=True):
         count = len(prompts.looks[0].positions)
         judged = [TimedJudgment(Judgment(tuple(logprobs) * count, quotes=(0,) * QUOTES * count), 0)]
-        table.assessments[Key(seat, item, "clean")] = conclude(prompts, judged)
-        # What it says of all the evidence stands for what it would say of any one passage.
-        triage: Assessment = conclude(prompts._replace(question=Question(prompts.question.case, 0)), judged)
-        for passage in range(len(prompts.question.case.snapshot.passages)):
-            table.assessments[Key(seat, item, "clean", passage)] = triage
+        _enter(assessors, table, seat, item, prompts, judged)
     return found

@@ -21,6 +21,7 @@ from farm.training.validation import folds_of, validate
 from tests.support.cli import astral, write_committee, write_lines
 
 GOOD, BAD = "The mill is sound.", "The mill is doubtful."
+FOREIGN = {"claim": "Die Mühle ist am Sonntag geschlossen.", "evidence": ["The mill stands."], "label": False}
 CONTRADICTED, SILENT = (0, 1, 0, 0), (0, 0, 1, 0)
 
 
@@ -37,7 +38,14 @@ def test_a_new_member_gets_a_head_that_a_run_uses_and_fitting_again_loads_no_mod
     del policy["inference"]["screen"]
     Path("policy.toml").write_text(tomli_w.dumps(policy))
     write_committee([twins.seat("llama")])
-    command = "train", write_lines("fit.jsonl", answers(range(60))), "--policy", "policy.toml", "--out", "trained"
+    command = (
+        "train",
+        write_lines("fit.jsonl", [*answers(range(60)), FOREIGN]),
+        "--policy",
+        "policy.toml",
+        "--out",
+        "trained",
+    )
     first, again = (astral(*command, "--committee", "committee.toml") for _ in range(2))
     assert first.status == 0, first.err
     assert "Inferred 60 prompts and loaded 1 models" in first.err
