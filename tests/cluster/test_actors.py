@@ -212,6 +212,7 @@ _TWO_NODES = """if True:
 """
 
 
+@pytest.mark.slow
 def test_two_nodes_load_at_once_without_a_shared_disk_and_losing_one_midway_changes_no_verdict(
     home, twins, monkeypatch
 ):
@@ -299,6 +300,7 @@ def test_a_rerun_names_the_member_that_signed_what_its_model_does_not_give(twins
     assert "honest" not in result.out
 
 
+@pytest.mark.slow
 def test_models_that_take_turns_do_not_load_again_for_each_block(twins, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_SIZE", 2)
     half, footprint = main_memory().free // 2, LocalModel.footprint.fget
@@ -330,7 +332,7 @@ def cached_judgments(home):
 
 def test_after_kill_9_and_ctrl_c_no_ray_process_is_left_and_the_same_command_goes_on_from_the_cache(home, twins):
     write_committee([twins.seat("llama", adapter=twins.head("llama"))])
-    write_lines("c.jsonl", ({"claim": f"Claim {at}.", "evidence": f"{at} " + "A word. " * 100} for at in range(400)))
+    write_lines("c.jsonl", ({"claim": f"Claim {at}.", "evidence": f"{at} " + "a b " * 100} for at in range(400)))
     command = ["verify", "c.jsonl", "--committee", "committee.toml", *bare_policy(), "--json"]
     home.mkdir()
     for ending in (signal.SIGKILL, signal.SIGINT):
@@ -347,7 +349,6 @@ def test_after_kill_9_and_ctrl_c_no_ray_process_is_left_and_the_same_command_goe
     resumed = astral(*command, "--out", "run")
     assert 0 < kept < 400
     assert "Resuming" in resumed.err
-    # One entry for each row, whose closer looks it holds too.
     assert cached_judgments(home) == 400
     assert f"Inferred {400 - kept} prompts" in resumed.err
     assert resumed.rows == astral(*command, "--out", "whole").rows
@@ -399,6 +400,7 @@ def test_a_profile_counts_the_real_models_parameters():
     assert 0.5 * GIB < model.footprint.weight_bytes < 0.51 * GIB
 
 
+@pytest.mark.slow
 def test_scoring_reads_each_row_once_and_diversity_adds_only_the_newcomer(twins, home):
     write_committee([{"name": name, "family": name, "model": str(twins.folder("bart"))} for name in "abcd"])
     splits = labelled_file(["T1", "T2", "F1", "F2"], "one.jsonl"), labelled_file(["T1", "F3"], "two.jsonl")

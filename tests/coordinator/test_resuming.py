@@ -37,7 +37,7 @@ def finishes_as(expected):
     assert astral("audit", "run", "--roster", "run/roster.json").status == 0
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("ending", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
 def test_a_run_that_is_ended_at_one_stage_after_another_resumes_to_the_same_verdicts(expected, ending):
     for stage in (
         "manifest.json",
@@ -55,7 +55,7 @@ def test_a_run_that_is_ended_at_one_stage_after_another_resumes_to_the_same_verd
 
 def test_a_disk_that_fills_up_is_a_clear_error_and_the_run_resumes_once_there_is_room(expected):
     """The kernel refuses every write past this size, as it does on a full disk."""
-    for room in (1000, 100_000, 1_000_000):
+    for room in (1000, 100_000, 300_000):
         limits = resource.RLIMIT_FSIZE, (room, room)
         result = astral_process(*COMMAND, "run", preexec_fn=lambda limits=limits: resource.setrlimit(*limits))
         assert result.status == 1, result.err

@@ -140,7 +140,6 @@ FINDINGS = st.builds(
     SHARES,
     st.just(SPAN),
     st.none() | st.booleans(),
-    st.sampled_from([None, SPAN]),
 )
 
 

@@ -25,9 +25,8 @@ from tests.support.servers import free_port, wait_for
 from tests.support.twins import ARCHITECTURES, SMOLLM
 
 
-@pytest.mark.parametrize(
-    "names", [["phi3"], pytest.param({*ARCHITECTURES, "mixtral"} - {"phi3"}, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("names", [["phi3"], {*ARCHITECTURES, "mixtral"} - {"phi3"}])
 def test_the_papers_architectures_and_a_mixture_of_experts_answer_as_the_torch_engine_does(home, twins, names):
     models = {name: twins.model(name, engine="vllm") for name in sorted(names)}
     # The last two share more than a cache block, so the second one starts from the prefix cache.

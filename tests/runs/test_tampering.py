@@ -67,7 +67,8 @@ def test_files_that_nobody_signed_are_listed_as_unchecked():
     Path("run/blocks/extra.cbor").touch()
     [line] = (line for line in audited().out.splitlines() if "these files" in line)
     assert line.endswith(
-        "unchecked: blocks/extra.cbor, committee.toml, report.html, report.json, scores.csv, scores.tex."
+        "unchecked: blocks/extra.cbor, committee.toml, paper.html, report.html, report.json, scored.json, "
+        "scores.csv, scores.tex."
     )
 
 

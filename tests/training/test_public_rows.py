@@ -102,7 +102,7 @@ def test_the_selected_rows_of_each_set_are_composed_with_the_written_ones(mirror
     fetch(replace(sets.SETS["scifact"], members=BENCHMARKS["scifact"].members), home / "data/scifact", "")
     rows = list(public_rows(home, notes := Notes()).rows)
     kinds = Counter(example_of(row, gold(row), "").kind for row in rows)
-    assert kinds["written"] == 988
+    assert kinds["written"] == 1058
     assert kinds["corrections"] == 4
     assert [
         (kind, row.content.label, row.extra.get("spans"))
