@@ -14,7 +14,7 @@ from farm.scoring.figures import read_report
 from farm.scoring.paper.tables import percent, span
 from scripts.studies.samples import TASKS
 
-SETS = {"infotabs": "InfoTabS", "summedits": "SummEdits", "memerag": "MEMERAG", "wice": "WiCE"}
+SETS = {"infotabs": "InfoTabS", "summedits": "SummEdits"}
 SINGLE_CLAIMS = {"vitaminc": "VitaminC", "scifact": "SciFact", "averitec": "AVeriTeC"}
 LENGTHS = {"1 to 4": range(1, 5), "5 to 8": range(5, 9), "9 or more": range(9, 2000)}
 HEADINGS = (
@@ -106,24 +106,7 @@ def by_attack(runs: Runs) -> Rows:
     yield ["Supported claims", *(percent(it.true_accept_attacked[attack]) for attack in attacks)]
 
 
-def quotes(runs: Runs) -> Rows:
-    """A quote may be a part of a marked sentence, or hold one."""
-    yield ["Supported claims", "Accepted", "Quotes that are a marked sentence"]
-    rows = [row for row in runs["wice"].verdicts() if meaning_of(row.label)]
-    marked = [
-        any(
-            it.strip() in row.quote or row.quote in it
-            for group in row.extra["supporting"]
-            for it in group
-            if it.strip()
-        )
-        for row in rows
-        if row.outcome == "stable"
-    ]
-    yield [len(rows), len(marked), f"{sum(marked)}, or {rate(np.array(marked))}"]
-
-
-TABLES = by_set, by_length, by_attack, quotes
+TABLES = by_set, by_length, by_attack
 
 
 def markdown(rows: Iterable[list[Any]]) -> str:

@@ -53,8 +53,6 @@ def samples(data: Path) -> dict[str, Rows]:
         "ragtruth": of_each_task(lines(data / "ragtruth/report.jsonl"), 60),
         "infotabs": by_source(lines(data / "infotabs/report.jsonl"))[:150],
         "summedits": by_source(lines(data / "summedits/report.jsonl"))[:150],
-        "memerag": of_each_task(lines(data / "memerag/report.jsonl"), 20),
-        "wice": lines(data / "wice/report.jsonl")[:30],
         "vitaminc": read(data / "vitaminc/report.jsonl")[:150],
         "averitec": read(data / "averitec/dev.json")[:80],
         "scifact": read(data / "scifact/claims_dev.jsonl")[:50],
