@@ -148,6 +148,16 @@ def test_a_model_that_believes_the_question_still_fails_a_sentence_that_only_rep
     assert found.opinion.yes == holds
 
 
+@pytest.mark.parametrize(("name", "batches"), [("llama", [["", "Is the mill red?"]]), ("bart", [["Is the mill red?"]])])
+def test_only_a_model_that_shares_evidence_reads_without_the_question_before_it_is_known_to_matter(
+    twins, name, batches
+):
+    failed = Judgment(tuple(map(math.log, CONTRADICTION)), quotes=(0,) * QUOTES)
+    assessors = seated(twins.seat(name, adapter=twins.head(name)), answer=lambda _: failed)
+    assess(assessors, "The mill is red.", "It is blue.", question="Is the mill red?")
+    assert [sorted(job.prompt.question for job in jobs) for jobs in assessors.runner.batches if jobs] == batches
+
+
 def test_a_thought_is_not_read_and_is_left_unchecked_except_in_a_partial(twins):
     text = "<think>\nIt may be blue.\n</think>\n\nIt is red."
     found = assess(assessors := scripted(twins), text, "It is red.")

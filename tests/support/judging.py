@@ -78,6 +78,7 @@ class InProcess:
 
     def _infer(self, jobs):
         runner = self._runner
+        runner.batches.append(jobs)
         for job in (job for job in jobs if job.key not in self._recent):
             runner.jobs.append(job)
             if isinstance(found := really(job) if runner.models[job.spec].is_helper else runner.answer(job), str):
@@ -100,7 +101,7 @@ class Runner(ModelRunner):
     def __init__(self, answer):
         super().__init__(Path(), SimpleNamespace(devices=CPU), Notes())
         self._cache = _Cache()
-        self.answer, self.jobs, self.actors = answer, [], InProcess(self)
+        self.answer, self.jobs, self.batches, self.actors = answer, [], [], InProcess(self)
 
     def asked(self, readout):
         return [job.prompt for job in self.jobs if isinstance(job.readout, readout)]

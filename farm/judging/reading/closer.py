@@ -26,6 +26,11 @@ def closer_looks(scorer: Scorer, task: Task, position: int, first: Look, found: 
     ]
     for rival in rivals[:_MOST_RIVALS] if len(rivals) > 1 else ():
         yield scorer.look(task, alone, (rival,), is_triage=False)._replace(why=Why.RIVAL)
+    yield from without_question(scorer, task, position, first)
+
+
+def without_question(scorer: Scorer, task: Task, position: int, first: Look) -> Iterator[Look]:
+    """For a sentence that mostly repeats its question."""
     own = stems(task.sentences[position])
     if task.question and len(own & stems(task.question)) >= _REPEATED * len(own) > 0:
         unasked = scorer.look(replace(task, question=""), first.positions, first.evidence, is_triage=False)

@@ -8,12 +8,12 @@ from weakref import WeakKeyDictionary
 from committee.events import Question
 from committee.statements import Finding, Grounds
 from farm.config.policies import Inference
-from farm.engines.jobs import TimedJudgment
+from farm.engines.jobs import Job, TimedJudgment
 from farm.judging.assessment import ENGINE_FAILED, NO_CLAIM, Assessment, Findings
 from farm.judging.base import PromptSet
 from farm.judging.helpers.assertions import may_go_unchecked
 from farm.judging.reading.asking import LanguageModel
-from farm.judging.reading.closer import closer_looks
+from farm.judging.reading.closer import closer_looks, without_question
 from farm.judging.reading.scorers import HeadScorer, Look, PromptScorer, Scorer, Scores, Why, spelt
 from farm.judging.reading.segments import Evidence, by_passage, spans_of, texts_of
 from farm.judging.reading.task import Task
@@ -66,6 +66,14 @@ class GroundedReader:
             )
         look = plan.looks[run, is_triage]
         return PromptSet(question) if look is None else PromptSet(question, jobs=look.jobs, task=task, looks=(look,))
+
+    def foreseen(self, prompts: PromptSet) -> list[Job]:
+        """What a closer look may need. Beside the first pass, a causal model need not read its evidence again."""
+        spec, question = self._model.spec, prompts.question
+        if prompts.task is None or question.passage is not None or spec.kind != "chat" or spec.adapter is None:
+            return []
+        looks = without_question(self.scorer, prompts.task, question.case.position, prompts.looks[0])
+        return [job for look in looks for job in look.jobs]
 
     def look_closer(self, prompts: PromptSet, answers: Sequence[TimedJudgment | str]) -> PromptSet:
         """With the short passes that the first one's scores call for."""

@@ -44,8 +44,11 @@ class Reader:
         jobs = {job.key: job for row in asked for prompts in row for job in prompts.jobs}
         for job in jobs.values():
             job.work = work / len(jobs)
-        judgments = yield list(jobs.values())
-        if isinstance(method, GroundedReader):
+        if isinstance(method, Prompter):
+            judgments = yield list(jobs.values())
+        else:
+            foreseen = {job.key: job for row in asked for prompts in row for job in method.foreseen(prompts)}
+            judgments = yield list((foreseen | jobs).values())
             asked = [[method.look_closer(it, _answers(it, judgments)) for it in row] for row in asked]
             closer = [job for row in asked for prompts in row for job in prompts.jobs if job.key not in judgments]
             judgments = judgments | (yield closer)
