@@ -42,19 +42,20 @@ def train(
     from farm.inputs.reading import read_claims
     from farm.judging.seating import DEFAULT_COMMITTEE
     from farm.training.public.composing import public_rows
-    from farm.training.training import COMMITTEE, lacks_heads, train_committee
+    from farm.training.training import COMMITTEE, new_heads, train_committee
 
     if not files and (evidence or supported or column or format_name):
         raise InputError("--evidence, --supported, --column and --format describe a FILE, and none is given")
     policy_file, depths = load_policy(policy), dict(map(_depth, layers or ()))
     chosen = Swaps(add or ()).applied_to(load_committee(committee or DEFAULT_COMMITTEE))
+    new = new_heads(chosen, depths)
     with reporting() as reporter:
         if files:
             pins = Pins(astral_home(), allow_host or (), reporter)
             hints = Hints(format_name, parse_columns(column or ()), bool(evidence))
             given = [read_claims(file, hints, pins) for file in files]
             sources = with_documents(given, evidence, policy_file, reporter, ray_address)
-        elif lacks_heads(chosen, depths):
+        elif new:
             sources = [public_rows(astral_home(), reporter)]
             # The screen is slow, and is for evidence that a stranger chose.
             unscreened = policy_file.inference.model_copy(update={"screen": None})
@@ -67,9 +68,7 @@ def train(
         labelled = take_labelled(sources, policy_file.committed().hash, limit, seed, supported or ())
         for each in labelled:
             each.describe(each.claims.name, reporter)
-        trained = train_committee(
-            chosen, labelled, policy_file, depths, out, ray_address, reporter, keeps_heads=not files
-        )
+        trained = train_committee(chosen, labelled, policy_file, new, out, ray_address, reporter, keeps_heads=not files)
     rows = [
         [trained.entries[seat].name, it.before or "no head", it.after, "replaced" if it.is_better else "kept"]
         for seat, it in trained.heads.items()

@@ -54,14 +54,14 @@ def train_committee(
     committee: CommitteeConfig,
     labelled: Sequence[LabelledClaims],
     policy: PolicyFile,
-    layers: Mapping[str, int],
+    new: Mapping[int, tuple[Layer, HeadCard]],
     out: Path,
     ray_address: str | None,
     reporter: Reporter,
     *,
     keeps_heads: bool = False,
 ) -> Trained:
-    """`layers` gives the depth of any new head by its member's name. With `keeps_heads`, only new heads are seated."""
+    """`new` is what `new_heads` gives. With `keeps_heads`, only those are fitted."""
     if not (policy.inference.grounding and policy.inference.sentences and policy.inference.calibrated):
         raise InputError(f"the policy {policy.name} uses no heads; they need `grounding`, `sentences` and `calibrated`")
     if (out / COMMITTEE).exists() and not (out / _STATES).is_dir():
@@ -71,7 +71,9 @@ def train_committee(
     folds_of(examples)
     marks = [claim_mark(row.content.claim) for row, *_ in rows if row.content and len(row.content.claim) > _COMMON]
     with TemporaryDirectory() as scratch:
-        entries, new = _with_heads(committee, layers, Path(scratch))
+        entries = [each.anchored(committee.folder) for each in committee.assessors]
+        for seat, blank in new.items():
+            entries[seat] = _seated(entries[seat], *blank, Path(scratch))
         (out / _STATES).mkdir(parents=True, exist_ok=True)
         with open_assessors(replace(committee, assessors=tuple(entries)), policy, ray_address, reporter) as assessors:
             table, states = empty_table(labelled, assessors, policy.committed().hash), States(out / _STATES)
@@ -105,21 +107,14 @@ def train_committee(
     return Trained(entries, heads, calibrated)
 
 
-def lacks_heads(committee: CommitteeConfig, layers: Mapping[str, int]) -> bool:
-    with TemporaryDirectory() as scratch:
-        return bool(_with_heads(committee, layers, Path(scratch))[1])
-
-
 def _has_seen(assessors: Assessors, seat: int, marks: Sequence[str]) -> bool:
     head = assessors.runner.models[assessors.specs[seat]].head
     return head is not None and 2 * sum(mark in head.marks for mark in marks) > len(marks)
 
 
-def _with_heads(
-    committee: CommitteeConfig, layers: Mapping[str, int], folder: Path
-) -> tuple[list[AssessorConfig], set[int]]:
-    """A head of zeros for each causal member without one, and each classifier in `layers`. Also their seats."""
-    entries, new = [each.anchored(committee.folder) for each in committee.assessors], set[int]()
+def new_heads(committee: CommitteeConfig, layers: Mapping[str, int]) -> dict[int, tuple[Layer, HeadCard]]:
+    """By seat: a head of zeros for each causal member without one, and for each classifier in `layers`."""
+    entries, new = committee.assessors, {}
     for seat, entry in enumerate(entries):
         if entry.source is Source.LOCAL and not (entry.adapter or entry.prompt):
             model = resolve_model(entry.model_copy(update={"engine": AUTO}), committee.folder, [main_memory()])
@@ -128,13 +123,12 @@ def _with_heads(
                 if depth > model.profile.layers:
                     raise InputError(f"--layers: {entry.name} has only {model.profile.layers} layers")
                 zeros = Layer(torch.zeros(len(CLASSES), 2 * model.profile.width), torch.zeros(len(CLASSES)))
-                entries[seat] = _seated(entry, zeros, HeadCard(revision=model.spec.revision, layers=depth), folder)
-                new.add(seat)
+                new[seat] = zeros, HeadCard(revision=model.spec.revision, layers=depth)
     if unknown := layers.keys() - {entries[seat].name for seat in new}:
         raise InputError(f"--layers names {min(unknown)}, which is no causal model or classifier without a head")
-    if not any(entry.adapter for entry in entries):
+    if not (new or any(entry.adapter for entry in entries)):
         raise InputError("no member is a local causal model, so none can have a head; `astral calibrate` fits the rest")
-    return entries, new
+    return new
 
 
 def _seated(entry: AssessorConfig, layer: Layer, card: HeadCard, folder: Path) -> AssessorConfig:
