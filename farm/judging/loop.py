@@ -11,7 +11,8 @@ from farm.engines.steps import Steps
 from farm.judging.runner import ModelRunner, Request
 from farm.progress import Workload
 
-IN_FLIGHT = 3
+# A piece waits for the coordinator between its rounds. With three, a GPU ran out of work while a block was signed.
+IN_FLIGHT = 6
 # Screening, attestation and triage, and for long evidence the retriever before each of the last two.
 _MOST_ROUNDS = 7
 _Result = TypeVar("_Result")
@@ -47,8 +48,6 @@ def in_flight(
 ) -> Generator[_Result, None, None]:
     """Their results, in order. Close it if it is left unfinished, so that its jobs are dropped."""
     remaining, flights = iter(pieces), deque[_Flight[_Result]]()
-    # Each round of a piece waits for its slowest device, and the others need work meanwhile.
-    most = 2 * IN_FLIGHT if runner.models and len(runner.devices) > 1 else IN_FLIGHT
 
     def keep_going(*, waits: bool) -> None:
         if request := next((flight.request for flight in flights if flight.request), None):
@@ -57,7 +56,7 @@ def in_flight(
             flight.advance()
 
     def take_on() -> None:
-        for steps in islice(remaining, most - len(flights)):
+        for steps in islice(remaining, IN_FLIGHT - len(flights)):
             flights.append(_Flight(steps, runner, workload, 0 if is_urgent else next(runner.ranks)))
             keep_going(waits=False)
 

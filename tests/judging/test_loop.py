@@ -65,8 +65,8 @@ def outcomes(verifier, words, out="run"):
 
 def test_while_a_block_is_signed_the_models_have_the_next_few_and_no_more(verifier):
     ahead, actors = [], verifier.assessors.runner.actors
-    verifier.verify(answers(["red"] * 6), Path("run"), lambda _: ahead.append(len({it for it, _ in actors.waiting})))
-    assert ahead == [min(IN_FLIGHT, left) for left in reversed(range(6))]
+    verifier.verify(answers(["red"] * 9), Path("run"), lambda _: ahead.append(len({it for it, _ in actors.waiting})))
+    assert ahead == [min(IN_FLIGHT, left) for left in reversed(range(9))]
 
 
 def test_a_block_has_its_triage_before_any_member_signs(verifier, monkeypatch):
