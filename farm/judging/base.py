@@ -12,7 +12,7 @@ from farm.engines.jobs import Job
 from farm.engines.steps import Steps, at_once
 from farm.inputs.rows import Row
 from farm.judging.assessment import Assessment, Variant
-from farm.judging.reading.scorers import Look
+from farm.judging.reading.scorers import Look, Scores
 from farm.judging.reading.task import Task
 from farm.judging.table import JudgmentRow
 from farm.text.windows import Window
@@ -38,6 +38,8 @@ class PromptSet(NamedTuple):
     looks: tuple[Look, ...] = ()
     """Under a policy with grounding, these take the place of `windows`."""
     unreadable: Finding | None = None
+    scored: tuple[Scores, ...] = ()
+    """Of the first looks, where they are known."""
 
 
 class Judge:

@@ -367,6 +367,8 @@ class Tokenizer:
         return backend
 
     def _spelt_out(self, ids: Sequence[int]) -> list[int]:
+        if self._control.keys().isdisjoint(ids):
+            return list(ids)
         # `split_special_tokens` is not enough: a unigram vocabulary finds its control tokens regardless.
         spelt: list[int] = []
         for token_id in ids:

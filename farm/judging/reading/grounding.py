@@ -85,7 +85,7 @@ class GroundedReader:
             closer_looks(self.scorer, prompts.task, prompts.question.case.position, prompts.looks[0], found[0])
         )
         jobs = (job for look in closer for job in look.jobs)
-        return prompts._replace(jobs=(*prompts.jobs, *jobs), looks=(*prompts.looks, *closer)) if closer else prompts
+        return prompts._replace(jobs=(*prompts.jobs, *jobs), looks=(*prompts.looks, *closer), scored=tuple(found))
 
     def conclude(self, prompts: PromptSet, answers: Sequence[TimedJudgment | str]) -> Assessment:
         question = prompts.question
@@ -121,9 +121,11 @@ class GroundedReader:
         if failure := next((each for each in answers if isinstance(each, str)), None):
             return f"{ENGINE_FAILED}: {failure}"
         assert prompts.task is not None
-        judged, found = (each for each in answers if not isinstance(each, str)), []
-        for look in prompts.looks:
+        judged, found = (each for each in answers if not isinstance(each, str)), list(prompts.scored)
+        for at, look in enumerate(prompts.looks):
             its = [next(judged) for _ in look.jobs]
+            if at < len(prompts.scored):
+                continue
             if isinstance(scores := self.scorer.scores(prompts.task, prompts.question.case.position, look, its), str):
                 return scores
             found.append(scores)
