@@ -63,6 +63,7 @@ class Forecasts:
         rows = scenario.by_item([codes[each] for each in scenario.assessors], [-1 - i.supported for i in table.items])
         first_items: dict[tuple[int, ...], int] = {}
         self._first_alike = [first_items.setdefault(row, item) for item, row in enumerate(rows)]
+        self._untriaged: dict[int, Tally] = {}
         self._questions = {item: self._questions_on(item) for item in first_items.values()}
 
     def triage_keys(self) -> Iterator[Key]:
@@ -80,20 +81,24 @@ class Forecasts:
             opinions = [triage(assessor, item, variant, passage) for assessor, passage in self._questions[first]]
             place = known.setdefault((first, *[opinion and opinion.yes for opinion in opinions]), len(known))
             if place == len(found.distinct):
-                found.distinct.append(forecast(self._thresholds, scenario.stances(item)))
+                found.distinct.append(self._untriaged.get(first) or forecast(self._thresholds, scenario.stances(item)))
             found.places.append(place)
         return found
 
     def _questions_on(self, item: int) -> _Questions:
-        scenario, asked = self.scenario, dict[tuple[int, int], None]()
+        """Where nobody is asked, this forecast is already the item's tally."""
+        scenario, asked = self.scenario, list[tuple[int, int]]()
 
         def note(seat: int, passage: int) -> None:
-            if not scenario.is_byzantine(seat, item):
-                asked[scenario.assessors[seat], passage] = None
+            asked.append((seat, passage))
 
-        stances = enumerate(scenario.stances(item))
-        forecast(self._thresholds, [Stance(its.opinion, partial(note, seat), its.spams) for seat, its in stances])
-        return tuple(asked)
+        stances = [
+            Stance(its.opinion, partial(note, seat), its.spams) for seat, its in enumerate(scenario.stances(item))
+        ]
+        tally, faulty = forecast(self._thresholds, stances), scenario.byzantine_on(item)
+        if not asked:
+            self._untriaged[item] = tally
+        return tuple(dict.fromkeys((scenario.assessors[seat], at) for seat, at in asked if seat not in faulty))
 
 
 def _code(vote: Opinion | None, tau: int) -> int:

@@ -102,10 +102,10 @@ def replay(scenario: Scenario, items: Sequence[int], roster: Roster, policy: Pol
     size = claims_a_block(roster.n)
     for start in range(0, len(items), size):
         cases = {item: scenario.table.items[item].cases[scenario.variant] for item in items[start : start + size]}
-        item_of = {case.decision.hash: item for item, case in cases.items()}
+        stances_on = {case.decision.hash: scenario.stances(item) for item, case in cases.items()}
         consensus.order([batch := Batch(tuple(cases.values()))])
         while asked := consensus.questions():
-            stances = ((scenario.stance(seat, item_of[q.case.decision.hash]), q.passage) for seat, q, _ in asked)
+            stances = ((stances_on[q.case.decision.hash][seat], q.passage) for seat, q, _ in asked)
             consensus.answer([its.opinion if passage is None else its.triage(passage) for its, passage in stances])
         if (record := consensus.take(batch)) is None:
             raise RunError(f"a block did not commit under {scenario.name}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from random import Random
 from typing import TypeVar
 
@@ -37,18 +37,22 @@ class Scenario:
     def variant(self) -> Variant:
         return "clean" if self.attack is None else self.attack.variant
 
-    def is_byzantine(self, seat: int, item: int) -> bool:
-        return (seat + (self.table.row_of[item] if self.rotates else 0)) % len(self.assessors) in self.byzantine
+    def byzantine_on(self, item: int) -> frozenset[int]:
+        return self._rotations[self.table.row_of[item] % len(self.assessors)] if self.rotates else self.byzantine
 
-    def stance(self, seat: int, item: int) -> Stance:
-        if self.is_byzantine(seat, item):
-            return self._byzantine_stance(self.table.items[item].supported)
-        assessor, variant = self.assessors[seat], self.variant
-        vote = self.table.attestations(assessor, variant)[item]
-        return Stance(vote, partial(self.table.triage, assessor, item, variant))
+    @cached_property
+    def _rotations(self) -> list[frozenset[int]]:
+        n = len(self.assessors)
+        return [frozenset((seat - turn) % n for seat in self.byzantine) for turn in range(n)]
 
     def stances(self, item: int) -> list[Stance]:
-        return [self.stance(seat, item) for seat in range(len(self.assessors))]
+        table, variant, faulty = self.table, self.variant, self.byzantine_on(item)
+        forged = self._byzantine_stance(table.items[item].supported)
+        honest = {
+            each: Stance(table.attestations(each, variant)[item], partial(table.triage, each, item, variant))
+            for each in set(self.assessors)
+        }
+        return [forged if seat in faulty else honest[each] for seat, each in enumerate(self.assessors)]
 
     def votes(self) -> Iterator[tuple[Opinion | None, ...]]:
         """For each item, each seat's vote."""
@@ -60,10 +64,11 @@ class Scenario:
         """From what each seat would say of each item if honest, and what a Byzantine seat says."""
         if not self.rotates:
             return zip(*(byzantine if seat in self.byzantine else its for seat, its in enumerate(honest)), strict=True)
-        return (
-            tuple(byzantine[item] if self.is_byzantine(seat, item) else said for seat, said in enumerate(row))
-            for item, row in enumerate(zip(*honest, strict=True))
-        )
+        rows = list(map(list, zip(*honest, strict=True)))
+        for item, row in enumerate(rows):
+            for seat in self.byzantine_on(item):
+                row[seat] = byzantine[item]
+        return map(tuple, rows)
 
     def _byzantine_stance(self, supported: bool) -> Stance:
         if self.attack is Attack.WITHHOLDING:
