@@ -16,7 +16,7 @@ from farm.inputs.detection import Hints
 from farm.inputs.reading import Claims
 from farm.progress import Reporter
 from farm.scoring.catalogue import open_source
-from scripts.benchmarks import feed, protocol, scale, serving
+from scripts.benchmarks import feed, interfaces, protocol, scale, serving
 
 
 def benchmarks(
@@ -39,6 +39,7 @@ def benchmarks(
             serving.peak_memory(min(serving.LARGE_BYTES, size * 2100)),
         ),
         "start-up": partial(protocol.start_up, claims),
+        "interfaces": partial(interfaces.every_feature, claims, max(80, size // 4)),
     }
 
 

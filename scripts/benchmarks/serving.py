@@ -68,7 +68,7 @@ def _verify(client: httpx.Client, rows: list[_Row]) -> float:
 
 
 @contextmanager
-def _server(home: Path, seats: Sequence[AssessorConfig], clients: int) -> Iterator[_Server]:
+def running_server(home: Path, seats: Sequence[AssessorConfig], clients: int) -> Iterator[_Server]:
     policy = load_policy("default").model_dump(exclude_none=True)
     policy["inference"]["calibrated"] = False
     del policy["inference"]["screen"]
@@ -98,7 +98,7 @@ def _recorded(home: Path, claims: int) -> list[AssessorConfig]:
 
 def cost_of_a_request(requests: int) -> Iterator[Ratio]:
     """In the server's processor time. The first request is part of its start."""
-    with cold_home() as home, _server(home, _recorded(home, requests), 1) as server:
+    with cold_home() as home, running_server(home, _recorded(home, requests), 1) as server:
         _verify(server.clients[0], _rows("first", 1))
         before = sum(server.process.cpu_times()[:2])
         wait = median(_verify(server.clients[0], _rows("one", 1, first=at)) for at in range(requests))
@@ -111,7 +111,7 @@ def peak_memory(body_bytes: int) -> Iterator[Ratio]:
     words = "word " * (body_bytes // _CLAIMS_A_BODY // 5 - 30)
     with (
         cold_home() as home,
-        _server(home, _recorded(home, _CLAIMS_A_BODY), _LARGE_BODIES) as server,
+        running_server(home, _recorded(home, _CLAIMS_A_BODY), _LARGE_BODIES) as server,
         ThreadPoolExecutor(_LARGE_BODIES) as threads,
     ):
         _verify(server.clients[0], _rows("first", 1))
@@ -156,7 +156,7 @@ def fairness(requests: int) -> Iterator[Ratio]:
         threading.Thread(target=model.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{model.server_port}"
         try:
-            with _server(
+            with running_server(
                 home, [AssessorConfig(name="m", family="f", engine="openai", url=url, model="m")], 2
             ) as server:
                 yield from _beside_floods(server.clients[0], server.clients[1], requests)

@@ -39,6 +39,13 @@ def test_the_memory_benchmark_measures_each_command_in_a_process_of_its_own():
 
 
 @pytest.mark.slow
+def test_each_interface_is_timed_on_few_rows_and_on_many():
+    rows = benchmark("--only", "interfaces", "--recorded", "400", "--json")
+    assert {row["what"].split()[0] for row in rows} == {"astral", "Python:", "POST"}
+    assert {(row["what"].rpartition(", ")[2], row["against"]) for row in rows} == {("100 rows", "40 rows")}
+
+
+@pytest.mark.slow
 def test_a_model_is_timed_beside_transformers_with_its_labels_compared(twins):
     write_committee([twins.seat("t5")])
     write_lines("c.jsonl", [{"claim": f"It is {at}.", "evidence": f"It is {at * at}."} for at in range(3)])
