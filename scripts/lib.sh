@@ -11,13 +11,13 @@ make_venv() {
   [ -x "$1/bin/python" ] || "$python" -m venv "$1"
 }
 
-# install VENV SPEC: installs the checkout, unless that was done for this pyproject.toml already.
+# install VENV SPEC [PIP OPTION]...: installs the checkout, unless that was done for this pyproject.toml already.
 install() {
   local stamp="$1/.installed" wanted
   wanted="$PWD $2 $(cksum < pyproject.toml)"
   if ! grep -qxF "$wanted" "$stamp" 2>/dev/null; then
     echo "Installing into $1" >&2
-    "$1/bin/python" -m pip install --quiet --editable "$2"
+    "$1/bin/python" -m pip install --quiet --editable "${@:2}"
     echo "$wanted" >> "$stamp"
   fi
 }
