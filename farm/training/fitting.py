@@ -9,11 +9,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits, linear
 from farm.training.examples import Example, weights_of
 
 # How far the weights may move from where they start, whatever the number of rows. It was chosen by cross-validation.
-PENALTY = 4500.0
+PENALTY = 1000.0
 # The mean of a sentence's states tells more than its last state, so its weights are freer.
 _MEAN_SCALE = 1.5
-# With less weight on whole rows, long answers would pass more easily than claims do at the same threshold.
-_ROWS = 2.0
+# A fault weighs as this power of its answer's length. With more, a long sound answer is seldom accepted.
+_FAULT_POWER = 0.3
 _BIAS_SCALE, _STEPS, _TINY = 10, 60, 1e-3
 
 
@@ -45,7 +45,7 @@ def fit(examples: Sequence[Example], states: Sequence[torch.Tensor], start: Laye
     shares = (weights / sentences.sqrt()).repeat_interleave(sentences)
     # Its one fault must not be drowned by its sound sentences, and few sentences are marked as asserting nothing.
     is_fault, is_empty = allowed[:, [0, 3]].isinf().all(1), allowed[:, :3].isinf().all(1)
-    shares *= torch.where(is_fault, sentences.repeat_interleave(sentences) ** 0.7, 1 + 2 * is_empty)
+    shares *= torch.where(is_fault, sentences.repeat_interleave(sentences) ** _FAULT_POWER, 1 + 2 * is_empty)
     weight, bias = (torch.zeros_like(each, requires_grad=True) for each in start)
     optimiser = torch.optim.LBFGS([weight, bias], max_iter=_STEPS, history_size=20, line_search_fn="strong_wolfe")
 
@@ -56,9 +56,7 @@ def fit(examples: Sequence[Example], states: Sequence[torch.Tensor], start: Laye
         of_rows = binary_cross_entropy_with_logits(
             row_log_odds(logprobs, sentences), supported, weights, reduction="sum"
         )
-        total: torch.Tensor = (
-            of_sentences + _ROWS * of_rows + PENALTY / 2 * (weight.square().sum() + bias.square().sum())
-        )
+        total: torch.Tensor = of_sentences + of_rows + PENALTY / 2 * (weight.square().sum() + bias.square().sum())
         total.backward()
         return total
 

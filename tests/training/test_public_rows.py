@@ -14,7 +14,7 @@ import pytest
 from farm.errors import RunError
 from farm.inputs.downloads import BENCHMARKS, fetch, hash_of_contents
 from farm.training.examples import example_of
-from farm.training.public import sets
+from farm.training.public import composing, sets
 from farm.training.public.composing import public_rows
 from tests.support.cli import Notes
 from tests.support.reading import gold
@@ -103,11 +103,12 @@ def test_the_selected_rows_of_each_set_are_composed_with_the_written_ones(mirror
     rows = list(public_rows(home, notes := Notes()).rows)
     kinds = Counter(example_of(row, gold(row), "").kind for row in rows)
     assert kinds["written"] == 1058
+    assert kinds["pairs"] == 496
     assert kinds["corrections"] == 4
     assert [
         (kind, row.content.label, row.extra.get("spans"))
         for row in rows
-        if (kind := row.extra["kind"]) not in ("written", "corrections", "infotabs")
+        if (kind := row.extra["kind"]) not in ("written", "pairs", "corrections", "infotabs")
     ] == [
         ("vitaminc", "supported", None),
         ("vitaminc", "refuted", None),
@@ -142,3 +143,17 @@ def test_a_file_that_is_not_the_publishers_is_refused_and_not_kept(mirror, home,
     with pytest.raises(RunError, match=f"cannot get {name} .* not the publisher's file"):
         sets.download_sets(home, Notes())
     assert list((home / "data" / name).iterdir()) == []
+
+
+def test_a_line_with_both_wordings_gives_a_faulty_answer_and_a_sound_one(monkeypatch):
+    text = ["Notes.", "", "> It is red.", "Is it? || It is «blue¦red».", "It is red‹ and new¦›.", "It is «green»."]  # noqa: RUF001
+    monkeypatch.setattr(composing, "lines", lambda _: text)
+    assert [
+        (row["claim"], row["label"], [it["start"] for it in row["spans"]]) for row in composing.written("pairs")
+    ] == [
+        ("It is blue.", "refuted", [6]),
+        ("It is red.", "supported", []),
+        ("It is red and new.", "not enough evidence", [9]),
+        ("It is red.", "supported", []),
+        ("It is green.", "refuted", [6]),
+    ]

@@ -19,6 +19,7 @@ Part = tuple[str, str]
 """Some text of an answer, and what is so of it."""
 NO_CLAIM, _TABLES = "no claim", 150
 _MARKS = {"«": REFUTED, "‹": SILENT, "⟦": NO_CLAIM}  # noqa: RUF001
+_MENDED = re.compile("([«‹][^»›¦]*)¦([^»›]*)([»›])")  # noqa: RUF001
 _PRESUPPOSING = ("Given that {}, what can you tell me?", "I know that {}. Can you confirm it?", "Why is it that {}?")
 
 
@@ -26,7 +27,8 @@ def public_rows(home: Path, reporter: Reporter) -> Claims:
     files = sets.download_sets(home, reporter)
     vitaminc = list(sets.vitaminc_rows(files["vitaminc"] + files["vitaminc-synthetic"]))
     by_kind: dict[str, Iterable[Fields]] = {
-        "written": [*written(), *pleasantries()],
+        "written": [*written("answers"), *everyday(), *pleasantries()],
+        "pairs": written("pairs"),
         "infotabs": records(list(sets.infotabs_tables(files["infotabs"]))),
         "vitaminc": vitaminc,
         "corrections": corrections(row for row in vitaminc[::4] if row["label"] == SUPPORTED),
@@ -52,18 +54,27 @@ def answer(parts: Iterable[Part], evidence: Any, group: str, joint: str = " ", q
     return {"claim": text, "evidence": evidence, "question": question, "label": label, "spans": spans, "group": group}
 
 
-def written() -> Iterator[Fields]:
-    for number, paragraph in enumerate("\n".join(lines("answers")).split("\n\n")[1:]):
+def written(name: str) -> Iterator[Fields]:
+    for number, paragraph in enumerate("\n".join(lines(name)).split("\n\n")[1:]):
         its = [line.replace("¶", "\n") for line in paragraph.splitlines()]
         evidence = [line[2:] for line in its if line.startswith("> ")]
-        for question, _, text in (line.rpartition(" || ") for line in its[len(evidence) :]):
+        answers = (it for line in its[len(evidence) :] for it in _with_and_without_fault(line))
+        for question, _, text in (it.rpartition(" || ") for it in answers):
             pieces = re.split("([«‹⟦][^»›⟧]*[»›⟧])", text)  # noqa: RUF001
             parts = [(it[1:-1], _MARKS[it[0]]) if it[0] in _MARKS else (it, SUPPORTED) for it in pieces if it]
-            yield answer(parts, evidence, f"answers {number}", "", question)
+            yield answer(parts, evidence, f"{name} {number}", "", question)
+
+
+def everyday() -> Iterator[Fields]:
     for number, line in enumerate(lines("everyday")):
         passages, *claims = line.split(" | ")
         for part in zip(claims, (SUPPORTED, REFUTED, SILENT), strict=True):
             yield answer([part], passages.split(" // "), f"everyday {number}")
+
+
+def _with_and_without_fault(line: str) -> list[str]:
+    """Two answers that differ in a word show a head that it is the word that matters."""
+    return list(dict.fromkeys([_MENDED.sub(r"\1\3", line), _MENDED.sub(r"\2", line)]))
 
 
 def pleasantries() -> Iterator[Fields]:
