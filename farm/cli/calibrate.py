@@ -38,17 +38,18 @@ def calibrate(
     """Fit the assessors and their quorum on labelled claims, and write the calibrated committee."""
     from evidence_store.files import write_atomically
     from farm.cli.inputs import with_documents
-    from farm.config.committees import committee_toml
+    from farm.config.committees import committee_toml, load_committee
     from farm.config.policies import load_policy
     from farm.evidence.pins.store import Pins
     from farm.home import astral_home
     from farm.inputs.detection import Hints, parse_columns
     from farm.inputs.labelled import take_labelled
     from farm.inputs.reading import read_claims
-    from farm.judging.seating import open_assessors
+    from farm.judging.seating import DEFAULT_COMMITTEE, open_assessors
     from farm.training.calibration import calibrate as calibration
     from farm.training.calibration.defaults import PROBES, empty_table, read_probes
     from farm.training.calibration.risk import CONFIDENCE
+    from farm.training.learnt import without_learnt
 
     policy_file = load_policy(policy)
     if not policy_file.inference.calibrated:
@@ -66,6 +67,8 @@ def calibrate(
         labelled = take_labelled(sources, policy_file.committed().hash, limit, seed, supported or ())
         for each in labelled:
             each.describe(each.claims.name, reporter)
+        chosen = load_committee(committee or DEFAULT_COMMITTEE)
+        labelled = without_learnt(labelled, chosen, reporter) if policy_file.inference.grounding else labelled
         halves = calibration.divide(labelled, max_false_accept, seed)
         with open_assessors(committee, policy_file, ray_address, reporter) as raw:
             table = empty_table(labelled, raw, policy_file.committed().hash)

@@ -41,6 +41,7 @@ def train(
     from farm.inputs.labelled import take_labelled
     from farm.inputs.reading import read_claims
     from farm.judging.seating import DEFAULT_COMMITTEE
+    from farm.training.learnt import without_learnt
     from farm.training.public.composing import public_rows
     from farm.training.training import COMMITTEE, new_heads, train_committee
 
@@ -68,6 +69,7 @@ def train(
         labelled = take_labelled(sources, policy_file.committed().hash, limit, seed, supported or ())
         for each in labelled:
             each.describe(each.claims.name, reporter)
+        labelled = without_learnt(labelled, chosen, reporter) if files else labelled
         trained = train_committee(chosen, labelled, policy_file, new, out, ray_address, reporter, keeps_heads=not files)
     rows = [
         [trained.entries[seat].name, it.before or "no head", it.after, "replaced" if it.is_better else "kept"]

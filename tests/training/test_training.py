@@ -54,8 +54,14 @@ def test_a_new_member_gets_a_head_that_a_run_uses_and_fitting_again_loads_no_mod
 
     [entry] = load_committee("trained/committee.toml").assessors
     kept = astral(*command, "--committee", "trained/committee.toml")
+    # The claims of one sentence are too short to be known again.
+    assert "31 rows that a head has learnt from are left out" in " ".join(kept.err.split())
+    assert "Fitted on 30 claims" in kept.out
     assert "kept" in kept.out
     assert load_committee("trained/committee.toml").assessors[0].adapter_hash == entry.adapter_hash
+
+    learnt = write_lines("learnt.jsonl", (row for row in answers(range(60)) if row["claim"].count(".") > 1))
+    assert "learnt from every row" in astral("calibrate", learnt, "--committee", "trained/committee.toml").err
 
     shutil.move("trained", "moved")
     unseen = list(answers(range(100, 106)))
