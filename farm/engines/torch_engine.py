@@ -39,6 +39,8 @@ from farm.engines.packing.encoder import PACK_TILE, lengths_of, packs
 from farm.engines.tagger import load_tagger
 
 BATCH_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
+# DeBERTa copies its tables of positions, up to 2 MiB, for each prompt of a batch, however short.
+_MOST_DEBERTA_PROMPTS = 128
 
 
 class _Float32Head(torch.nn.Module):
@@ -190,7 +192,8 @@ class TorchEngine:
         budget = self._cache_tokens if room else BATCH_TOKENS[self._device]
         lengths = [len(prompt.token_ids) + room for prompt in prompts]
         scores = math.inf if self._kind == "chat" else MOST_SCORES
-        return batches_by_length(lengths, budget, pads=self._pads or room > 0, most_scores=scores)
+        most = _MOST_DEBERTA_PROMPTS if self._model.config.model_type == "deberta-v2" else math.inf
+        return batches_by_length(lengths, budget, pads=self._pads or room > 0, most_scores=scores, most_prompts=most)
 
     def _inputs(self, prompts: list[Prompt]) -> dict[str, torch.Tensor]:
         def padded(rows: list[tuple[int, ...]], value: int) -> torch.Tensor:

@@ -256,3 +256,7 @@ def test_batches_cover_each_prompt_once_within_the_budget_and_pad_little(lengths
     assert sorted(index for batch in batches for index in batch) == list(range(len(lengths)))
     for batch in ([lengths[index] for index in batch] for batch in batches):
         assert len(batch) == 1 or max(batch) * len(batch) <= min(512, sum(batch) / 0.9, 50_000 / max(batch))
+
+
+def test_many_short_prompts_are_divided_where_each_has_a_cost_of_its_own():
+    assert list(map(len, batches_by_length([3] * 10, 512, most_prompts=4))) == [4, 4, 2]

@@ -9,6 +9,7 @@ from committee.events import Question
 from committee.statements import Finding, Grounds
 from farm.config.policies import Inference
 from farm.engines.jobs import Job, TimedJudgment
+from farm.engines.registry import REFERENCE
 from farm.judging.assessment import ENGINE_FAILED, NO_CLAIM, Assessment, Findings
 from farm.judging.base import PromptSet
 from farm.judging.helpers.assertions import may_go_unchecked
@@ -70,7 +71,8 @@ class GroundedReader:
     def foreseen(self, prompts: PromptSet) -> list[Job]:
         """What a closer look may need. Beside the first pass, a causal model need not read its evidence again."""
         spec, question = self._model.spec, prompts.question
-        if prompts.task is None or question.passage is not None or spec.kind != "chat" or spec.adapter is None:
+        shares_evidence = spec.kind == "chat" and spec.adapter is not None and spec.engine == REFERENCE
+        if prompts.task is None or question.passage is not None or not shares_evidence:
             return []
         looks = without_question(self.scorer, prompts.task, question.case.position, prompts.looks[0])
         return [job for look in looks for job in look.jobs]
