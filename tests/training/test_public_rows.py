@@ -103,7 +103,7 @@ def test_the_selected_rows_of_each_set_are_composed_with_the_written_ones(mirror
     rows = list(public_rows(home, notes := Notes()).rows)
     kinds = Counter(example_of(row, gold(row), "").kind for row in rows)
     assert kinds["written"] == 1058
-    assert kinds["pairs"] == 496
+    assert kinds["pairs"] == 490
     assert kinds["corrections"] == 4
     assert [
         (kind, row.content.label, row.extra.get("spans"))

@@ -20,7 +20,7 @@ _SHIFTS = (-0.15, -0.1, -0.05, 0.05, 0.1, 0.15)
 _FEWEST_FOR_SHIFTS, _ROUNDS = 300, 2
 _MOST_SETS_OF_LIARS = 8
 # What each costs, where a supported claim that is not accepted costs 1.
-_FALSE_ACCEPT, _WRONG_REJECTION, _NEEDLESS_REVIEW = 2.75, 0.5, 0.25
+_FALSE_ACCEPT, _WRONG_REJECTION, _NEEDLESS_REVIEW = 2.75, 0.5, 0.4
 _WITH_LIARS = 0.25
 
 
