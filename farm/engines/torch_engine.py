@@ -30,7 +30,7 @@ from farm.engines.checkpoints.profile import auto_class, read_config
 from farm.engines.cpu.bfloat16 import prepack
 from farm.engines.cpu.features import cpu_features
 from farm.engines.cpu.int8 import quantise
-from farm.engines.cpu.tuning import fuse_activations, keep_freed_memory, multiply_with_onednn
+from farm.engines.cpu.tuning import fuse_activations, keep_freed_memory, multiply_with_onednn, release_freed_memory
 from farm.engines.head import SentenceReader
 from farm.engines.packing.attention import rows_of, sent
 from farm.engines.packing.causal import PackedCausal
@@ -126,10 +126,15 @@ class TorchEngine:
         self._packed = _tune_for_cpu(spec, model) if self._device == "cpu" else None
         self._causal = PackedCausal(spec, model, device_budget) if PackedCausal.suits(spec, model.config) else None
 
-    @torch.inference_mode()
     def run(self, prompts: Sequence[Prompt], readout: Readout) -> list[Judgment]:
-        if not prompts:
-            return []
+        judgments = self._judge(prompts, readout) if prompts else []
+        # A few short prompts leave little behind, and the next would be slowed by taking it again.
+        if self._device == "cpu" and sum(len(prompt.token_ids) for prompt in prompts) > BATCH_TOKENS["cpu"]:
+            release_freed_memory()
+        return judgments
+
+    @torch.inference_mode()
+    def _judge(self, prompts: Sequence[Prompt], readout: Readout) -> list[Judgment]:
         if isinstance(readout, Sentences):
             return self._weigh(prompts, readout)
         if self._causal is not None and isinstance(readout, Labels):

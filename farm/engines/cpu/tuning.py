@@ -20,6 +20,12 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
 
 
+def release_freed_memory() -> None:
+    """Kernels that oneDNN keeps come to lie between the freed tensors, and so the heap grows with each long prompt."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def fuse_activations(model: torch.nn.Module) -> None:
     """transformers spells this activation out in eight passes over the tensor, and torch has it as one."""
     for layer in model.modules():
