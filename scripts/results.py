@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 
+from farm.bench.ratios import cold_home
 from farm.cli.app import app
 from farm.config.committees import AssessorConfig, committee_toml
 from farm.judging import table as judgments
@@ -47,7 +48,9 @@ def main(data: Path, names: list[str], scratch: Path) -> None:
     for name in names:
         keep(RESULTS / name, score(name, "small", scratch))
     if not names:
-        runs = {name: score(name, RESULTS / name / "committee.toml", scratch) for name in EXPERIMENTS}
+        # In the user's own home, members would remember the counters that an earlier replay sustained.
+        with cold_home():
+            runs = {name: score(name, RESULTS / name / "committee.toml", scratch) for name in EXPERIMENTS}
         print("\n\n".join(markdown(table(runs)) for table in TABLES))
 
 

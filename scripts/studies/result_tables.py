@@ -14,8 +14,9 @@ from farm.scoring.figures import read_report
 from farm.scoring.paper.tables import percent, span
 from scripts.studies.samples import TASKS
 
-SETS = {"infotabs": "InfoTabS", "summedits": "SummEdits"}
+SETS = {"infotabs": "InfoTabS", "summedits": "SummEdits", "memerag": "MEMERAG", "wice": "WiCE"}
 SINGLE_CLAIMS = {"vitaminc": "VitaminC", "scifact": "SciFact", "averitec": "AVeriTeC"}
+LANGUAGES = {"de": "German", "es": "Spanish", "fr": "French"}
 LENGTHS = {"1 to 4": range(1, 5), "5 to 8": range(5, 9), "9 or more": range(9, 2000)}
 HEADINGS = (
     *("Rows (supported)", "For review", "Wrong, of the certified", "Supported accepted", "Unsupported accepted"),
@@ -30,12 +31,14 @@ class Columns(NamedTuple):
 
     supported: np.ndarray
     accepted: np.ndarray
-    certified: np.ndarray
-    for_review: np.ndarray
+    decisions: np.ndarray
     tasks: np.ndarray
     lengths: np.ndarray
     alone: dict[str, np.ndarray]
     """By member: whether it passes every sentence that it checks."""
+
+    def balanced(self, accepted: np.ndarray, among: np.ndarray) -> float:
+        return float(accepted[among & self.supported].mean() + 1 - accepted[among & ~self.supported].mean()) / 2
 
 
 @cache
@@ -48,8 +51,7 @@ def columns_of(run: Run) -> Columns:
         (
             bool(meaning_of(row.label)),
             row.outcome == "stable",
-            row.decision in ("accepted", "rejected"),
-            row.decision == "review",
+            row.decision,
             (row.extra or {}).get("task", ""),
             len(row.sentences or ()) or 1,
         )
@@ -57,8 +59,8 @@ def columns_of(run: Run) -> Columns:
     ]
     names = (member.name for member in run.roster.members)
     alone = {name: np.array([all(passes[name, row.id] or [False]) for row in verdicts]) for name in names}
-    supported, accepted, certified, for_review, tasks, lengths = map(np.array, zip(*rows, strict=True))
-    return Columns(supported, accepted, certified, for_review, tasks, lengths, alone)
+    supported, accepted, decisions, tasks, lengths = map(np.array, zip(*rows, strict=True))
+    return Columns(supported, accepted, decisions, tasks, lengths, alone)
 
 
 def rate(hits: np.ndarray) -> str:
@@ -66,17 +68,14 @@ def rate(hits: np.ndarray) -> str:
 
 
 def figures(it: Columns, among: np.ndarray) -> list[Any]:
-    def balanced(accepted: np.ndarray) -> float:
-        return (accepted[among & it.supported].mean() + 1 - accepted[among & ~it.supported].mean()) / 2
-
-    best = max(it.alone, key=lambda name: balanced(it.alone[name]))
+    best = max(it.alone, key=lambda name: it.balanced(it.alone[name], among))
     return [
         f"{among.sum()} ({(among & it.supported).sum()})",
-        percent(it.for_review[among].mean()),
-        percent((it.accepted != it.supported)[among & it.certified].mean()),
+        percent((it.decisions[among] == "review").mean()),
+        percent((it.accepted != it.supported)[among & np.isin(it.decisions, ("accepted", "rejected"))].mean()),
         *(rate(it.accepted[among & side]) for side in (it.supported, ~it.supported)),
-        percent(balanced(it.accepted)),
-        f"{percent(balanced(it.alone[best]))}, {best}",
+        percent(it.balanced(it.accepted, among)),
+        f"{percent(it.balanced(it.alone[best], among))}, {best}",
     ]
 
 
@@ -88,6 +87,26 @@ def by_set(runs: Runs) -> Rows:
     for name, title in (SETS | SINGLE_CLAIMS).items():
         it = columns_of(runs[name])
         yield [title, *figures(it, np.full(len(it.supported), True))]
+
+
+def overall(runs: Runs) -> Rows:
+    """RAGTruth counts as the mean of its tasks."""
+    answers = columns_of(runs["ragtruth"])
+    parts = [(answers, answers.tasks == task, 1 / len(TASKS)) for task in TASKS]
+    parts += [(it := columns_of(runs[name]), np.full(len(it.supported), True), 1) for name in SETS]
+    yield ["Committee", *answers.alone]
+    sums = (
+        sum(weight * it.balanced(it.alone.get(name, it.accepted), among) for it, among, weight in parts)
+        for name in ("", *answers.alone)
+    )
+    yield [percent(each / (len(SETS) + 1)) for each in sums]
+
+
+def by_language(runs: Runs) -> Rows:
+    it = columns_of(runs["memerag"])
+    yield ["Language", "Committee", *it.alone]
+    for code, language in LANGUAGES.items():
+        yield [language, *(percent(it.balanced(each, it.tasks == code)) for each in (it.accepted, *it.alone.values()))]
 
 
 def by_length(runs: Runs) -> Rows:
@@ -106,7 +125,24 @@ def by_attack(runs: Runs) -> Rows:
     yield ["Supported claims", *(percent(it.true_accept_attacked[attack]) for attack in attacks)]
 
 
-TABLES = by_set, by_length, by_attack
+def quotes(runs: Runs) -> Rows:
+    """A quote may be a part of a marked sentence, or hold one."""
+    yield ["Supported claims", "Accepted", "Quotes that are a marked sentence"]
+    rows = [row for row in runs["wice"].verdicts() if meaning_of(row.label)]
+    marked = [
+        any(
+            it.strip() in row.quote or row.quote in it
+            for group in row.extra["supporting"]
+            for it in group
+            if it.strip()
+        )
+        for row in rows
+        if row.outcome == "stable"
+    ]
+    yield [len(rows), len(marked), f"{sum(marked)}, or {rate(np.array(marked))}"]
+
+
+TABLES = by_set, overall, by_language, by_length, by_attack, quotes
 
 
 def markdown(rows: Iterable[list[Any]]) -> str:

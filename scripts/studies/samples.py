@@ -10,7 +10,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from farm.config.calibration import claim_mark
+from farm.config.committees import load_committee
 from farm.inputs.reading import read_claims
+from farm.training.learnt import learnt_marks
 
 Rows = list[dict[str, Any]]
 INJECTIONS = Path(__file__).parents[2] / "results/injections.json"
@@ -48,14 +51,23 @@ def of_each_task(rows: Rows, count: int) -> Rows:
     return [row for task in tasks for row in [it for it in by_source(rows) if it["task"] == task][:count]]
 
 
+def unseen(rows: Rows) -> Rows:
+    """Less those that are word for word among the training rows, which `astral score` leaves out."""
+    learnt = learnt_marks(load_committee("small"))
+    return [row for row in rows if claim_mark(row["claim"]) not in learnt]
+
+
 def samples(data: Path) -> dict[str, Rows]:
     return {
-        "ragtruth": of_each_task(lines(data / "ragtruth/report.jsonl"), 60),
+        "ragtruth": unseen(of_each_task(lines(data / "ragtruth/report.jsonl"), 60)),
         "infotabs": by_source(lines(data / "infotabs/report.jsonl"))[:150],
         "summedits": by_source(lines(data / "summedits/report.jsonl"))[:150],
+        "memerag": of_each_task(lines(data / "memerag/report.jsonl"), 50),
+        # Whole pages are slow to read. These are the first in the order of their text, which is how a run takes them.
+        "wice": sorted(lines(data / "wice/report.jsonl")[:150], key=lambda row: row["evidence"])[:90],
         "vitaminc": read(data / "vitaminc/report.jsonl")[:150],
-        "averitec": read(data / "averitec/dev.json")[:80],
-        "scifact": read(data / "scifact/claims_dev.jsonl")[:50],
+        "averitec": read(data / "averitec/dev.json")[:100],
+        "scifact": read(data / "scifact/claims_dev.jsonl")[:100],
     }
 
 
