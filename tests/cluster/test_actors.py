@@ -124,6 +124,7 @@ class TestEmbeddedCluster:
         assert environment["RAY_USAGE_STATS_ENABLED"] == "0"
         assert os.environ["HOME"] != environment["HOME"]
 
+    @pytest.mark.slow
     def test_models_that_do_not_fit_together_take_turns(self, cluster, pool_of, twins):
         models = [twins.model("qwen2"), twins.model("olmo2")]
         pool = pool_of(*(replace(m.footprint, weight_bytes=cluster.devices[0].free // 2) for m in models))
@@ -163,6 +164,7 @@ class TestEmbeddedCluster:
         assert pool.loads == 2
         assert any("failed on a batch of 4: MemoryError" in note for note in pool._reporter.notes)
 
+    @pytest.mark.slow
     def test_the_checkup_passes_a_sound_model_and_fails_a_swapped_one(self, pool_of, twins, monkeypatch):
         from farm.bench import checkup
 
@@ -282,6 +284,7 @@ def test_real_models_verify_through_ray_and_a_second_run_loads_none():
     assert "already holds this run" in repeated.err
 
 
+@pytest.mark.slow
 def test_a_rerun_names_the_member_that_signed_what_its_model_does_not_give(twins, monkeypatch):
     def lying(assessor, assignments, *others, weigh=LocalAssessor.weigh):
         rows = yield from weigh(assessor, assignments, *others)
@@ -330,6 +333,7 @@ def cached_judgments(home):
     return 0
 
 
+@pytest.mark.slow
 def test_after_kill_9_and_ctrl_c_no_ray_process_is_left_and_the_same_command_goes_on_from_the_cache(home, twins):
     write_committee([twins.seat("llama", adapter=twins.head("llama"))])
     write_lines("c.jsonl", ({"claim": f"Claim {at}.", "evidence": f"{at} " + "a b " * 100} for at in range(400)))
